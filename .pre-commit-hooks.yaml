@@ -4,14 +4,21 @@
   entry: enforcer lint
   args: [contracts]
   language: python
-  files: '\.(ya?ml|avsc|json)$'
+  files: '\.(ya?ml|avsc|json|proto)$'
   pass_filenames: false
 - id: enforcer-verify
   name: Verify what consumers expect of data contracts
   entry: enforcer verify
   args: [contracts]
   language: python
-  files: '\.(ya?ml|avsc|json)$'
+  files: '\.(ya?ml|avsc|json|proto)$'
+  pass_filenames: false
+- id: enforcer-test
+  name: Run the cases of data contracts
+  entry: enforcer test
+  args: [contracts]
+  language: python
+  files: '\.(ya?ml|avsc|json|proto)$'
   pass_filenames: false
 - id: enforcer-diff
   name: Classify changes to data contracts

@@ -5,10 +5,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := .ci/constraints.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(PINS)
-# Each worker runs relays and brokers of its own, so more than four only fight for memory.
-WORKERS ?= --numprocesses auto --maxprocesses 4 --dist worksteal
+# Broker tests mostly wait, so four workers pay even on two cores. More only fight for memory.
+WORKERS ?= --numprocesses 4
+# Each file goes whole to the next free worker, in the order that tests/conftest.py gives.
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 
-.PHONY: wheel installs help demo test lint format bench chaos fuzz setup compiled pins
+.PHONY: wheel installs help demo cluster test quick lint format bench chaos fuzz setup compiled pins
 
 help:
 	@sed -n 's/^\([a-z]*\):.* ## \(.*\)/make \1\t\2/p' Makefile | expand -t 14
@@ -16,8 +18,14 @@ help:
 demo: compiled ## the relay on an in-memory cluster (ARGS="--bootstrap HOST:PORT" for a real one)
 	@$(BIN)/enforcer demo $(ARGS)
 
-test: setup ## the tests, on a real Kafka (ARGS go to pytest)
-	$(BIN)/pytest $(WORKERS) $(ARGS)
+cluster: setup ## a real Kafka and schema registry until Ctrl-C; needs Java 17 and Maven, not Docker
+	@$(BIN)/python -m tests.support.local_cluster $(ARGS)
+
+test: setup ## all the tests, on a real Kafka (ARGS go to pytest)
+	$(PYTEST) $(WORKERS) $(ARGS)
+
+quick: setup ## the tests that need no broker
+	$(PYTEST) --numprocesses auto --maxprocesses 8 --no-broker $(ARGS)
 
 lint: setup ## style, types, layers and the example contracts
 	$(BIN)/ruff check .
@@ -25,6 +33,7 @@ lint: setup ## style, types, layers and the example contracts
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 	$(BIN)/enforcer lint contracts
+	$(BIN)/enforcer test contracts
 	$(BIN)/enforcer verify contracts
 
 format: $(VENV)/.develop ## mend what ruff can
@@ -45,7 +54,7 @@ setup: $(VENV)/.develop compiled ## install the package and its tools into .venv
 compiled: $(VENV)/.run
 	@$(BIN)/python deploy/compile.py
 
-wheel: ## install the wheel into a clean environment, and run the demo there
+wheel: ## install the wheel and the git URL, with and without extras, and run the demo
 	deploy/check-install.sh
 
 installs: ## the same for wheel, sdist and git URL, on each of PYTHONS, with and without a compiler

@@ -20,6 +20,7 @@ def main() -> None:
             name
             for extra in settings["project"]["optional-dependencies"].values()
             for name in extra
+            if not name.startswith("enforcer[")
         ),
     ]
     resolve = ["install", "--quiet", "--dry-run", "--ignore-installed", "--report", "-"]

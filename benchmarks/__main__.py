@@ -9,5 +9,6 @@ def run(module: str, *arguments: str) -> int:
 
 
 if __name__ == "__main__":
-    judge = 0 if sys.argv[1:] else run("judge")
+    partial = any(word.startswith(("--only", "--report", "--help")) for word in sys.argv[1:])
+    judge = 0 if partial else run("judge")
     sys.exit(max(judge, run("relay", *sys.argv[1:])))

@@ -33,8 +33,8 @@ from benchmarks.drift_traffic import (
 from enforcer.contract.catalog import Catalog, load_catalog
 from enforcer.journal.events import Event, Position, Tally
 from enforcer.monitor.core import MonitorCore
-from enforcer.relay.figures import Allowance, Sampler
-from enforcer.relay.figures_measures import measures_of
+from enforcer.relay.telemetry.measures import measures_of
+from enforcer.relay.telemetry.sampler import Allowance, Sampler
 
 DAYS = 35
 FAULT_DAYS = 4

@@ -13,8 +13,8 @@ from pathlib import Path
 from enforcer.contract.loading import load_contract
 from enforcer.journal.events import Event
 from enforcer.judge.judge import ContractJudge
-from enforcer.relay.figures import sampler_for
-from enforcer.relay.reporting import HEARTBEAT_SECONDS
+from enforcer.relay.telemetry.reporter import HEARTBEAT_SECONDS
+from enforcer.relay.telemetry.sampler import sampler_for
 from tests.support import orders
 
 RECORDS_A_SECOND = 150_000

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 from confluent_kafka import Producer
 
-from enforcer.journal.audit import now_ms
+from enforcer.clock import now_ms
 from enforcer.journal.names import Names
 from tests.support.events import event, position, tally, violated
 from tests.support.kafka import delete_topics

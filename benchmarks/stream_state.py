@@ -11,6 +11,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import re
 import resource
 import sys
 import tempfile
@@ -23,11 +24,12 @@ from enforcer.contract.catalog import load_catalog
 from enforcer.journal.names import Names
 from enforcer.journal.stream import changelog_topic, salt_topic
 from enforcer.judge.judge import ContractJudge
+from enforcer.kafka.clients import quickest_produce
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 from enforcer.kafka.topics import TopicPlan
 from enforcer.logs import configure_logging
-from enforcer.relay.stream import PartitionState, StreamRules
+from enforcer.relay.state import PartitionState, StreamRules
 from enforcer.settings import Settings
 
 RULES = {
@@ -37,6 +39,14 @@ RULES = {
 FIELDS = [{"name": "id", "type": "string"}, {"name": "state", "type": "string"}]
 RECORDS_PER_TRANSACTION = 20_000
 PATIENCE_SECONDS = 600
+ROWS = {
+    "memory": "Memory beyond only reading the changelog, MB",
+    "dict": "The same entries in a Python dict, MB",
+    "rebuild": "CPU time to rebuild, s",
+    "clock": "The same by the clock, s",
+    "reading": "CPU time to only read the changelog, s",
+    "record": "CPU time to check, remember and write a new key, µs",
+}
 NOW_MS = 1_800_000_000_000
 
 
@@ -70,11 +80,12 @@ def fill(subject: Subject, keys: int) -> None:
     state = subject.rebuilt()
     producer = subject.cluster.producer(subject.changelog)
     producer.init_transactions(30)
+    produce = quickest_produce(producer)
     for first in range(0, keys, RECORDS_PER_TRANSACTION):
         producer.begin_transaction()
         for number in range(first, min(first + RECORDS_PER_TRANSACTION, keys)):
-            state.check(*record(number), None, NOW_MS)
-            state.accept(producer.produce)
+            state.check(*record(number), None, NOW_MS, NOW_MS)
+            state.accept(produce)
         producer.commit_transaction(60)
         state.commit()
 
@@ -82,7 +93,7 @@ def fill(subject: Subject, keys: int) -> None:
 def rebuild(subject: Subject, keys: int) -> None:
     state = subject.rebuilt()
     for number in range(0, keys, max(keys // 1000, 1)):
-        if not state.check(*record(number, b"C"), None, NOW_MS):
+        if not state.check(*record(number, b"C"), None, NOW_MS, NOW_MS):
             raise SystemExit(f"key {number} was lost")
 
 
@@ -97,8 +108,9 @@ def into_dict(subject: Subject, _keys: int) -> None:
 
 
 def peak_megabytes() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 2 ** (20 if sys.platform == "darwin" else 10)
+    if sys.platform == "linux":  # where `ru_maxrss` begins at the parent's peak
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def measure(
@@ -127,7 +139,7 @@ def write_contract(folder: Path, name: str, rule: str) -> None:
     (folder / "step.avsc").write_text(json.dumps(schema))
 
 
-def run(rule: str, bootstrap: str, keys: int) -> None:
+def run(rule: str, bootstrap: str, keys: int) -> dict[str, float]:
     name = f"bench-{uuid.uuid4().hex[:8]}"
     settings = Settings(bootstrap=bootstrap, namespace=name)
     fresh_processes = multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1)
@@ -143,14 +155,20 @@ def run(rule: str, bootstrap: str, keys: int) -> None:
             topics = [f"{name}.in", subject.changelog, salt_topic(Names(name))]
             for deleted in subject.cluster.admin.delete_topics(topics).values():
                 deleted.exception(30)
-    print(
-        f"{rule}, {keys:,} keys\n"
-        f"  memory   {rebuilt[2] - read[2]:.0f} MB at its peak, beyond only reading the changelog; "
-        f"a dict takes {plain[2] - read[2]:.0f} MB\n"
-        f"  rebuild  {rebuilt[1]:.1f} s of CPU ({rebuilt[0]:.1f} s by the clock), "
-        f"{rebuilt[1] / read[1]:.1f} times only reading\n"
-        f"  record   {filled[1] / keys * 1e6:.1f} µs of CPU to check, remember and write a new key"
-    )
+    return {
+        "memory": rebuilt[2] - read[2],
+        "dict": plain[2] - read[2],
+        "rebuild": rebuilt[1],
+        "clock": rebuilt[0],
+        "reading": read[1],
+        "record": filled[1] / keys * 1e6,
+    }
+
+
+def figures(stage, _seconds: float, _thorough: bool) -> dict[str, float]:
+    """As a scenario of the relay's benchmark."""
+    runs = {rule: run(rule, stage.bootstrap, 1_000_000) for rule in RULES}
+    return {f"{rule}_{row}": runs[rule][row] for rule in RULES for row in ROWS}
 
 
 def main() -> None:
@@ -161,7 +179,9 @@ def main() -> None:
     parser.add_argument("--bootstrap", default=default)
     arguments = parser.parse_args()
     for rule in [arguments.rule] if arguments.rule else RULES:
-        run(rule, arguments.bootstrap, arguments.keys)
+        found = run(rule, arguments.bootstrap, arguments.keys)
+        print(f"{rule}, {arguments.keys:,} keys")
+        print(*(f"  {title}: {found[row]:.1f}" for row, title in ROWS.items()), sep="\n")
 
 
 if __name__ == "__main__":

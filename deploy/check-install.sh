@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Installs the project into clean environments outside the checkout, and runs the demo in each.
+# Installs the project into clean environments outside the checkout, and runs the demo in each,
+# first without the extras and then with them. The git URL installs the last commit.
 #
-#   check-install.sh            the wheel, on python3
+#   check-install.sh            wheel and git URL, on python3, compiled without optimising
 #   check-install.sh --matrix   wheel, sdist and git URL, on each of $PYTHONS, with and without a
-#                               C compiler. The git URL installs the last commit.
+#                               C compiler
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -17,8 +18,10 @@ if [[ ${1:-} == --matrix ]]; then
   compilers=(with without)
 else
   pythons=(python3)
-  sources=(wheel)
+  sources=(wheel git)
   compilers=(with)
+  # Optimising is most of a build's time, and the test suite already runs the optimised modules.
+  export ENFORCER_CFLAGS=${ENFORCER_CFLAGS:--O0 -g0}
 fi
 
 "${pythons[0]}" -m venv tools
@@ -31,8 +34,24 @@ fi
 python -m build --installer uv --sdist --outdir dist "$root" >build.log 2>&1 || { cat build.log; exit 1; }
 sdist=$(echo "$scratch"/dist/*.tar.gz)
 
+echo 'syntax = "proto3"; message Trip { double km = 1; }' >trip.proto
+echo '{"$schema": "http://json-schema.org/draft-07/schema#", "type": "object",
+  "properties": {"km": {"type": "number"}}}' >trip.json
+echo '{"km": 3.5}' >trips.jsonl
+
+demo() {
+  timeout 120 env/bin/enforcer demo >demo.txt
+  grep -i 'expected' demo.txt
+}
+
+# Drafts a contract from the schema in $1, and judges a record by it.
+use_format() {
+  env/bin/enforcer init "$scratch/$1" --owner team-rides --output "from-$1" &&
+    env/bin/enforcer check "from-$1/trip/contract.yaml" "$scratch/trips.jsonl"
+}
+
 check() {
-  local python=$1 source=$2 compiler=$3 target wheels speed expected=compiled
+  local python=$1 source=$2 compiler=$3 target wheels install marked built expected=compiled
   uv venv --quiet --python "$python" env
   if [[ $source == wheel ]]; then
     # Built from the sdist, which proves that complete. Whoever installs it needs no compiler.
@@ -51,18 +70,31 @@ check() {
   fi
   # A wheel that an earlier case built must not stand in for this one's build.
   uv cache clean --quiet enforcer
-  uv pip install --quiet --python env "$target"
+  install=(uv pip install --quiet --python env)
+  # Only this build asks for Cython, and uv resolves before it builds.
+  [[ $expected == compiled ]] || install=(pip --python env/bin/python install --quiet --no-cache-dir)
+  [[ $source == git ]] || target=file://$target
+  "${install[@]}" "enforcer @ $target"
+  [[ -z $(find env -name cython.py) ]] || { echo "the install pulled in Cython"; return 1; }
 
-  speed=interpreted
-  [[ -z $(find env -path '*/enforcer/avro/*' -name '*.so') ]] || speed=compiled
-  [[ $speed == "$expected" ]] || { echo "the scanner is $speed, not $expected"; return 1; }
+  marked=$(grep -rlE --include='*.py' --include='*.pyx' '^# cython:' env/lib/*/site-packages/enforcer | wc -l)
+  built=$(find env/lib/*/site-packages/enforcer -name '*.so' | wc -l)
+  [[ $expected == compiled ]] || marked=0
+  ((built == marked)) || { echo "$built modules are compiled, not $marked"; return 1; }
   [[ -n $(find env -path '*/enforcer/py.typed') ]]
   [[ -n $(find env -path '*/enforcer-*.dist-info/*' -name LICENSE) ]]
   env/bin/enforcer --version | grep -E '^enforcer [0-9]'
   _ENFORCER_COMPLETE=bash_complete COMP_WORDS='enforcer li' COMP_CWORD=1 env/bin/enforcer | grep lint
   env/bin/enforcer lint "$root/contracts"
-  timeout 120 env/bin/enforcer demo >demo.txt
-  grep -i 'expected' demo.txt
+  demo
+  (use_format trip.json 2>&1 || true) | grep -F 'enforcer[json]'
+  (use_format trip.proto 2>&1 || true) | grep -F 'enforcer[protobuf]'
+
+  "${install[@]}" "enforcer[all] @ $target"
+  demo
+  use_format trip.json
+  use_format trip.proto
+  env/bin/python -c 'import aws_msk_iam_sasl_signer, boto3'
 }
 
 failed=0
@@ -76,7 +108,7 @@ for python in "${pythons[@]}"; do
       set -e
       outcome=ok
       ((result == 0)) || { cat case.log; outcome=FAILED; failed=1; }
-      echo "$("$python" --version), $source, $compiler a compiler: $outcome"
+      echo "$("$python" --version), $source, $compiler a compiler, without and with extras: $outcome"
     done
   done
 done

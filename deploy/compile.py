@@ -2,7 +2,7 @@
 
 Run as a script, it rebuilds the stale ones beside their sources. Without a C compiler, the `.py`
 sources run as they are and the `.pyx` ones are done without, unless ENFORCER_REQUIRE_COMPILED is
-set, which makes that an error.
+set, which makes that an error. ENFORCER_CFLAGS replaces the C compiler's flags, `-O3 -g0`.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ import os
 import sys
 import sysconfig
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 MARK = b"# cython:"
@@ -43,18 +44,23 @@ def can_compile() -> bool:
     return True
 
 
-def compile_module(root: Path, source: Path, scratch: Path) -> Path:
-    """Returns the extension, built under `scratch`."""
-    from Cython.Compiler.Main import CompilationOptions, compile_single, default_options
+def compile_modules(root: Path, sources: list[Path], scratch: Path) -> dict[Path, Path]:
+    """Returns each source's extension, built under `scratch`.
 
-    name = ".".join(source.relative_to(root).with_suffix("").parts)
-    translated = scratch / f"{name}.c"
-    options = CompilationOptions(
-        default_options, output_file=str(translated), language_level=3, include_path=[str(root)]
-    )
-    if compile_single(str(source), options, name).num_errors:
-        raise SystemExit(f"enforcer: Cython could not translate {source}")
-    return _link(name, translated, scratch)
+    Cython is not thread-safe, so it translates one at a time while the C compiler has the cores.
+    The largest go first, so that none is left to compile alone at the end.
+    """
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        linking = {}
+        for source in sorted(sources, key=lambda one: -one.stat().st_size):
+            print(f"compiling {source.relative_to(root)}", file=sys.stderr)
+            name = ".".join(source.relative_to(root).with_suffix("").parts)
+            folder = scratch / name
+            folder.mkdir()
+            linking[source] = pool.submit(
+                _link, name, _translate(root, source, name, folder), folder
+            )
+        return {source: linked.result() for source, linked in linking.items()}
 
 
 def compile_in_place(root: Path) -> None:
@@ -67,16 +73,16 @@ def compile_in_place(root: Path) -> None:
     stale = [source for source in stamps if not source.with_suffix(SUFFIX).exists()]
     if not stale or not can_compile():
         return
-    for source in stale:
-        print(f"compiling {source.relative_to(root)}", file=sys.stderr)
-        stamp = stamps[source]
-        stamp.parent.mkdir(parents=True, exist_ok=True)
-        # On the same file system, so the extension appears whole or not at all.
-        with tempfile.TemporaryDirectory(dir=stamp.parent) as scratch:
-            compile_module(root, source, Path(scratch)).replace(source.with_suffix(SUFFIX))
-        for earlier in stamp.parent.glob("*.stamp"):
-            earlier.unlink()
-        stamp.touch()
+    (root / "build").mkdir(exist_ok=True)
+    # On the same file system, so each extension appears whole or not at all.
+    with tempfile.TemporaryDirectory(dir=root / "build") as scratch:
+        for source, built in compile_modules(root, stale, Path(scratch)).items():
+            built.replace(source.with_suffix(SUFFIX))
+            stamp = stamps[source]
+            stamp.parent.mkdir(parents=True, exist_ok=True)
+            for earlier in stamp.parent.glob("*.stamp"):
+                earlier.unlink()
+            stamp.touch()
 
 
 def _stamp(root: Path, source: Path) -> Path:
@@ -86,10 +92,22 @@ def _stamp(root: Path, source: Path) -> Path:
     return folder / f"{digest.hexdigest()}.stamp"
 
 
+def _translate(root: Path, source: Path, name: str, scratch: Path) -> Path:
+    from Cython.Compiler.Main import CompilationOptions, compile_single, default_options
+
+    translated = scratch / f"{name}.c"
+    options = CompilationOptions(
+        default_options, output_file=str(translated), language_level=3, include_path=[str(root)]
+    )
+    if compile_single(str(source), options, name).num_errors:
+        raise SystemExit(f"enforcer: Cython could not translate {source}")
+    return translated
+
+
 def _link(name: str, c_file: Path, scratch: Path) -> Path:
     from setuptools import Distribution, Extension
 
-    flags = [] if sys.platform == "win32" else ["-O3", "-g0"]
+    flags = [] if sys.platform == "win32" else os.environ.get("ENFORCER_CFLAGS", "-O3 -g0").split()
     extension = Extension(name, [str(c_file)], extra_compile_args=flags)
     command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")
     command.build_lib = command.build_temp = str(scratch)

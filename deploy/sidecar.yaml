@@ -1,7 +1,10 @@
 # A producer that carries its own relay. Needs Kubernetes 1.29 or later, for sidecar containers.
 #
-#   kubectl create configmap orders-contract --from-file=contract.yaml --from-file=orders.avsc \
-#     --from-file=teams.yaml
+# In the contracts directory:
+#
+#   kubectl create configmap orders-contract --from-file=teams.yaml \
+#     --from-file=orders/contract.yaml --from-file=orders/orders.avsc \
+#     --from-file=orders/history/1.0.0.avsc --from-file=orders/consumers/revenue_job.avsc
 #
 # Kubernetes stops a sidecar only after the pod's other containers have ended, so the relay gets
 # its SIGTERM after the producer's last write, and then judges what is still on ingress.
@@ -31,7 +34,7 @@ spec:
         - name: enforcer
           restartPolicy: Always
           image: registry.example.com/enforcer:0.1.0
-          args: [run, /contracts, --contract=orders, --role=relay, --drain-seconds=45]
+          args: [run, /contracts, --contract=orders, --role=relay, --wait, --drain-seconds=45]
           env:
             - name: ENFORCER_INSTANCE_ID
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -41,8 +44,8 @@ spec:
               valueFrom: {secretKeyRef: {name: enforcer, key: mask-key, optional: true}}
           ports:
             - {name: enforcer, containerPort: 9464}
-          # No startup or readiness probe: the relay's trouble must not take the producer out of
-          # service. Its records wait on ingress.
+          # The relay's trouble must not take the producer out of service, so there is no startup
+          # or readiness probe, and --wait keeps it from crash-looping. Records wait on ingress.
           livenessProbe:
             httpGet: {path: /healthz, port: enforcer}
             initialDelaySeconds: 30
@@ -60,6 +63,18 @@ spec:
           volumeMounts:
             - {name: contract, mountPath: /contracts, readOnly: true}
             - {name: enforcer-state, mountPath: /var/lib/enforcer}
+            - {name: enforcer-tmp, mountPath: /tmp}  # for protoc, under `format: protobuf`
       volumes:
-        - {name: contract, configMap: {name: orders-contract}}
+        - name: contract
+          configMap:
+            name: orders-contract
+            optional: true
+            # A key can't hold a slash, so list every file here with the path that the contract uses.
+            items:
+              - {key: teams.yaml, path: teams.yaml}
+              - {key: contract.yaml, path: contract.yaml}
+              - {key: orders.avsc, path: orders.avsc}
+              - {key: 1.0.0.avsc, path: history/1.0.0.avsc}
+              - {key: revenue_job.avsc, path: consumers/revenue_job.avsc}
         - {name: enforcer-state, emptyDir: {}}
+        - {name: enforcer-tmp, emptyDir: {}}

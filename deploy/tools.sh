@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# Sourced by CI: puts Helm and Compose on PATH. Debian has neither, so they come from conda-forge.
-if ! command -v helm >/dev/null || ! { docker compose version || docker-compose version; } &>/dev/null; then
+# Sourced by CI: puts Helm, Compose and buf on PATH. Debian has none, so they come from conda-forge.
+if ! command -v helm >/dev/null || ! command -v buf >/dev/null ||
+  ! { docker compose version || docker-compose version; } &>/dev/null; then
   tools=${XDG_CACHE_HOME:-$HOME/.cache}/enforcer/deploy-tools
-  if [[ ! -x $tools/bin/helm ]] && command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --prefix "$tools" --channel conda-forge kubernetes-helm docker-compose
+  if [[ ! -x $tools/bin/helm || ! -x $tools/bin/buf ]] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$tools" --channel conda-forge kubernetes-helm docker-compose buf
   fi
   export PATH=$PATH:$tools/bin
 fi

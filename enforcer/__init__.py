@@ -9,15 +9,27 @@ if TYPE_CHECKING:
     from enforcer.errors import EnforcerError
     from enforcer.judge.verdict import Verdict, Violation
     from enforcer.registry.errors import RegistryUnavailable
+    from enforcer.serializer import ContractViolation, Serializer
 
-__all__ = ["ContractError", "EnforcerError", "Judge", "RegistryUnavailable", "Verdict", "Violation"]
+__all__ = [
+    "ContractError",
+    "ContractViolation",
+    "EnforcerError",
+    "Judge",
+    "RegistryUnavailable",
+    "Serializer",
+    "Verdict",
+    "Violation",
+]
 
 # Loaded on first use, so that no command pays for importing what it doesn't need.
 _MODULES = {
     "ContractError": "contract.problems",
+    "ContractViolation": "serializer",
     "EnforcerError": "errors",
     "Judge": "api",
     "RegistryUnavailable": "registry.errors",
+    "Serializer": "serializer",
     "Verdict": "judge.verdict",
     "Violation": "judge.verdict",
 }

@@ -12,6 +12,8 @@ class Settings:
     namespace: str = "enforcer"
     instance_id: str = field(default_factory=socket.gethostname)
     create_topics: bool = False
+    replication: int | None = None
+    kafka_auth: str | None = None
     state_dir: Path | None = None
     listen: str = "127.0.0.1:9464"
     console_url: str | None = None
@@ -21,6 +23,12 @@ class Settings:
     registry_auth: str | None = field(default=None, repr=False)
     registry_token: str | None = field(default=None, repr=False)
     registry_ca: Path | None = None
+    registry_cert: Path | None = None
+    registry_key: Path | None = None
+    registry_oauth_url: str | None = field(default=None, repr=False)
+    registry_oauth: str | None = field(default=None, repr=False)
+    registry_oauth_scope: str | None = None
+    registry_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     kafka: Mapping[str, str] = field(default_factory=dict, repr=False)
     mask_key: bytes | None = field(default=None, repr=False)
     console_token: str | None = field(default=None, repr=False)

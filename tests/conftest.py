@@ -4,22 +4,27 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.requirements import Missing, skip_or_fail
+from tests.support import brokers, selection, services
+from tests.support.requirements import NO_BROKER, Missing, skip_or_fail
 
 PUBLIC = Path(__file__).resolve().parents[2] / "shared" / "public"
 RUN_FOLDER = pytest.StashKey[Path]()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-broker", action="store_true", help="only tests that need no broker")
+
+
 def pytest_configure(config):
+    if config.getoption("no_broker", False):
+        os.environ[NO_BROKER] = "1"  # in the environment, so that child processes obey too
     # A developer's own settings would point the commands under test at their cluster.
     for name in [name for name in os.environ if name.startswith("ENFORCER_")]:
         del os.environ[name]
     if hasattr(config, "workerinput"):
         config.stash[RUN_FOLDER] = Path(config.workerinput["run_folder"])
     else:
-        from tests.support.services import Run
-
-        run = Run()
+        run = services.Run()
         config.add_cleanup(run.close)
         config.stash[RUN_FOLDER] = run.folder
 
@@ -27,6 +32,15 @@ def pytest_configure(config):
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
     node.workerinput["run_folder"] = str(node.config.stash[RUN_FOLDER])
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("no_broker", False):
+        config.hook.pytest_deselected(items=list(filter(selection.needs_broker, items)))
+        items[:] = [item for item in items if not selection.needs_broker(item)]
+    if hasattr(config, "workerinput"):
+        items[:] = selection.longest_first(items)
 
 
 def _skipping_what_is_missing():
@@ -50,16 +64,12 @@ def pytest_runtest_call():
 @pytest.fixture(scope="session")
 def bootstrap(pytestconfig) -> str:
     """A real Kafka that all tests share: never stop it, and use `unique` names."""
-    from tests.support import services
-
     return services.kafka(pytestconfig.stash[RUN_FOLDER])
 
 
 @pytest.fixture(scope="session")
 def registry_url(pytestconfig) -> str:
     """A real schema registry that all tests share."""
-    from tests.support import services
-
     return services.registry(pytestconfig.stash[RUN_FOLDER])
 
 
@@ -80,9 +90,7 @@ def public() -> Path:
 @pytest.fixture
 def own_broker(tmp_path):
     """A broker that the test may `stop()`, `kill()` and `start()`."""
-    from tests.support.brokers import Broker
-
-    with Broker(tmp_path / "broker") as broker:
+    with brokers.Broker(tmp_path / "broker") as broker:
         yield broker
 
 

@@ -1,10 +1,16 @@
+import asyncio
 import json
+import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
 import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
 
 import enforcer
 from tests.support import orders
@@ -156,3 +162,92 @@ def test_threads_may_share_a_judge(judge_of):
             True,
             False,
         ] * 2000
+
+
+def test_a_verdict_is_true_only_if_it_conforms(judge_of):
+    judge = judge_of(record(n="int"), fields={"n": {"min": 1, "action": "warn"}})
+    assert [bool(judge.check_record({"n": n})) for n in (1, 0, "x")] == [True, False, False]
+
+
+def test_a_mistyped_record_does_not_fall_to_a_smaller_branch(judge_of):
+    verdict = judge_of(record(pet=[CAT, DOG])).check_record({"pet": {"name": "a", "tricks": "x"}})
+    assert [(one.rule, one.path) for one in verdict.violations] == [
+        ("avro.malformed", "pet.tricks")
+    ]
+
+
+def test_a_record_with_no_known_field_never_conforms(judge_of):
+    judge = judge_of(record(note=(["null", "string"], {"default": None})))
+    assert rules(judge.check_record({"value": {"note": "a"}})) == ["avro.malformed"]
+    assert judge.check_record({"note": "a", "extra": 1})
+
+
+def test_a_record_with_its_key_and_headers(judge_of):
+    traced = {"traced": {"check": "header('t') != null"}}
+    judge = judge_of(record(id="string"), key={"equals": "id"}, rules=traced)
+    assert judge.check_record({"id": "a"}, key="a").unchecked == ("traced",)
+    assert judge.check_record({"id": "a"}, key=b"a", headers={"t": "1"}) == enforcer.Verdict(
+        "forward"
+    )
+    assert rules(judge.check_record({"id": "a"}, key="b", headers=[])) == ["key.equals", "traced"]
+    assert rules(judge.check_record({"id": "a"}, key=None)) == ["key.missing"]
+
+
+def test_a_masked_value_is_looked_for_only_in_a_key_that_is_given(judge_of):
+    judge = judge_of(record(email="string"), fields={"email": {"mask": "redact"}})
+    assert judge.check_record({"email": "ada@x.org"}).unchecked == ("key.exposes",)
+    assert rules(judge.check_record({"email": "ada@x.org"}, key="ada@x.org")) == ["key.exposes"]
+
+
+def test_a_key_with_a_schema_is_given_unserialized(judge_of):
+    judge = judge_of(record(id="int"), key_schema=record("K", id="int"), key={"equals": "id"})
+    found = [rules(judge.check_record({"id": 1}, key={"id": id})) for id in (1, 2, "x")]
+    assert found == [[], ["key.equals"], ["key.format"]]
+
+
+@pytest.mark.parametrize("id_in_header", [False, True])
+def test_a_stock_serializer_fails_at_the_write(registry_url, unique, id_in_header):
+    conf = {"schema.id.serializer": _id_in_header} if id_in_header else {}
+    client = SchemaRegistryClient({"url": registry_url})
+    stock = AvroSerializer(client, json.dumps(orders.schema()), conf=conf)
+    serialize = enforcer.Serializer(enforcer.Judge.from_file(REFERENCE, registry_url), stock)
+
+    def context():
+        return SerializationContext(unique, MessageField.VALUE, [])
+
+    order = orders.order()
+    assert [serialize(order, context()) for _ in range(2)] == [stock(order, context())] * 2
+    assert serialize(None, context()) is None
+    for rule, change in orders.MISTAKES.items():
+        with pytest.raises(enforcer.ContractViolation, match=re.escape(rule)) as refused:
+            serialize(orders.order(**change), context())
+        assert rules(pickle.loads(pickle.dumps(refused.value)).verdict) == [rule]
+
+
+def _id_in_header(body, context, schema_id):
+    """The stock one writes a GUID, which this registry does not issue."""
+    context.headers.append(("__value_schema_id", schema_id.id_to_bytes()))
+    return body
+
+
+def test_a_serializer_stops_only_what_the_relay_is_sure_to_refuse(judge_of):
+    judge = judge_of(
+        record(n="int"),
+        wire="bare",
+        key={"equals": "n"},
+        fields={"n": {"max": 9, "action": "warn"}},
+        rules={"sign": {"check": "n > 0"}, "new": {"check": "n > 99", "rollout": "99%"}},
+    )
+    serialize = enforcer.Serializer(judge, lambda n: encode("int", n))
+    assert [serialize(1), serialize(10)] == [b"\2", b"\x14"]
+    with pytest.raises(enforcer.ContractViolation) as refused:
+        serialize(0)
+    assert refused.value.verdict.unchecked == ("key.missing", "key.equals", "new")
+
+    async def later(n, context):
+        return encode("int", n)
+
+    with pytest.raises(enforcer.ContractViolation):
+        asyncio.run(enforcer.Serializer(judge, later)(0, None))
+    with pytest.raises(enforcer.EnforcerError, match="registry=URL"):
+        enforcer.Serializer(enforcer.Judge.from_file(REFERENCE), later)

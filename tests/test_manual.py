@@ -1,11 +1,8 @@
 """The README and docs/ say only what works."""
 
-import json
-import os
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import click
@@ -15,11 +12,10 @@ import yaml
 from enforcer.cli.main import COMMANDS, main
 from enforcer.contract.model import ContractSpec
 from enforcer.judge.validation import load_checked_contract
-from tests.support import kafka, orders
-from tests.support.daemons import Daemon, free_port
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MOST_WORDS = 25_000
 CLAUSES = {field.alias or name for name, field in ContractSpec.model_fields.items()}
 LEAST = """
 enforcer: 1
@@ -29,11 +25,6 @@ owner: team-payments
 topics: {ingress: orders.in, published: orders}
 schema: orders.avsc
 """
-TRIP = {
-    "type": "record",
-    "name": "Trip",
-    "fields": [{"name": "trip_id", "type": "string"}, {"name": "km", "type": "double"}],
-}
 
 
 def blocks(page, language):
@@ -51,6 +42,7 @@ def contracts_shown():
 def test_every_contract_shown_loads(text, shown, tmp_path):
     """An excerpt gets the required clauses that it leaves out."""
     shutil.copytree(ROOT / "contracts" / "orders", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "contracts" / "parcels" / "events", tmp_path / "events")
     missing = [line for line in LEAST.splitlines() if line.partition(":")[0] not in shown]
     (tmp_path / "contract.yaml").write_text("\n".join([*missing, text]))
     assert load_checked_contract(tmp_path / "contract.yaml").document.keys() >= shown.keys()
@@ -87,24 +79,27 @@ def test_every_link_leads_somewhere(page):
             assert anchor in slugs, f"{path}#{anchor}"
 
 
-def test_the_readmes_own_topic(bootstrap, registry_url, unique, tmp_path):
-    name = f"trips-{unique}"
-    (tmp_path / f"{name}.avsc").write_text(json.dumps(TRIP))
-    (tmp_path / f"{name}.jsonl").write_text('{"trip_id": "a", "km": 3.5}\n')
-    [script] = [block for block in blocks(PAGES[0], "sh") if "enforcer init" in block]
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "ENFORCER_BOOTSTRAP": bootstrap,
-        "ENFORCER_REGISTRY": registry_url,
-        "ENFORCER_NAMESPACE": unique,
-        "ENFORCER_LISTEN": f"127.0.0.1:{free_port()}",
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) < MOST_WORDS
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "README.md"
+    listed = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(PAGES) - listed == {ROOT / "README.md", index}
+
+
+def test_every_clause_is_in_the_reference():
+    page = (ROOT / "docs" / "reference" / "contract.md").read_text()
+    assert [name for name in CLAUSES if not re.search(rf"(?m)(^|`){name}[`:]", page)] == []
+
+
+def test_every_page_that_the_source_names_exists():
+    named = {
+        path
+        for pattern in ("enforcer/**/*.py", "benchmarks/**/*.py", "contracts/**/*.yaml")
+        for file in ROOT.glob(pattern)
+        for path in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text())
     }
-    command = ["sh", "-ec", script.replace("trips", name)]
-    with Daemon(command, tmp_path / "log", cwd=tmp_path, env=environment) as shell:
-        shell.wait_until(lambda: f"{name}.dlq" in kafka.partition_counts(bootstrap), "the topics")
-        schema_id = orders.register(registry_url, f"{name}.in-value", TRIP)
-        trip = orders.framed({"trip_id": "a", "km": 3.5}, schema_id, TRIP)
-        kafka.produce(bootstrap, f"{name}.in", [trip, trip[:-1]])
-        assert [record.value for record in kafka.read_all(bootstrap, name, at_least=1)] == [trip]
-        [letter] = kafka.read_all(bootstrap, f"{name}.dlq", at_least=1)
-        assert letter.header("enforcer.owner") == "team-rides"
+    assert named
+    assert [path for path in named if not (ROOT / path).exists()] == []

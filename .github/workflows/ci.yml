@@ -19,7 +19,9 @@ jobs:
         python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v4
-        with: {persist-credentials: false}
+        with:
+          persist-credentials: false
+          fetch-depth: 0 # tests/upgrade runs the last release from the history
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.chaos.faults import FAULTS
 from benchmarks.chaos.schedule import fire, table
 from benchmarks.chaos.world import World
+from tests.support.sanitizers import relay_environment
 
 
 def main() -> int:
@@ -17,7 +18,9 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="how often each fault fires")
     parser.add_argument("--rate", type=int, default=500, help="records a second")
     parser.add_argument("--only", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="FAULT")
-    parser.add_argument("--broken", action="store_true", help="break the relay's transactions")
+    build = parser.add_mutually_exclusive_group()
+    build.add_argument("--broken", action="store_true", help="break the relay's transactions")
+    build.add_argument("--sanitize", action="store_true", help="run relays under AddressSanitizer")
     options = parser.parse_args()
 
     folder = Path(tempfile.mkdtemp(prefix="enforcer-chaos-"))
@@ -25,10 +28,17 @@ def main() -> int:
     firings = []
     with World(folder, options.seed, options.rate) as world:
         world.broken = options.broken
+        if options.sanitize:
+            world.environment = relay_environment(folder / "sanitizer")
         for firing in fire(world.open(), options.only, range(options.rounds)):
             firings.append(firing)
             print(f"{firing.fault}: {firing.evidence}; {firing.recovery_seconds:.1f} s", flush=True)
         checked, wrongs = world.verify()
+        relays = world.relays.values()
+        if options.sanitize and not all(relay.metric("enforcer_native_path") for relay in relays):
+            sys.exit("The relays took the plain path, so the native one was not checked.")
+    if reports := list(folder.glob("sanitizer.*")):  # a relay may have died as it was meant to
+        wrongs["sanitizer reports"] = len(reports)
     print(f"\n{table(firings)}\n\n{len(firings)} faults, {checked:,} records checked: ", end="")
     print(", ".join(f"{count:,} {wrong}" for wrong, count in wrongs.items()) or "nothing wrong")
     if not wrongs:

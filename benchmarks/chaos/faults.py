@@ -10,9 +10,10 @@ from functools import partial
 
 from benchmarks.chaos.wire import STEPS, Trap
 from benchmarks.chaos.world import NAMESPACE, World
-from tests.support import kafka, orders
+from tests.support import kafka
 
 PAST_TIMEOUTS_SECONDS = 13  # the session and the transaction both time out after 10
+SLOW_LINK_SECONDS = 0.25
 
 
 def kill(world: World, turn: int) -> str:
@@ -33,6 +34,14 @@ def cut_commit(world: World, turn: int) -> str:
     return (
         f"{name} lost its connection {'after' if deliver else 'before'} the broker got the commit"
     )
+
+
+def slow_link(world: World, _turn: int) -> str:
+    world.wire.delay_seconds = SLOW_LINK_SECONDS
+    time.sleep(PAST_TIMEOUTS_SECONDS)
+    behind = world.recover()
+    world.wire.delay_seconds = 0
+    return f"with {SLOW_LINK_SECONDS} s added to each request, a record took {behind:.1f} s"
 
 
 def freeze(world: World, turn: int) -> str:
@@ -179,7 +188,7 @@ def delete_output(world: World, _turn: int) -> str:
 
 def reload(world: World, turn: int) -> str:
     version = f"1.0.{turn + 1}"
-    orders.write_contract(world.contracts, world.main.name, version=version)
+    world.write_contracts(version)
     for name, relay in world.relays.items():
         world.wait(lambda r=relay: r.logs(f'"version": "{version}"'), f"{name} to reload")
     return f"every relay took version {version}"
@@ -195,6 +204,7 @@ FAULTS: dict[str, Callable[[World, int], str]] = {
     "rolling-restart": rolling_restart,
     "all-brokers-down": all_brokers_down,
     "cut-commit": cut_commit,
+    "slow-link": slow_link,
     "registry-down": partial(registry, _hang_up),
     "registry-slow": partial(registry, _dawdle),
     "registry-401": partial(registry, _status(401)),

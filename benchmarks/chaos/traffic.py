@@ -3,15 +3,18 @@
 import random
 import threading
 import time
+from functools import partial
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
-from tests.support import orders
+from benchmarks.chaos.checker import NEXT_STATE, PARENTS
+from tests.support import orders, streams
 from tests.support.brokers import SILENT
 
 TICK_SECONDS = 0.02
 BAD_SHARE = 0.1
 MOST_QUEUED = 50_000
+KEYS_PER_PARTITION = 50
 
 
 class Traffic:
@@ -20,6 +23,7 @@ class Traffic:
     def __init__(self, bootstrap: str, name: str, partitions: int, rate: int, seed: int) -> None:
         self.name, self.partitions = name, partitions
         self.ingress, self.outputs = f"{name}.in", (name, f"{name}.dlq")
+        self.target = self.ingress  # the topic that is written
         self.flowing = True
         self.sent = 0
         self._bootstrap, self._rate = bootstrap, rate
@@ -57,34 +61,37 @@ class Traffic:
         for thread in self._threads:
             thread.join(60)
 
+    def _record(self, partitions: int) -> tuple[bytes, str]:
+        """The next value and key."""
+        bad = self._chance.random() < BAD_SHARE
+        rule, body = self._chance.choice(self._mistakes if bad else self._bodies)
+        return self._prefix + body, f"{self.sent} {rule}"
+
     def _write(self) -> None:
         producer = Producer(self._client() | {"enable.idempotence": True, "message.timeout.ms": 0})
         partitions = 0
 
-        def delivered(error, message) -> None:
+        def delivered(number, error, message) -> None:
             if error is None:
-                self._acknowledged[message.partition()] = number_of(message.key())
+                self._acknowledged[message.partition()] = number
 
         while not self._stop.wait(TICK_SECONDS):
             producer.poll(0)
             if partitions != self.partitions:
                 try:
-                    found = producer.list_topics(self.ingress, timeout=2).topics[self.ingress]
+                    found = producer.list_topics(self.target, timeout=2).topics[self.target]
                     partitions = len(found.partitions)
                 except KafkaException:
                     continue
             if not self.flowing or not partitions or len(producer) > MOST_QUEUED:
                 continue
             for _ in range(round(self._rate * TICK_SECONDS)):
-                bad = self._chance.random() < BAD_SHARE
-                rule, body = self._chance.choice(self._mistakes if bad else self._bodies)
                 producer.produce(
-                    self.ingress,
-                    self._prefix + body,
-                    f"{self.sent} {rule}",
+                    self.target,
+                    *self._record(partitions),
                     self.sent % partitions,
                     headers=[("trace", str(self.sent))],
-                    on_delivery=delivered,
+                    on_delivery=partial(delivered, self.sent),
                 )
                 self.sent += 1
 
@@ -106,7 +113,7 @@ class Traffic:
                     if not message.error():
                         heard_at, partition = time.monotonic(), message.partition()
                         positions[message.topic(), partition] = message.offset() + 1
-                        newest = max(self._seen.get(partition, -1), number_of(message.key()))
+                        newest = max(self._seen.get(partition, -1), number_of(message))
                         self._seen[partition] = newest
                 if time.monotonic() - heard_at > 15:
                     break  # so that a wedged client of ours is not taken for a slow relay
@@ -119,5 +126,18 @@ class Traffic:
         return {"bootstrap.servers": self._bootstrap, "logger": SILENT, **quick}
 
 
-def number_of(key: bytes) -> int:
-    return int(key.partition(b" ")[0])
+class Steps(Traffic):
+    """Records for stream rules. Few keys move at random, so lost or leftover state soon shows."""
+
+    def _record(self, partitions: int) -> tuple[bytes, str]:
+        chance = self._chance
+        key = f"{self.sent % partitions}-{chance.randrange(KEYS_PER_PARTITION)}"
+        amount = self.sent
+        if chance.random() < BAD_SHARE:
+            amount = chance.randrange(self.sent % partitions, self.sent + 1, partitions)
+        parent = "nobody" if chance.random() < BAD_SHARE / 10 else chance.choice(PARENTS)
+        return streams.step(key, chance.choice(list(NEXT_STATE)), amount, parent).value, key
+
+
+def number_of(message) -> int:
+    return int(dict(message.headers())["trace"])

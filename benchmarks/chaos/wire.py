@@ -1,11 +1,15 @@
-"""A proxy in front of each broker, which can strike at an exact step of a relay's transaction."""
+"""A proxy in front of each broker, which can be slow, or strike at one step of a transaction."""
 
 import socket
 import struct
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+
+from tests.support.brokers import Broker
+from tests.support.daemons import free_port
 
 # Kafka's request keys, in the order of a transaction.
 STEPS = {"add-partitions": 24, "produce": 0, "add-offsets": 25, "commit-offsets": 28, "end": 26}
@@ -22,14 +26,26 @@ class Trap:
 
 class Wire:
     def __init__(self) -> None:
+        self.delay_seconds = 0.0  # of each request
+        self.handshake_seconds = 0.0  # of each connection, as TLS and SASL add round trips
         self._trap: Trap | None = None
         self._lock = threading.Lock()
         self._listeners: list[socket.socket] = []
 
-    def bridge(self, port: int, broker_port: int) -> None:
-        listener = socket.create_server(("127.0.0.1", port), backlog=128)
+    def front(self, node: Broker) -> str:
+        """Gives a node that has yet to start a listener for relays, and returns its proxy."""
+        inner, outer = free_port(), free_port()
+        listener = socket.create_server(("127.0.0.1", outer), backlog=128)
         self._listeners.append(listener)
-        _beside(self._accept, listener, broker_port)
+        _beside(self._accept, listener, inner)
+        node.settings |= {
+            "listeners": f"{node.settings['listeners']},RELAYS://127.0.0.1:{inner}",
+            "advertised.listeners": f"PLAINTEXT://{node.bootstrap},RELAYS://127.0.0.1:{outer}",
+            "listener.security.protocol.map": (
+                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,RELAYS:PLAINTEXT"
+            ),
+        }
+        return f"127.0.0.1:{outer}"
 
     def lay(self, trap: Trap) -> Trap:
         """The connection is cut when it springs, so the relay never hears the answer."""
@@ -55,9 +71,12 @@ class Wire:
                 _beside(_answers, broker, client)
 
     def _requests(self, client: socket.socket, broker: socket.socket) -> None:
+        time.sleep(self.handshake_seconds)
         with suppress(OSError), client.makefile("rb") as stream:
             while len(length := stream.read(4)) == 4:
                 request = stream.read(int.from_bytes(length))
+                if self.delay_seconds:
+                    time.sleep(self.delay_seconds)
                 if (trap := self._springs(request)) is None:
                     broker.sendall(length + request)
                     continue

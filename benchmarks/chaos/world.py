@@ -10,12 +10,18 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
-from benchmarks.chaos.checker import check
-from benchmarks.chaos.traffic import Traffic
+from benchmarks.chaos.checker import (
+    NEXT_STATE,
+    PARENTS,
+    check,
+    check_observed,
+    planted,
+    stream_verdicts,
+)
+from benchmarks.chaos.traffic import Steps, Traffic
 from benchmarks.chaos.wire import Wire
-from tests.support import kafka, orders
+from tests.support import kafka, orders, streams
 from tests.support.brokers import Broker, ThreeNodes
-from tests.support.daemons import free_port
 from tests.support.processes import RelayProcess
 from tests.support.stub_registry import StubRegistry
 from tests.support.waiting import wait_until
@@ -36,29 +42,58 @@ class World(ExitStack):
         self.bootstrap = self.kafka.bootstrap
         self.relays: dict[str, RelayProcess] = {}
         self.broken = False  # whether relays that start from now on have broken transactions
+        self.environment: dict[str, str] = {}  # of every relay
         self.main = Traffic(self.bootstrap, "main", PARTITIONS, rate, seed)
         # Its published topic is deleted now and then, and what that held is kept here.
         self.spare = Traffic(self.bootstrap, "spare", 2, 100, seed + 1)
         self.archive: list[kafka.Record] = []
+        self.steps = Steps(self.bootstrap, "steps", 2, 100, seed + 2)
+        self.observed = Traffic(self.bootstrap, "observed", 2, 100, seed + 3)
+        self.observed.target, self.observed.flowing = self.observed.name, False
         self._numbers = count()
-        self._proxies = ",".join(map(self._proxy, self.kafka.nodes))
+        self._proxies = ",".join(map(self.wire.front, self.kafka.nodes))
 
     def open(self) -> "World":
         self.callback(self.wire.close)
         self.enter_context(self.kafka)
         self.registry = self.enter_context(StubRegistry())
         self.callback(lambda: [relay.kill() for relay in self.relays.values()])
-        for traffic in (self.main, self.spare):
+        self.write_contracts("1.0.0")
+        kafka.create_topics(self.bootstrap, "parents.in", "parents", "parents.dlq")
+        kafka.produce(self.bootstrap, "parents.in", map(streams.step, PARENTS))
+        for traffic in (self.main, self.spare, self.steps, self.observed):
             topics = (traffic.ingress, *traffic.outputs)
             kafka.create_topics(self.bootstrap, *topics, partitions=traffic.partitions)
-            orders.write_contract(self.contracts, traffic.name)
             traffic.use_schema(self.new_schema())
             traffic.start()
             self.callback(traffic.stop)
         for name in ("relay-0", "relay-1"):
             self.relays[name] = self.start_relay(name)
         self.wait(lambda: all(map(self.is_working, self.relays.values())), "both relays to work")
+        # An observer starts at the end, so it would miss what was written before.
+        self.wait(lambda: len(self.observer_offsets()) == self.observed.partitions, "the observer")
+        self.observed.flowing = True
         return self
+
+    def write_contracts(self, version: str) -> None:
+        """Only `spare` and `parents` keep their version."""
+        orders.write_contract(self.contracts, self.spare.name)
+        orders.write_contract(self.contracts, self.main.name, version=version)
+        orders.write_contract(self.contracts, self.observed.name, version=version, mode="observe")
+        streams.write_contract(self.contracts, "parents")
+        allow = {state: [following] for state, following in NEXT_STATE.items()}
+        stream = {
+            "unique": {"fields": ["amount"], "within": "7d"},
+            "transitions": {"field": "state", "allow": allow, "within": "7d"},
+            "reference_wait": "10m",
+        }
+        fields = {"parent": {"references": "parents.id"}}
+        streams.write_contract(
+            self.contracts, self.steps.name, version=version, stream=stream, fields=fields
+        )
+
+    def observer_offsets(self) -> dict[int, int]:
+        return kafka.committed(self.bootstrap, f"{NAMESPACE}.observer", self.observed.name)
 
     def start_relay(self, name: str) -> RelayProcess:
         """With default settings, so that the times to recover are those that users get."""
@@ -70,7 +105,7 @@ class World(ExitStack):
             log=self.folder / f"{name}-{next(self._numbers)}.log",
             registry=self.registry.url,
             instance=name,
-            env=broken,
+            env=self.environment | broken,
         )
 
     def new_schema(self) -> int:
@@ -106,7 +141,7 @@ class World(ExitStack):
     def recover(self) -> float:
         """Seconds until a record written from now on has come out of every partition."""
         started = time.monotonic()
-        marks = {traffic: traffic.sent for traffic in (self.main, self.spare)}
+        marks = {traffic: traffic.sent for traffic in (self.main, self.spare, self.steps)}
         self.wait(lambda: all(t.caught_up_with(n) for t, n in marks.items()), "records to flow")
         return time.monotonic() - started
 
@@ -118,12 +153,29 @@ class World(ExitStack):
     def verify(self) -> tuple[int, Counter[str]]:
         """Stops the traffic, and returns how many records were checked and what was wrong."""
         checked, wrongs = 0, Counter[str]()
-        for traffic, archive in ((self.main, []), (self.spare, self.archive)):
+        for traffic, archive, verdicts in (
+            (self.main, [], planted),
+            (self.spare, self.archive, planted),
+            (self.steps, [], stream_verdicts),
+        ):
             self.drain(traffic)
             ingress, published, dead = map(self.read, (traffic.ingress, *traffic.outputs))
             checked += len(ingress)
-            wrongs += check(ingress, archive + published, dead)
-        return checked, wrongs
+            wrongs += check(ingress, archive + published, dead, verdicts)
+
+        observed = self.observed
+        self.drain(observed)
+        ingress, topic, dead = map(self.read, (observed.ingress, *observed.outputs))
+        last = {record.partition: record.offset for record in topic}
+
+        def all_observed() -> bool:
+            offsets = self.observer_offsets()
+            return all(offsets[partition] > offset for partition, offset in last.items())
+
+        self.wait(all_observed, "the observer to catch up")
+        events = self.read(f"{NAMESPACE}.events")
+        wrongs += check_observed(observed.name, topic, ingress + dead, events)
+        return checked + len(topic), wrongs
 
     def read(self, topic: str) -> list[kafka.Record]:
         return kafka.read_all(self.bootstrap, topic, timeout=PATIENCE_SECONDS)
@@ -138,16 +190,3 @@ class World(ExitStack):
 
     def signal(self, name: str, number: int) -> None:
         os.kill(self.relays[name].process.pid, number)
-
-    def _proxy(self, node: Broker) -> str:
-        """Gives the node a listener for relays alone, which it advertises at a proxy."""
-        inner, outer = free_port(), free_port()
-        self.wire.bridge(outer, inner)
-        node.settings |= {
-            "listeners": f"{node.settings['listeners']},RELAYS://127.0.0.1:{inner}",
-            "advertised.listeners": f"PLAINTEXT://{node.bootstrap},RELAYS://127.0.0.1:{outer}",
-            "listener.security.protocol.map": (
-                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,RELAYS:PLAINTEXT"
-            ),
-        }
-        return f"127.0.0.1:{outer}"

@@ -1,1 +1,1 @@
-"""The relay against what a team would otherwise write. docs/performance.md has the method."""
+"""The relay against what a team would otherwise write. docs/measurements.md has the method."""

@@ -1,5 +1,6 @@
 """Runs the scenarios round by round, so that a machine's slow spell falls on all of them."""
 
+import math
 import os
 import platform
 import shutil
@@ -37,6 +38,9 @@ def _names(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...])
 @click.option(
     "--seconds", type=click.FloatRange(0.5), default=8, help="The longest that one run is timed."
 )
+@click.option(
+    "--minutes", type=click.FloatRange(1), help="Repeat no scenario that would end after this long."
+)
 @click.option("--only", multiple=True, callback=_names, metavar="NAME,...", help="Run just these.")
 @click.option("--skip", multiple=True, callback=_names, metavar="NAME,...", help="Leave these out.")
 @click.option("--keep", is_flag=True, help="Keep the saved results of the scenarios not run now.")
@@ -49,7 +53,7 @@ def _names(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...])
     show_default="build/benchmark.json",
     help="Rewritten after every run.",
 )
-def main(records, rounds, extra_rounds, seconds, only, skip, keep, report, file) -> None:
+def main(records, rounds, extra_rounds, seconds, minutes, only, skip, keep, report, file) -> None:
     """Measure the relay and its rivals on one broker, and print the tables in Markdown.
 
     Starts its own Kafka and registry unless KAFKA_BOOTSTRAP_SERVERS and SCHEMA_REGISTRY_URL name
@@ -64,13 +68,18 @@ def main(records, rounds, extra_rounds, seconds, only, skip, keep, report, file)
         setting = _setting(records)
         results.drop(names if keep and results.setting == setting else list(SCENARIOS))
         results.setting, results.combined = setting, bool(results.rounds)
+        deadline = time.monotonic() + 60 * (minutes or math.inf)
+        took: dict[str, float] = {}
         with ExitStack() as stack, suppress(KeyboardInterrupt):
             stage = _open_stage(stack, records)
             for number in range(max(rounds, extra_rounds)):
                 for name in names:
                     wanted = rounds if name in RIVALS else extra_rounds
-                    if number < (1 if SCENARIOS[name].once else wanted):
+                    started = time.monotonic()
+                    in_time = name not in took or started + took[name] <= deadline
+                    if in_time and number < (1 if SCENARIOS[name].once else wanted):
                         _run(stage, name, seconds, results)
+                        took[name] = time.monotonic() - started
     click.echo(markdown(results))
     raise SystemExit(2 if results.failures else int(any(map(results.missed, TARGETS))))
 

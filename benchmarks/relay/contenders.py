@@ -1,5 +1,7 @@
 """How each contender is started. All read the same topics and commit offsets to a group."""
 
+import ctypes.util
+import hmac
 import json
 import os
 import re
@@ -7,13 +9,16 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+import yaml
+
 from benchmarks.relay import data
 from enforcer.journal.names import Names
-from tests.support import maven, orders
+from enforcer.relay.processor import COMMIT_SECONDS
+from tests.support import formats, maven, orders
 from tests.support.daemons import free_port
 from tests.support.requirements import Missing
 
@@ -24,11 +29,12 @@ STREAMS_JARS = (
     "org.slf4j:slf4j-api:1.7.36",
     maven.SIMPLE_LOGGER,
 )
+MASK_KEY = "the benchmark's own mask key"
 JDK_FOLDERS = ("/usr/lib/jvm/*", "/Library/Java/JavaVirtualMachines/*/Contents/Home")
 
 
 @dataclass(frozen=True)
-class Route:
+class Pipeline:
     ingress: str
     published: str
     dead_letter: str
@@ -42,7 +48,7 @@ class Job:
     registry: str
     name: str
     folder: Path
-    routes: list[Route]
+    routes: list[Pipeline]
 
     @property
     def group(self) -> str:
@@ -60,6 +66,36 @@ class Contender:
     command: Callable[[Job], list[str]]
     warm_up_seconds: float = 2
     judges: bool = True
+    environment: Callable[[], dict[str, str]] = dict
+    masks: Callable[[bytes], bytes] | None = None  # what it must publish for a value
+
+
+def with_allocator(contender: Contender) -> Contender:
+    """With mimalloc. By default it returns free pages so soon that each fetch faults them in."""
+
+    def environment() -> dict[str, str]:
+        if (library := ctypes.util.find_library("mimalloc")) is None:
+            raise Missing("mimalloc is not installed: apt install libmimalloc2.0")
+        return {"LD_PRELOAD": library, "MIMALLOC_DECOMMIT_DELAY": "1000"}
+
+    return replace(contender, environment=environment)
+
+
+def masking_emails() -> Contender:
+    """enforcer, with `mask: hash` on the reference contract's email."""
+    fields = yaml.safe_load((orders.REFERENCE / "orders/contract.yaml").read_text())["fields"]
+    fields["email"]["mask"] = "hash"
+
+    @cache
+    def hashed(email: bytes) -> bytes:
+        return b"\x80\x01" + hmac.digest(MASK_KEY.encode(), email, "sha256").hex().encode()
+
+    def masks(value: bytes) -> bytes:
+        found = re.search(rb"(?s).(buyer\d+@example\.com)", value)  # with its one byte of length
+        return value[: found.start()] + hashed(found[1]) + value[found.end() :]
+
+    contender = enforcer(contract=Orders({"fields": fields}))
+    return replace(contender, environment=lambda: {"ENFORCER_MASK_KEY": MASK_KEY}, masks=masks)
 
 
 def python_loop(module: str, *, judges: bool = True) -> Contender:
@@ -69,12 +105,13 @@ def python_loop(module: str, *, judges: bool = True) -> Contender:
     return Contender(command, judges=judges)
 
 
-def streams(rules: str) -> Contender:
+def streams(rules: str, commit_seconds: float = COMMIT_SECONDS) -> Contender:
     def command(job: Job) -> list[str]:
         version, java = newest_java()
         sources = sorted(Path(__file__).with_name("streams").glob("*.java"))
         # On a small heap the serial collector costs the least CPU and the least memory.
         options = ["-Xmx256m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        options.append(f"-Dcommit.interval.ms={round(commit_seconds * 1000)}")
         if version >= 25:
             options.append("-XX:+UseCompactObjectHeaders")
         classpath = maven.compiled(sources, *STREAMS_JARS)
@@ -106,12 +143,13 @@ class Orders:
     """The reference contract on a job's topics. `clauses` replace its own; None removes one."""
 
     clauses: dict = field(default_factory=dict)
+    format: str = "avro"
 
-    def __call__(self, folder: Path, name: str, route: Route) -> None:
-        orders.write_contract(folder, name, topics=vars(route), **self.clauses)
+    def __call__(self, folder: Path, name: str, route: Pipeline) -> None:
+        formats.write_order_contract(folder, name, self.format, topics=vars(route), **self.clauses)
 
 
-def alerts(folder: Path, name: str, route: Route) -> None:
+def alerts(folder: Path, name: str, route: Pipeline) -> None:
     bounds = {"ra": (0, 360), "dec": (-90, 90), "rb": (0, 1), "fid": (1, 3)}
     fields = {f"candidate.{n}": {"min": low, "max": high} for n, (low, high) in bounds.items()}
     fields["objectId"] = {"pattern": "^ZTF[0-9]{2}[a-z]{7}$"}
@@ -124,7 +162,7 @@ def alerts(folder: Path, name: str, route: Route) -> None:
 
 def enforcer(
     *flags: str,
-    contract: Callable[[Path, str, Route], None] | None = None,
+    contract: Callable[[Path, str, Pipeline], None] | None = None,
     warm_up_seconds: float = Contender.warm_up_seconds,
 ) -> Contender:
     def command(job: Job) -> list[str]:

@@ -10,14 +10,13 @@ from pathlib import Path
 import fastavro
 from confluent_kafka import Producer
 
-from tests.support import orders
+from tests.support import formats, orders
 
 ALERT = Path(__file__).resolve().parents[3] / "shared/public/ztf/alert-3.2.avro"
 
 # Far more bytes than lz4 looks back over, so that repeating them doesn't flatter compression.
 DISTINCT_ORDERS = 7000
 DISTINCT_ALERTS = 20
-UUID_START = 6  # order_id is the first field: five bytes of framing, then one of length
 NUMBER_DIGITS = 12  # the last group of the UUID
 
 
@@ -64,16 +63,16 @@ def number_of(key: bytes) -> int:
     return int(key[-NUMBER_DIGITS:], 16)
 
 
-def order_templates(schema_id: int, bad_share: float) -> list[Template]:
+def order_templates(schema_id: int, bad_share: float, format: str = "avro") -> list[Template]:
     chance = random.Random(0)
     bad = set(chance.sample(range(DISTINCT_ORDERS), round(DISTINCT_ORDERS * bad_share)))
     mistakes = itertools.cycle(orders.MISTAKES.items())
     templates = []
     for position, order in enumerate(orders.orders(DISTINCT_ORDERS)):
         rule, change = next(mistakes) if position in bad else (None, {})
-        value = orders.framed(order | change, schema_id)
+        value = formats.prefix(format, schema_id) + formats.order_body(format, order | change)
         key_start = order["order_id"][:-NUMBER_DIGITS].encode()
-        cut = UUID_START + len(key_start)
+        cut = value.index(key_start) + len(key_start)
         before, after = value[:cut], value[cut + NUMBER_DIGITS :]
         templates.append(Template(key_start, _headers(chance), before, after, rule))
     return templates

@@ -43,8 +43,7 @@ class Throughput:
                         break
             running.stop()
             published = thorough and not self.to_the_end
-            judges = self.contender.judges
-            checked = check_verdicts(running, backlog, judges=judges, published=published)
+            checked = check_verdicts(running, backlog, self.contender, published=published)
             if len(window) < 2:
                 raise running.failure("it finished too soon to be timed; raise --records")
 

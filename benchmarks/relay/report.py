@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from benchmarks import stream_state
 from benchmarks.relay.measures import STEADY_PER_SECOND, Figures
 from benchmarks.relay.scenarios import SCENARIOS, TARGETS, Target
 
@@ -57,7 +58,7 @@ class Results:
 
 def markdown(results: Results) -> str:
     setting = results.setting + " Put together from several invocations." * results.combined
-    parts = [setting, _throughput(results), _latency(results), _targets(results)]
+    parts = [setting, _throughput(results), _latency(results), _state(results), _targets(results)]
     parts += [f"{name} FAILED: {why}" for name, why in results.failures.items()]
     return "\n\n".join(filter(None, parts))
 
@@ -81,6 +82,17 @@ def _latency(results: Results) -> str:
         if (p99 := results.median(f"{name}.p99_ms")) is not None
     ]
     return _table([f"At {STEADY_PER_SECOND:,} records/s", "p50 ms", "p99 ms"], rows)
+
+
+def _state(results: Results) -> str:
+    rows = [
+        [title, *(_number(results.median(f"state.{rule}_{row}")) for rule in stream_state.RULES)]
+        for row, title in stream_state.ROWS.items()
+        if results.values(f"state.unique_{row}")
+    ]
+    return _table(
+        ["A million keys on one partition", *map("`{}`".format, stream_state.RULES)], rows
+    )
 
 
 def _targets(results: Results) -> str:

@@ -12,8 +12,8 @@ import psutil
 from confluent_kafka import ConsumerGroupTopicPartitions
 
 from benchmarks.relay import data
-from benchmarks.relay.contenders import Contender, Job, Route
-from tests.support import kafka, orders
+from benchmarks.relay.contenders import Contender, Job, Pipeline
+from tests.support import formats, kafka, orders
 from tests.support.daemons import Daemon
 from tests.support.waiting import wait_until
 
@@ -35,6 +35,7 @@ class Load:
     scale: float = 1
     topics: int = 1
     alerts: bool = False
+    format: str = "avro"
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,8 @@ class Stage:
             schema_id = orders.register(self.registry, f"{name}-value", data.read_alert()[0])
             templates = data.alert_templates(schema_id)
         else:
-            schema_id = orders.register(self.registry, f"{name}-value")
-            templates = data.order_templates(schema_id, load.bad_share)
+            schema_id = formats.register(self.registry, f"{name}-value", load.format)
+            templates = data.order_templates(schema_id, load.bad_share, load.format)
         topics = [f"{name}.{position}.in" for position in range(load.topics)]
         partitions = PARTITIONS if load.topics == 1 else 1
         each = int(self._records * load.scale / load.topics)
@@ -81,7 +82,7 @@ class Stage:
     def running(self, contender: Contender, backlog: data.Backlog) -> Iterator["Running"]:
         name = self._fresh_name()
         routes = [
-            Route(ingress, f"{name}.{position}", f"{name}.{position}.dlq")
+            Pipeline(ingress, f"{name}.{position}", f"{name}.{position}.dlq")
             for position, ingress in enumerate(backlog.topics)
         ]
         outputs = [topic for route in routes for topic in (route.published, route.dead_letter)]
@@ -93,6 +94,7 @@ class Stage:
         environment["PYTHONPATH"] = str(PROJECT)
         try:
             command = contender.command(job)
+            environment |= contender.environment()
             with Daemon(command, job.folder / "log", cwd=job.folder, env=environment) as daemon:
                 yield Running(self, job, daemon)
         finally:

@@ -5,15 +5,18 @@ from collections.abc import Iterator
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from benchmarks.relay.contenders import Contender
 from benchmarks.relay.data import NUMBER_DIGITS, Backlog, number_of
 from benchmarks.relay.stage import PATIENCE_SECONDS, Failed, Running
 
 
-def check_verdicts(running: Running, backlog: Backlog, *, judges: bool, published: bool) -> int:
+def check_verdicts(
+    running: Running, backlog: Backlog, contender: Contender, *, published: bool
+) -> int:
     """Returns how many output records were checked. Stop the contender first.
 
-    Every record up to the committed offsets must be on the right output once, unchanged, and a
-    dead letter must name the planted rule alone. Without `published`, only dead letters are read.
+    Every record up to the committed offsets must be on the right output once, unchanged or masked,
+    and a dead letter must name the planted rule alone. Without `published`, that topic is not read.
     """
     ends = running.offsets()
     routes = running.job.routes
@@ -21,7 +24,7 @@ def check_verdicts(running: Running, backlog: Backlog, *, judges: bool, publishe
     dead_letters = set(sources)
     if published:
         sources |= {route.published: route.ingress for route in routes}
-    verdicts = [template.broken if judges else None for template in backlog.templates]
+    verdicts = [template.broken if contender.judges else None for template in backlog.templates]
 
     seen = defaultdict(lambda: bytearray(backlog.each))
     checked = 0
@@ -34,7 +37,10 @@ def check_verdicts(running: Running, backlog: Backlog, *, judges: bool, publishe
         expected = verdicts[number % len(verdicts)]
         if rule != expected:
             raise Failed(f"record {number} breaks {expected}, but {topic} has it with {rule}")
-        if message.value() != backlog.template(number).value(key[-NUMBER_DIGITS:]):
+        value = backlog.template(number).value(key[-NUMBER_DIGITS:])
+        if contender.masks is not None and rule is None:
+            value = contender.masks(value)
+        if message.value() != value:
             raise Failed(f"record {number} was changed on its way to {topic}")
         marks = seen[sources[topic]]
         if marks[number]:

@@ -1,11 +1,11 @@
 name: Data contract gate
-description: Lints and verifies data contracts, and fails a change that breaks their consumers.
+description: Lints, verifies and tests data contracts, and fails a change that breaks their consumers.
 inputs:
   contracts:
     description: The directories of contracts, one a line. Changes are classified in the first.
     default: contracts
   against:
-    description: The commit to compare with. By default the pull request's base, or the commit before the push.
+    description: The commit to compare with, or `live` for the releases on the cluster that ENFORCER_BOOTSTRAP names. By default the pull request's base, or the commit before the push.
     default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
   comment:
     description: "`true` also keeps the findings in a pull-request comment, which needs `pull-requests: write`."
@@ -24,7 +24,7 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/enforcer"
-        "$RUNNER_TEMP/enforcer/bin/pip" install --quiet "$GITHUB_ACTION_PATH/../.."
+        "$RUNNER_TEMP/enforcer/bin/pip" install --quiet "$GITHUB_ACTION_PATH/../..[json,protobuf]"
     # Inputs reach the script as variables, so that none of them is read as shell code.
     - name: Check the contracts
       shell: bash
@@ -39,4 +39,5 @@ runs:
       env:
         GH_TOKEN: ${{ github.token }}
         NUMBER: ${{ github.event.pull_request.number }}
-      run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/enforcer.md"
+        CONTRACTS: ${{ inputs.contracts }}
+      run: '"$GITHUB_ACTION_PATH/comment.sh"'

@@ -1,9 +1,17 @@
 #!/usr/bin/env bash
-# Runs lint, verify and diff, each even if another fails, and exits with the gravest status.
-# CONTRACTS: directories, one a line. AGAINST: a commit, or nothing.
+# Runs lint, verify, test and diff, each even if another fails, and exits with the gravest status.
+# CONTRACTS: directories, one a line. AGAINST: a commit, `live`, or nothing.
+# macOS runners have bash 3.2, so nothing newer is used.
 set -uo pipefail
 
-mapfile -t directories < <(grep . <<<"$CONTRACTS")
+directories=()
+while IFS= read -r line; do
+  [[ -z $line ]] || directories+=("$line")
+done <<<"$CONTRACTS"
+if ((${#directories[@]} == 0)); then
+  echo "::error::The input \`contracts\` names no directory."
+  exit 2
+fi
 report="$RUNNER_TEMP/enforcer.md"
 : >"$report"
 status=0
@@ -23,12 +31,15 @@ check() {
 
 check lint -- "${directories[@]}"
 check verify -- "${directories[@]}"
+check test -- "${directories[@]}"
 # The first push of a branch has a commit of zeros before it.
 if [[ $AGAINST =~ ^0*$ ]]; then
   echo "::notice::There is no earlier commit, so no change was classified."
 else
   # The default checkout holds one commit, and no other branch.
-  if ! git rev-parse --quiet --verify --end-of-options "$AGAINST^{commit}" >/dev/null; then
+  if [[ $AGAINST == live && -n ${ENFORCER_BOOTSTRAP:-}${ENFORCER_CONFIG:-} ]]; then
+    : # the releases on that cluster
+  elif ! git rev-parse --quiet --verify --end-of-options "$AGAINST^{commit}" >/dev/null; then
     git fetch --quiet --no-tags --depth=1 -- origin "$AGAINST" && AGAINST=FETCH_HEAD
   fi
   check diff --against="$AGAINST" -- "${directories[0]}"

@@ -2,11 +2,14 @@
 """Prints a contracts directory as values for the chart: contract_values.py DIR > contracts.json"""
 
 import json
+import posixpath
+import re
 import sys
 from pathlib import Path
 
-SUFFIXES = {".yaml", ".yml", ".avsc", ".json"}
+SUFFIXES = {".yaml", ".yml", ".avsc", ".json", ".proto"}
 MAX_CONFIG_MAP_BYTES = 1024 * 1024
+UPWARD_PATH = re.compile(r"""(?<![\w./])\.\./[^\s,\[\]{}"']+""")
 
 
 def main(arguments: list[str]) -> str | None:
@@ -22,6 +25,11 @@ def main(arguments: list[str]) -> str | None:
                 files[name.as_posix()] = path.read_text(encoding="utf-8-sig")
             except UnicodeDecodeError:
                 return f"{path} is not UTF-8, which a ConfigMap needs"
+    for file, text in files.items():
+        clauses = re.sub(r"(?m)(^|\s)#.*", "", text) if file.endswith((".yaml", ".yml")) else ""
+        for link in UPWARD_PATH.findall(clauses):
+            if posixpath.normpath(posixpath.join(file, "..", link)).startswith("../"):
+                return f"{file} names {link}, which is outside {root}; pack a folder that has both"
     if sum(len(text.encode()) for text in files.values()) > MAX_CONFIG_MAP_BYTES:
         return f"{root} is over a ConfigMap's 1 MiB; split it and use contracts.configMaps"
     print(json.dumps({"contracts": {"files": files}}, indent=2, ensure_ascii=False))

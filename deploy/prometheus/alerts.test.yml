@@ -19,6 +19,11 @@ tests:
       - {series: 'enforcer_transactions_total{instance="b", outcome="committed"}', values: 0+600x75}
       - {series: 'enforcer_reload_refused{contract="orders"}', values: 1x2 stale}
       - {series: enforcer_notices_pending, values: 0x10 2x2 0x60}
+      - {series: 'enforcer_monitor_stalled_seconds{instance="b"}', values: 1x11 130 5x63}
+      - {series: 'enforcer_open_transaction_seconds{contract="orders", partition="0"}', values: 0 60 120 0x72}
+      - {series: 'enforcer_contract_info{contract="orders", version="1.0.0", digest="aa", instance="b"}', values: 1x15 stale}
+      - {series: 'enforcer_contract_info{contract="orders", version="1.1.0", digest="bb", instance="b"}', values: _x16 1x59}
+      - {series: 'enforcer_contract_info{contract="orders", version="1.1.0", digest="bb", instance="a"}', values: _x13 1x62}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[70m])', eval_time: 70m, exp_samples: []}
 
@@ -30,8 +35,8 @@ tests:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 15m
         exp_samples:
-          - {value: 1, labels: 'ALERTS{alertname="EnforcerDown", alertstate="firing", severity="page"}'}
-          - {value: 1, labels: 'ALERTS{alertname="EnforcerMonitorMissing", alertstate="firing", severity="page"}'}
+          - {value: 1, labels: 'ALERTS{alertname="EnforcerDown", alertstate="firing", severity="critical"}'}
+          - {value: 1, labels: 'ALERTS{alertname="EnforcerMonitorMissing", alertstate="firing", severity="critical"}'}
           - {value: 1, labels: 'ALERTS{alertname="EnforcerReplicaDown", alertstate="firing", severity="warning", job="enforcer", instance="a"}'}
 
   - name: each fault of a running relay
@@ -45,11 +50,30 @@ tests:
       - {series: 'enforcer_transactions_total{instance="a", outcome="aborted"}', values: 0+4x70}
       - {series: 'enforcer_reload_refused{contract="users"}', values: 1x70}
       - {series: enforcer_notices_pending, values: 1x70}
+      - {series: 'enforcer_monitor_stalled_seconds{instance="a"}', values: 0+60x70}
+      - {series: 'enforcer_open_transaction_seconds{contract="orders", partition="0"}', values: 0x55 0+60x15}
+      - {series: 'enforcer_contract_info{contract="orders", version="1.0.0", digest="aa", instance="a"}', values: 1x70}
+      - {series: 'enforcer_contract_info{contract="orders", version="1.0.0", digest="bb", instance="b"}', values: 1x70}
     alert_rule_test:
+      - alertname: EnforcerMonitorStalled
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The monitor on a is hung or far behind. Run: enforcer status"}
+      - alertname: EnforcerOpenTransaction
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, contract: orders}
+            exp_annotations: {summary: "A producer's open transaction holds back orders. Run: enforcer status"}
+      - alertname: EnforcerContractsDiffer
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, contract: orders}
+            exp_annotations: {summary: "Replicas judge orders by different contracts. Run: enforcer status"}
       - alertname: EnforcerWaiting
         eval_time: 65m
         exp_alerts:
-          - exp_labels: {severity: page, contract: orders, reason: registry}
+          - exp_labels: {severity: critical, contract: orders, reason: registry}
             exp_annotations: {summary: "orders waits (registry). Run: enforcer status"}
       - alertname: EnforcerHalted
         eval_time: 65m
@@ -64,7 +88,7 @@ tests:
       - alertname: EnforcerLostRecords
         eval_time: 65m
         exp_alerts:
-          - exp_labels: {severity: page, contract: clicks}
+          - exp_labels: {severity: critical, contract: clicks}
             exp_annotations: {summary: Retention deleted records of clicks before they were judged.}
       - alertname: EnforcerTransactionsAborting
         eval_time: 65m
@@ -79,5 +103,5 @@ tests:
       - alertname: EnforcerNoticesStuck
         eval_time: 65m
         exp_alerts:
-          - exp_labels: {severity: page}
+          - exp_labels: {severity: critical}
             exp_annotations: {summary: Breach notices are not getting through. Check the channels in teams.yaml.}

@@ -6,7 +6,7 @@ groups:
       - alert: EnforcerDown
         expr: absent(up{job="enforcer"} == 1)
         for: 2m
-        labels: {severity: page}
+        labels: {severity: critical}
         annotations:
           summary: No enforcer answers, so records wait on ingress.
       - alert: EnforcerReplicaDown
@@ -18,16 +18,35 @@ groups:
       - alert: EnforcerMonitorMissing
         expr: absent(enforcer_monitor_active == 1)
         for: 5m
-        labels: {severity: page}
+        labels: {severity: critical}
         annotations:
           summary: No monitor is active, so no breach is reported.
+      - alert: EnforcerMonitorStalled
+        expr: enforcer_monitor_stalled_seconds > 120
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The monitor on {{ $labels.instance }} is hung or far behind. Run: enforcer status"
+      # Raise the limit where producers keep transactions open on purpose, as Flink does.
+      - alert: EnforcerOpenTransaction
+        expr: max by (contract) (enforcer_open_transaction_seconds) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "A producer's open transaction holds back {{ $labels.contract }}. Run: enforcer status"
+      # Replicas differ for a minute or two while a change rolls out.
+      - alert: EnforcerContractsDiffer
+        expr: count by (contract) (count by (contract, version, digest) (enforcer_contract_info)) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replicas judge {{ $labels.contract }} by different contracts. Run: enforcer status"
       # The reasons left out are the contract's own doing, or a few minutes' work.
       - alert: EnforcerWaiting
         expr: >-
           sum by (contract, reason)
           (enforcer_paused{reason!~"paused|observe|halt|breaker|reference|rebuild"}) > 0
         for: 5m
-        labels: {severity: page}
+        labels: {severity: critical}
         annotations:
           summary: "{{ $labels.contract }} waits ({{ $labels.reason }}). Run: enforcer status"
       # The monitor pages the owner at once. This is for a halt that nobody has ended.
@@ -48,7 +67,7 @@ groups:
           summary: "The lag of {{ $labels.contract }} keeps growing. Add replicas or workers."
       - alert: EnforcerLostRecords
         expr: sum by (contract) (increase(enforcer_lost_records_total[15m])) > 0
-        labels: {severity: page}
+        labels: {severity: critical}
         annotations:
           summary: "Retention deleted records of {{ $labels.contract }} before they were judged."
       # A rebalance aborts a transaction or two; a steady rate is a fault.
@@ -67,6 +86,6 @@ groups:
       - alert: EnforcerNoticesStuck
         expr: sum(enforcer_notices_pending) > 0
         for: 15m
-        labels: {severity: page}
+        labels: {severity: critical}
         annotations:
           summary: Breach notices are not getting through. Check the channels in teams.yaml.

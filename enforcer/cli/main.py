@@ -6,31 +6,35 @@ from typing import Any
 import click
 
 from enforcer.errors import EnforcerError
+from enforcer.text.spelling import suggestion
 
 # Each name is a click command called `command` in that module of enforcer.cli.
 COMMANDS = {
     "demo": "demo",
     "run": "run",
-    "check": "check",
-    "audit": "audit",
-    "init": "init",
-    "import": "import_",
-    "export": "export",
-    "lint": "lint",
-    "diff": "diff",
-    "verify": "verify",
-    "bump": "bump",
-    "publish": "publish",
-    "doctor": "doctor",
-    "dlq": "dlq",
-    "waive": "waive",
-    "resume": "resume",
-    "status": "status",
-    "breaches": "breaches",
-    "ledger": "ledger",
-    "usage": "usage",
-    "reconcile": "reconcile",
+    "check": "gate.check",
+    "audit": "cluster.audit",
+    "init": "authoring.init",
+    "import": "authoring.import_",
+    "export": "authoring.export",
+    "lint": "gate.lint",
+    "diff": "gate.diff",
+    "verify": "gate.verify",
+    "test": "gate.test",
+    "bump": "gate.bump",
+    "pull": "authoring.pull",
+    "publish": "cluster.publish",
+    "doctor": "cluster.doctor",
+    "dlq": "dlq.group",
+    "waive": "incident.waive",
+    "resume": "incident.resume",
+    "status": "incident.status",
+    "breaches": "incident.breaches",
+    "ledger": "incident.ledger",
+    "usage": "cluster.usage",
+    "reconcile": "cluster.reconcile",
 }
+_OF_DLQ = ("replay", "dismiss")
 
 
 class CouldNotRun(click.ClickException):
@@ -46,6 +50,14 @@ class Commands(click.Group):
             return None
         command: click.Command = import_module(f"enforcer.cli.{COMMANDS[cmd_name]}").command
         return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """click suggests only the commands that it has loaded."""
+        name = args[0]
+        if name not in COMMANDS and not name.startswith("-") and not ctx.resilient_parsing:
+            hint = f"; did you mean dlq {name}?" if name in _OF_DLQ else suggestion(name, COMMANDS)
+            ctx.fail(f"no such command {name!r}{hint}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

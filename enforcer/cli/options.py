@@ -11,18 +11,20 @@ from typing import Any
 
 import click
 
+from enforcer import clock
 from enforcer.cli.settings_file import read_properties, read_settings
 from enforcer.contract.values import parse_duration
 from enforcer.errors import EnforcerError
-from enforcer.logs import configure_logging
 from enforcer.settings import Settings
 
 # Secrets have no flag, since every user of a machine can read a command line.
-_SECRETS = ("registry_auth", "registry_token", "mask_key", "console_token")
-_SERVICE_FLAGS = ("listen", "workers", "role", "create_topics", "drain_seconds")
+_SECRETS = ("registry_auth", "registry_token", "registry_oauth", "mask_key", "console_token")
+_SERVICE_FLAGS = ("listen", "workers", "role", "create_topics", "drain_seconds", "wait")
 _CLUSTER_FLAGS = (
     *("bootstrap", "registry", "registry_ca", "namespace", "instance_id"),
-    *("state_dir", "console_url", "kafka_config", "log_level"),
+    *("state_dir", "console_url", "kafka_config", "log_level", "kafka_auth", "replication"),
+    *("registry_cert", "registry_key", "registry_header"),
+    *("registry_oauth_url", "registry_oauth_scope"),
 )
 _KAFKA_VARIABLE = "ENFORCER_KAFKA__"
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,120}")
@@ -36,7 +38,9 @@ def setting(flag: str, **attributes: Any) -> Callable[[Any], Any]:
 
 def _load_file(ctx: click.Context, _param: click.Parameter, path: Path | None) -> None:
     if path is not None:
-        ctx.default_map = read_settings(path, (*_CLUSTER_FLAGS, *_SERVICE_FLAGS, *_SECRETS))
+        found = read_settings(path, (*_CLUSTER_FLAGS, *_SERVICE_FLAGS, *_SECRETS))
+        headers = _Header().split_envvar_value(found.get("registry_header", ""))
+        ctx.default_map = {**found, "registry_header": headers}
 
 
 def _check_name(_ctx: click.Context, _param: click.Parameter, name: str | None) -> str | None:
@@ -45,11 +49,42 @@ def _check_name(_ctx: click.Context, _param: click.Parameter, name: str | None) 
     return name
 
 
+class _Header(click.ParamType[tuple[str, str]]):
+    """A variable or the settings file lists one a line."""
+
+    name = "name=value"
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [line for line in rv.splitlines() if line.strip()]
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[str, str]:
+        name, equals, content = value.partition("=")
+        if not equals:
+            self.fail("give NAME=VALUE, such as target-sr-cluster=lsrc-123", param, ctx)
+        return name.strip(), content
+
+
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OPTIONS = (
     setting("--bootstrap", metavar="HOST:PORT", help="Kafka's brokers (localhost:9092)."),
     setting("--registry", metavar="URL", help="A Confluent-compatible schema registry."),
     setting("--registry-ca", type=_FILE, help="The CA certificate that signed the registry's."),
+    setting(
+        "--registry-cert",
+        type=_FILE,
+        help="A client certificate, for mutual TLS with the registry.",
+    ),
+    setting("--registry-key", type=_FILE, help="That certificate's private key."),
+    setting(
+        "--registry-oauth-url", metavar="URL", help="Where ENFORCER_REGISTRY_OAUTH gets tokens."
+    ),
+    setting("--registry-oauth-scope", metavar="SCOPE", help="The scope to ask for there."),
+    setting(
+        "--registry-header",
+        type=_Header(),
+        multiple=True,
+        help="An HTTP header to send to the registry. Repeatable.",
+    ),
     setting(
         "--namespace",
         default="enforcer",
@@ -64,10 +99,17 @@ _OPTIONS = (
     setting(
         "--state-dir",
         type=click.Path(file_okay=False, path_type=Path),
-        help="Where to keep caches. Nothing there is needed.",
+        help="Where to keep caches, which are safe to delete.",
     ),
     setting("--console-url", metavar="URL", help="The console's address, for links in alerts."),
     setting("--kafka-config", type=_FILE, help="A file of librdkafka properties, name=value."),
+    setting("--kafka-auth", type=click.Choice(["msk-iam"]), help="Sign in to MSK with AWS's IAM."),
+    setting(
+        "--replication",
+        type=click.IntRange(1, 32_767),
+        metavar="N",
+        help="The replication factor of new topics (the published topic's, else up to 3).",
+    ),
     click.option(
         "-X", "properties", multiple=True, metavar="NAME=VALUE", help="A librdkafka property."
     ),
@@ -75,7 +117,7 @@ _OPTIONS = (
         "--log-level",
         type=click.Choice(["debug", "info", "warning", "error"]),
         default="info",
-        help="The least that is logged (info).",
+        help="The lowest level that is logged (info).",
     ),
     setting(
         "--config",
@@ -88,18 +130,29 @@ _OPTIONS = (
 )
 
 
-def with_settings(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_settings(function: Callable[..., Any], *, deferred: bool = False) -> Callable[..., Any]:
     """Adds the cluster's flags to a command, and passes them to it as `settings`."""
 
     @functools.wraps(function)
     def wrapper(*args: Any, **given: Any) -> Any:
         flags = {name: given.pop(name) for name in (*_CLUSTER_FLAGS, "properties")}
-        configure_logging(flags["log_level"])
-        return function(*args, settings=_settings(flags), **given)
+
+        def settings() -> Settings:
+            from enforcer.logs import configure_logging  # a third of the gate's start-up
+
+            configure_logging(flags["log_level"])
+            return _settings(flags)
+
+        return function(*args, settings=settings if deferred else settings(), **given)
 
     for option in reversed(_OPTIONS):
         wrapper = option(wrapper)
     return wrapper
+
+
+def with_deferred_settings(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a command that seldom needs the cluster: its `settings` is a function that gives them."""
+    return with_settings(function, deferred=True)
 
 
 def _settings(flags: dict[str, Any]) -> Settings:
@@ -118,11 +171,19 @@ def _settings(flags: dict[str, Any]) -> Settings:
         log_level=flags["log_level"],
         registry=flags["registry"],
         registry_ca=flags["registry_ca"],
+        registry_cert=flags["registry_cert"],
+        registry_key=flags["registry_key"],
+        registry_headers=dict(flags["registry_header"]),
+        registry_oauth_url=flags["registry_oauth_url"],
+        registry_oauth_scope=flags["registry_oauth_scope"],
+        registry_oauth=secrets["registry_oauth"],
         registry_auth=secrets["registry_auth"],
         registry_token=secrets["registry_token"],
         console_token=secrets["console_token"],
         mask_key=os.fsencode(mask_key) if mask_key else None,
         kafka=kafka,
+        kafka_auth=flags["kafka_auth"],
+        replication=flags["replication"],
     )
 
 
@@ -146,7 +207,7 @@ def _span(text: object) -> timedelta | None:
         return None
 
 
-class Span(click.ParamType[timedelta]):
+class DurationParam(click.ParamType[timedelta]):
     """A length of time, such as 90s, 2h or 7d."""
 
     name = "duration"
@@ -158,7 +219,7 @@ class Span(click.ParamType[timedelta]):
         return span
 
 
-class Moment(click.ParamType[int]):
+class TimeParam(click.ParamType[int]):
     """A time, as milliseconds since the epoch: "2h" ago, or ISO 8601 (UTC without an offset)."""
 
     name = "time"
@@ -168,7 +229,7 @@ class Moment(click.ParamType[int]):
             return value
         try:
             ago = _span(value)
-            moment = datetime.fromisoformat(value) if ago is None else datetime.now(UTC) - ago
+            moment = datetime.fromisoformat(value) if ago is None else clock.now() - ago
         except (ValueError, OverflowError):
             self.fail(f"{value!r} is not a time such as 2h (ago) or 2027-01-15T09:30", param, ctx)
         return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from enforcer.contract.problems import printable
+from enforcer.text.terminal import printable
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

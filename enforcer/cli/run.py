@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from enforcer.cli.options import setting, with_settings
-from enforcer.cli.serving import Service, Watcher, new_metrics, serve, stop_on_signals
-from enforcer.cli.workers import Job, Supervisor
 from enforcer.kafka.cluster import Cluster
 from enforcer.registry.client import Registry
+from enforcer.relay.reload.file_watcher import ContractFiles
 from enforcer.relay.service import Relay
-from enforcer.relay.starting import Start
-from enforcer.relay.watching import ContractFiles
+from enforcer.relay.starts import Start
+from enforcer.runtime.process import Runnable, Watcher, new_metrics, serve, stop_on_signals
+from enforcer.runtime.workers import Job, Supervisor
 from enforcer.settings import Settings
 
 
@@ -26,7 +26,7 @@ def _choices(_ctx: click.Context, _param: object, given: tuple[str, ...]) -> dic
     return choices
 
 
-@click.command("run")
+@click.command("run", short_help="Enforce contracts: the relay, the monitor and the console.")
 @click.argument(
     "dirs", metavar="DIR...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
@@ -59,6 +59,11 @@ def _choices(_ctx: click.Context, _param: object, given: tuple[str, ...]) -> dic
     metavar="SECONDS",
     help="On SIGTERM, take up to this long to judge what is already on ingress (0).",
 )
+@setting(
+    "--wait",
+    is_flag=True,
+    help="Wait for a valid contract, its topics and the broker instead of exiting.",
+)
 @with_settings
 def command(
     dirs: tuple[Path, ...],
@@ -69,6 +74,7 @@ def command(
     listen: str,
     workers: int,
     drain_seconds: float,
+    wait: bool,
     settings: Settings,
 ) -> None:
     """Enforce the contracts in DIR: the relay, the monitor and the console.
@@ -79,12 +85,14 @@ def command(
     stop = stop_on_signals()
     settings = replace(settings, create_topics=create_topics, listen=listen)
     cluster, files, metrics = Cluster(settings), ContractFiles(dirs), new_metrics()
-    service: Service
+    service: Runnable
     if role == "monitor":
-        service = Watcher(cluster, files)
+        service = Watcher(cluster, files, wait)
     elif workers == 1:
-        service = Relay(cluster, Registry.if_configured(settings), files, metrics, contract, start)
+        registry = Registry.if_configured(settings)
+        service = Relay(cluster, registry, files, metrics, contract, start, wait)
     else:
-        job = Job(settings, dirs, contract, start, drain_seconds)
+        job = Job(settings, dirs, contract, start, drain_seconds, wait)
         service = Supervisor(cluster, files, metrics, job, workers)
-    serve(cluster, service, metrics, stop, monitor=role != "relay", drain_seconds=drain_seconds)
+    monitor = role != "relay"
+    serve(cluster, service, files, metrics, stop, monitor=monitor, drain_seconds=drain_seconds)

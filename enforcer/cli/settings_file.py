@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection
+from json import detect_encoding
 from pathlib import Path
 
 import yaml
@@ -9,7 +10,11 @@ import yaml
 from enforcer.errors import EnforcerError
 
 MAX_BYTES = 256 * 1024
-_BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+_SLIPS = {
+    "```": "remove the Markdown fence",
+    "\xa0": "replace its no-break spaces with plain ones",
+    "\t": "replace its tabs with spaces",
+}
 
 
 def _text(path: Path) -> str:
@@ -18,7 +23,7 @@ def _text(path: Path) -> str:
     if len(raw) > MAX_BYTES:
         raise EnforcerError(f"{path}: larger than {MAX_BYTES:,} bytes")
     try:
-        return raw.decode(_BOMS.get(raw[:2], "utf-8-sig"))
+        return raw.decode(detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise EnforcerError(f"{path}:{line}: not UTF-8; save the file as UTF-8") from None
@@ -26,11 +31,14 @@ def _text(path: Path) -> str:
 
 def read_settings(path: Path, known: Collection[str]) -> dict[str, str]:
     """Top-level keys are the flags' names. Messages never quote a value: it may be a secret."""
+    text = _text(path)
     try:
-        root = yaml.compose(_text(path), yaml.BaseLoader)
+        root = yaml.compose(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise EnforcerError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML") from None
+        hint = next((f"; {hint}" for slip, hint in _SLIPS.items() if slip in text), "")
+        line = mark.line + 1 if mark else 1
+        raise EnforcerError(f"{path}:{line}: not valid YAML{hint}") from None
     if root is None:
         return {}
     if not isinstance(root, yaml.MappingNode):

@@ -1,14 +1,14 @@
 """The geometry of the console's charts. Templates turn it into SVG."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from enforcer.console.wording import compact
 from enforcer.journal.ledger import DAY_MS, HOUR_MS, MINUTE_MS
-from enforcer.monitor.status import Rate
-from enforcer.monitor.wording import moment, span, when
+from enforcer.monitor.query.status import Rate
+from enforcer.text.times import span, utc_time, when
 
 MOST_BARS = 96
 MOST_LABELS = 7
@@ -52,6 +52,9 @@ class Chart:
     def empty(self) -> bool:
         return not any(bar.blocks for bar in self.bars)
 
+    def has(self, kind: str) -> bool:
+        return any(block.kind == kind for bar in self.bars for block in bar.blocks)
+
 
 def bar_chart(
     columns: Sequence[Column],
@@ -93,9 +96,11 @@ def rate_chart(rates: Sequence[Rate], width: int = 1080, height: int = 220) -> C
     pattern = "%H:%M" if every < DAY_MS else "%d %b"
     columns = [
         Column(
-            f"{moment(rate.at):{pattern}}" if rate.at % every < bar_ms else "",
+            f"{utc_time(rate.at):{pattern}}" if rate.at % every < bar_ms else "",
             f"{when(rate.at)}: {rate.forwarded:,} forwarded, {rate.warned:,} of them with a "
-            f"warning; {rate.quarantined:,} quarantined",
+            f"warning; {rate.quarantined:,} quarantined"
+            + f"; {rate.would_quarantine:,} would have been"
+            * bool(rate.would_quarantine),
             _parts(rate),
         )
         for rate in merged
@@ -109,21 +114,31 @@ def small_rate_chart(rates: Sequence[Rate]) -> Chart:
 
 
 def _parts(rate: Rate) -> dict[str, float]:
-    return {"good": rate.forwarded - rate.warned, "warn": rate.warned, "bad": rate.quarantined}
+    return {
+        "good": rate.forwarded - rate.warned,
+        "warn": rate.warned,
+        "would": rate.would_quarantine,
+        "bad": rate.quarantined,
+    }
+
+
+def summed(rates: Iterable[Rate], step_ms: int = MINUTE_MS) -> list[Rate]:
+    sums: dict[int, list[int]] = {}
+    for rate in rates:
+        counts = sums.setdefault(rate.at - rate.at % step_ms, [0, 0, 0, 0])
+        for index, count in enumerate(
+            (rate.forwarded, rate.quarantined, rate.warned, rate.would_quarantine)
+        ):
+            counts[index] += count
+    return [Rate(at, *counts) for at, counts in sorted(sums.items())]
 
 
 def _merged(rates: Sequence[Rate], most: int) -> tuple[list[Rate], int]:
     step = rates[1].at - rates[0].at if len(rates) > 1 else MINUTE_MS
     sizes = (1, 2, 3, 4, 6, 12, 20, 30, 60)
     bar_ms = step * next((size for size in sizes if len(rates) <= size * most), sizes[-1])
-    sums: dict[int, list[int]] = {}
-    for rate in rates:
-        counts = sums.setdefault(rate.at - rate.at % bar_ms, [0, 0, 0])
-        for index, count in enumerate((rate.forwarded, rate.quarantined, rate.warned)):
-            counts[index] += count
     # A first bar that covers only part of its span would look like a dip.
-    whole = [Rate(at, *counts) for at, counts in sums.items() if at >= rates[0].at]
-    return whole, bar_ms
+    return [rate for rate in summed(rates, bar_ms) if rate.at >= rates[0].at], bar_ms
 
 
 def _round_up(number: float) -> float:

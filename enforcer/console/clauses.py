@@ -1,13 +1,15 @@
 """A contract's fields and rules as rows of a table."""
 
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from enforcer.avro.paths import find, walk
-from enforcer.console.wording import constraint
+from enforcer.console.wording import ClauseText, constraint
 from enforcer.contract.contract import Contract
-from enforcer.contract.model import FieldSpec
 from enforcer.contract.values import format_duration, format_percent
+from enforcer.schema.kinds import branches_of, item_type
+from enforcer.schema.model import Array, Enum, Map, Schema
+from enforcer.schema.paths import find, typed_paths, walk
 
 # A field with a clause is always listed.
 MOST_PLAIN_FIELDS = 400
@@ -16,10 +18,11 @@ MOST_PLAIN_FIELDS = 400
 class FieldRow(NamedTuple):
     path: str
     type: str
-    constraints: dict[str, str]  # by rule id
+    constraints: dict[str, ClauseText]  # by rule id
     labels: list[str]
     means: str
     read_by: tuple[str, ...]
+    symbols: ClauseText | None  # of an enum
 
 
 class RuleRow(NamedTuple):
@@ -32,28 +35,45 @@ class RuleRow(NamedTuple):
 def field_rows(contract: Contract) -> list[FieldRow]:
     schema, clauses = contract.schema.parsed, contract.spec.fields
     targets = {target.path: target for target in islice(walk(schema), MOST_PLAIN_FIELDS)}
-    targets |= {path: target for path in clauses if (target := find(schema, path))}
+    named = (path for written in clauses for path in typed_paths(schema, written))
+    targets |= {path: target for path in named if (target := find(schema, path))}
     rows = []
     for path, target in targets.items():
-        if path.endswith("*") and path not in clauses:
+        entries = contract.clauses_at(path)
+        if path.endswith("*") and not entries:
             continue
-        clause = clauses.get(path, FieldSpec())
-        promised = clause.constraints() | (
-            {"references": clause.references} if clause.references else {}
-        )
+        clause = contract.clause_at(path)
+        promised = {
+            f"{written}:{name}": constraint(name, value)
+            for written, entry in entries.items()
+            for name, value in (entry.constraints() | {"references": entry.references}).items()
+            if value is not None
+        }
         mask = contract.mask_of(path)
         labels = ["pii" * contract.is_pii(path), mask and f"mask: {mask}", clause.action]
         rows.append(
             FieldRow(
                 path,
                 target.describe() + " or null" * (target.nullable and bool(target.nodes)),
-                {f"{path}:{name}": constraint(name, value) for name, value in promised.items()},
+                promised,
                 [label for label in labels if label],
                 clause.means or next((field.doc for field in target.fields if field.doc), ""),
                 contract.read_by(path),
+                constraint("one of", symbols) if (symbols := _symbols(target.nodes)) else None,
             )
         )
     return rows
+
+
+def _symbols(nodes: Iterable[Schema]) -> list[str]:
+    """Of the enums that these types are, or are collections of."""
+    found: list[str] = []
+    for node in nodes:
+        if isinstance(node, Enum):
+            found += node.symbols
+        elif isinstance(node, Array | Map):
+            found += _symbols(branches_of(item_type(node)))
+    return list(dict.fromkeys(found))
 
 
 def rule_rows(contract: Contract) -> list[RuleRow]:
@@ -63,7 +83,7 @@ def rule_rows(contract: Contract) -> list[RuleRow]:
         RuleRow(
             name,
             rule.check,
-            rule.message or "",
+            (f"For {', '.join(rule.for_)}. " if rule.for_ else "") + (rule.message or ""),
             (rule.action or usual)
             + ("" if rule.rollout is None else f" on {format_percent(rule.rollout)} of keys"),
         )

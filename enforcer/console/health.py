@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from enforcer.journal.ledger import Breach
-from enforcer.monitor.status import ContractStatus
+from enforcer.monitor.query.status import ContractStatus
 
 
-class Health(NamedTuple):
+class HealthBadge(NamedTuple):
     rank: int
     word: str
     tone: str  # a CSS class
@@ -26,22 +26,28 @@ def tone_of(breach: Breach) -> str:
     return "warn" if breach.severity == "notify" else "bad"
 
 
-def health_of(status: ContractStatus | None, open_breaches: Sequence[Breach]) -> Health:
+def health_of(status: ContractStatus | None, open_breaches: Sequence[Breach]) -> HealthBadge:
     def rules(tone: str) -> str:
-        return ", ".join(breach.rule for breach in open_breaches if tone_of(breach) == tone)
+        return ", ".join(
+            breach.rule for breach in open_breaches if tone_of(breach) == tone and not breach.ours
+        )
 
     if status and status.state == "halted":
-        return Health(0, "halted", "bad", status.why)
+        return HealthBadge(0, "halted", "bad", status.why)
     if broken := rules("bad"):
-        return Health(1, "breached", "bad", broken)
+        return HealthBadge(1, "breached", "bad", broken)
+    if ours := ", ".join(breach.rule for breach in open_breaches if breach.ours):
+        return HealthBadge(2, "trouble", "warn", f"with enforcer itself: {ours}")
     if status is None:
-        return Health(2, "unserved", "warn", "no relay has reported on it")
+        return HealthBadge(2, "unserved", "warn", "no relay has reported on it")
+    if status.state == "retired":  # yet it is in this replica's files
+        return HealthBadge(2, "unserved", "warn", "no relay reports on it")
     if status.state in ("unserved", "waiting"):
-        return Health(2, status.state, "warn", status.why)
-    if warned := rules("warn"):
-        return Health(3, "warning", "warn", warned)
+        return HealthBadge(2, status.state, "warn", status.why)
+    if warned := rules("warn") or "; ".join(status.warnings):
+        return HealthBadge(3, "warning", "warn", warned)
     if status.state == "flowing":
-        return Health(5, "healthy", "good", "")
+        return HealthBadge(5, "healthy", "good", "")
     if status.state == "idle":
-        return Health(6, "idle", "quiet", "")
-    return Health(4, status.state, "info", status.why)
+        return HealthBadge(6, "idle", "quiet", "")
+    return HealthBadge(4, status.state, "info", status.why)

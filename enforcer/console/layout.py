@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -16,6 +16,12 @@ MOST_WAYPOINTS = 1_000
 Parents = Mapping[str, Sequence[str]]
 
 
+class Box(NamedTuple):
+    x: int  # of the top left corner
+    y: int
+    width: int
+
+
 class Edge(NamedTuple):
     parent: str
     child: str
@@ -24,11 +30,10 @@ class Edge(NamedTuple):
 
 @dataclass
 class Layout:
-    boxes: dict[str, tuple[int, int]] = field(default_factory=dict)  # their top left corners
+    boxes: dict[str, Box] = field(default_factory=dict)
     edges: list[Edge] = field(default_factory=list)
     width: int = 0
     height: int = 0
-    box_width: int = BOX_WIDTH
     box_height: int = BOX_HEIGHT
 
 
@@ -41,13 +46,12 @@ class _Spot:
     before: list["_Spot"] = field(default_factory=list)
     after: list["_Spot"] = field(default_factory=list)
     middle: float = 0.0
-
-    @property
-    def x(self) -> int:
-        return MARGIN + self.column * (BOX_WIDTH + COLUMN_GAP)
+    x: int = 0
+    width: int = BOX_WIDTH
 
 
-def lay_out(parents: Parents) -> Layout:
+def lay_out(parents: Parents, widths: Mapping[str, int] | None = None) -> Layout:
+    """`widths` are what the boxes need. A column is as wide as its widest."""
     layout = Layout()
     columns = _columns(parents)
     top = float(MARGIN)
@@ -64,9 +68,10 @@ def lay_out(parents: Parents) -> Layout:
                     one.after.append(other)
                     other.before.append(one)
         top = _place(spots, top) + FAMILY_GAP
+        _spread(spots, [(box, (widths or {}).get(name, 0)) for name, box in boxes.items()])
         for name, box in boxes.items():
-            layout.boxes[name] = box.x, round(box.middle - BOX_HEIGHT / 2)
-            layout.width = max(layout.width, box.x + BOX_WIDTH + MARGIN)
+            layout.boxes[name] = Box(box.x, round(box.middle - BOX_HEIGHT / 2), box.width)
+            layout.width = max(layout.width, box.x + box.width + MARGIN)
         layout.edges += [Edge(*ends, _path(route)) for ends, route in routes.items()]
         layout.height = round(top - FAMILY_GAP + MARGIN)
     return layout
@@ -128,6 +133,15 @@ def _place(spots: list[_Spot], top: float) -> float:
     return max(spot.middle + spot.height / 2 for spot in spots)
 
 
+def _spread(spots: list[_Spot], needs: list[tuple[_Spot, int]]) -> None:
+    widths = [BOX_WIDTH] * (max(spot.column for spot in spots) + 1)
+    for box, needed in needs:
+        widths[box.column] = max(widths[box.column], needed)
+    lefts = list(accumulate((width + COLUMN_GAP for width in widths), initial=MARGIN))
+    for spot in spots:
+        spot.x, spot.width = lefts[spot.column], widths[spot.column]
+
+
 def _stack(column: list[_Spot], wanted: Mapping[_Spot, float]) -> None:
     """Keeps the order, and moves each run of spots that would overlap as little as it can."""
     offsets, edge = [], 0.0
@@ -145,9 +159,9 @@ def _stack(column: list[_Spot], wanted: Mapping[_Spot, float]) -> None:
 
 
 def _path(route: list[_Spot]) -> str:
-    steps = [f"M{route[0].x + BOX_WIDTH} {route[0].middle:.0f}"]
+    steps = [f"M{route[0].x + route[0].width} {route[0].middle:.0f}"]
     for one, other in pairwise(route):
-        start, bend = one.x + BOX_WIDTH, COLUMN_GAP // 2
+        start, bend = one.x + one.width, COLUMN_GAP // 2
         steps.append(
             f"H{start}C{start + bend} {one.middle:.0f} {other.x - bend} {other.middle:.0f} "
             f"{other.x - 6} {other.middle:.0f}"

@@ -1,7 +1,7 @@
 """The console's pages, as a WSGI application. It only reads.
 
-Pages show text that producers wrote. Templates escape all of it, and the pages have no script,
-so their content security policy can forbid every script and every inline style.
+Pages show text that producers wrote. Templates escape all of it, and the content security policy
+allows no script or style but the console's own two files.
 """
 
 import hashlib
@@ -13,27 +13,31 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 import structlog
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from enforcer.clock import now_ms
 from enforcer.console import wording
-from enforcer.console.content import Content, NotFound, Visit
+from enforcer.console.content import RETRY_SECONDS, Content, NotFound, Visit
 from enforcer.console.health import tone_of
 from enforcer.console.sources import Sources, StillReading
 from enforcer.contract.catalog import Catalog
-from enforcer.contract.problems import printable
 from enforcer.contract.values import format_duration
 from enforcer.errors import EnforcerError
-from enforcer.journal.audit import now_ms
 from enforcer.kafka.cluster import Cluster
-from enforcer.monitor.message import headline
-from enforcer.monitor.wording import iso, span, when
+from enforcer.monitor.delivery.message import headline
+from enforcer.text.terminal import printable
+from enforcer.text.times import iso, span, when
 
 log = structlog.get_logger()
 
 POLICY = (
-    "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "default-src 'none'; style-src 'self'; img-src 'self'; script-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
 HTML = "text/html; charset=utf-8"
-ASSETS = {"console.css": "text/css; charset=utf-8", "icon.svg": "image/svg+xml"}
+ASSETS = {
+    "console.css": "text/css; charset=utf-8",
+    "icon.svg": "image/svg+xml",
+    "reload.js": "text/javascript; charset=utf-8",
+}
 MOST_QUERY_CHARACTERS = 2_000
 
 _FILTERS: tuple[Callable[..., str], ...] = (
@@ -71,9 +75,8 @@ class Pages:
             auto_reload=False,
         )
         self._templates.filters.update({each.__name__: each for each in _FILTERS})
-        self._templates.globals["stamp"] = hashlib.sha256(self._assets["console.css"]).hexdigest()[
-            :8
-        ]
+        assets_hash = hashlib.sha256(b"".join(self._assets.values())).hexdigest()
+        self._templates.globals["assets_hash"] = assets_hash[:8]
 
     def __call__(self, request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         path = request.get("PATH_INFO", "").encode("latin-1").decode(errors="replace")
@@ -107,17 +110,18 @@ class Pages:
             # Links are relative, so the console works under any prefix that a proxy gives it.
             "root": "../" * (path.count("/") - 1) or "./",
             "section": section or "contracts",
-            "namespace": self._sources.namespace,
+            "namespace": self._sources.settings.namespace,
             "now": now_ms(),
             "query": query,
             "link": lambda **changes: "?" + urlencode(query | changes),
             "caveat": None,
             "open_count": 0,
+            "reload_seconds": 0,
         }
 
         def notice(status: str, title: str, text: str) -> tuple[str, str]:
-            again = status.startswith("503")
-            return status, self._render("notice", frame, title=title, text=text, again=again)
+            frame["reload_seconds"] = RETRY_SECONDS if status.startswith("503") else 0
+            return status, self._render("notice", frame, title=title, text=text)
 
         try:
             if (route := _ROUTES.get((section, bool(name)))) is None:

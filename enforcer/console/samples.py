@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from enforcer.console.wording import shortened
 from enforcer.contract.contract import Contract
-from enforcer.contract.problems import printable
 from enforcer.journal.ledger import MINUTE_MS, Breach
 from enforcer.kafka.cluster import Cluster
-from enforcer.ops.dlq_showing import sample_dead_letters
+from enforcer.ops.dlq.render import sample_dead_letters
 from enforcer.registry.client import Registry
+from enforcer.text.terminal import printable
 
 MOST_RECORD_CHARACTERS = 20_000
 MOST_VIOLATIONS = 10

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from enforcer.console.charts import Chart, Column, bar_chart
 from enforcer.console.wording import counted, percent
 from enforcer.journal.ledger import HOUR_MS, MINUTE_MS, WEEK_MS, week_start
-from enforcer.monitor.report import LedgerRow
-from enforcer.monitor.wording import moment, span
+from enforcer.monitor.query.report import LedgerRow
+from enforcer.text.times import span, utc_time
 
 WEEKS = 12
 WIDTH, HEIGHT = 340, 170
@@ -34,7 +34,7 @@ def trend_of(rows: Sequence[LedgerRow], now: int) -> Trend:
     longest = max((row.repair_seconds or 0 for row in rows), default=0) * 1000
     unit_ms, unit = (HOUR_MS, "h") if longest > 2 * HOUR_MS else (MINUTE_MS, "m")
     for index in range(WEEKS):
-        monday = moment(first_week(now) + index * WEEK_MS)
+        monday = utc_time(first_week(now) + index * WEEK_MS)
         week = _summed(by_week[f"{monday:%Y-%m-%d}"])
         label, tip = f"{monday:%d %b}" * (index % 3 == 1), f"Week of {monday:%d %b}: "
         missed, repair_ms = week.missed_deadlines, (week.repair_seconds or 0) * 1000
@@ -60,6 +60,7 @@ def _summed(rows: Sequence[LedgerRow]) -> LedgerRow:
         records=sum(row.records for row in rows),
         quarantined=sum(row.quarantined for row in rows),
         warned=sum(row.warned for row in rows),
+        enforcer_errors=sum(row.enforcer_errors for row in rows),
         missed_deadlines=sum(row.missed_deadlines for row in rows),
         repairs_ms=[repair for row in rows for repair in row.repairs_ms],
     )

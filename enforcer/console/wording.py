@@ -1,11 +1,12 @@
 """Numbers and clauses as the pages show them."""
 
 from datetime import timedelta
+from typing import NamedTuple
 
-from enforcer.contract.problems import printable
 from enforcer.contract.values import format_duration
 from enforcer.journal.ledger import Breach
-from enforcer.monitor.wording import span
+from enforcer.text.terminal import printable
+from enforcer.text.times import span
 
 MOST_LISTED = 12
 
@@ -34,15 +35,20 @@ def relative(at: int, now: int) -> str:
     return f"{distance} ago" if at < now else f"in {distance}"
 
 
-def constraint(name: str, value: object) -> str:
+class ClauseText(NamedTuple):
+    text: str
+    more: tuple[str, ...] = ()  # the rest of a long list
+
+
+def constraint(name: str, value: object) -> ClauseText:
     if value is True:
-        return name
+        return ClauseText(name)
     if isinstance(value, timedelta):
         value = format_duration(value)
     elif isinstance(value, list):
-        more = len(value) - MOST_LISTED
-        value = ", ".join(map(str, value[:MOST_LISTED])) + (f" and {more} more" * (more > 0))
-    return f"{name} {value}"
+        items = [printable(str(item)) for item in value]
+        return ClauseText(f"{name} {', '.join(items[:MOST_LISTED])}", tuple(items[MOST_LISTED:]))
+    return ClauseText(f"{name} {value}")
 
 
 def contrast(breach: Breach) -> str:

@@ -12,18 +12,18 @@ from typing import Any
 
 from pydantic import ConfigDict, RootModel
 
-from enforcer.avro.nearest import suggestion
-from enforcer.contract import relations
 from enforcer.contract.contract import Contract
-from enforcer.contract.discovery import file_identity, may_be_contract, yaml_files
-from enforcer.contract.files import read_text
+from enforcer.contract.files.discovery import file_identity, may_be_contract, yaml_files
+from enforcer.contract.files.text import read_text
+from enforcer.contract.files.yaml_reader import YamlDocument, read_yaml
 from enforcer.contract.loading import Check, Loader
 from enforcer.contract.model import ContractSpec, Team
 from enforcer.contract.policy import Policy
 from enforcer.contract.problems import ContractError, Problem, in_file_order
-from enforcer.contract.validation import Fault, Model, salvage, validate
+from enforcer.contract.validation import relations
+from enforcer.contract.validation.model_errors import Fault, Model, salvage, validate
 from enforcer.contract.values import NAME, Name
-from enforcer.contract.yaml_reader import YamlDocument, read_yaml
+from enforcer.text.spelling import suggestion
 
 _NAME_LINE = re.compile(rf"""(?m)^contract:[ \t]*["']?({NAME.pattern})["']?[ \t]*(#.*)?$""")
 
@@ -61,14 +61,14 @@ def load_catalog(dirs: Iterable[Path | str], *, check: Check | None = None) -> C
 
 
 def survey_catalog(
-    dirs: Iterable[Path | str], *, check: Check | None = None
+    dirs: Iterable[Path | str], *, check: Check | None = None, past: bool = False
 ) -> tuple[Catalog, list[Problem]]:
     """The valid contracts, and what is wrong with the rest.
 
     A contract file may stand in place of a directory. It takes the teams and policy of the
     nearest folder above it that has a `teams.yaml`, and needs none.
     """
-    survey = _Survey(check)
+    survey = _Survey(check, past)
     # Nearly all that loading makes is kept, so collecting would only walk it again and again.
     collecting = gc.isenabled()
     gc.disable()
@@ -101,7 +101,8 @@ class _Teams(RootModel[dict[Name, Team]]):
 
 
 class _Survey:
-    def __init__(self, check: Check | None) -> None:
+    def __init__(self, check: Check | None, past: bool) -> None:
+        self._past = past
         self._check = check
         self._problems: list[Problem] = []
         self._seen: set[object] = set()
@@ -113,6 +114,8 @@ class _Survey:
         self._teams_found = self._teams_unreadable = False
         self._policy: dict[str, tuple[Any, Path]] = {}
         self._directories: list[Path] = []
+        self._extended: set[object] = set()
+        self._nameless: list[tuple[Path, str, YamlDocument]] = []
 
     def add(self, given: Path) -> None:
         if not given.is_dir():
@@ -158,15 +161,23 @@ class _Survey:
                 self._problems += (replace(problem, contract=name) for problem in error.problems)
             return
         keys = source.value.keys() if isinstance(source.value, dict) else set()
+        named |= source.value is None and file.stem.lower() == "contract"
         # A contract that lost its `enforcer` line must not quietly stop being enforced.
-        if named or "enforcer" in keys or keys >= {"contract", "topics", "schema"}:
-            loader = Loader(file, text, source)
-            try:
-                self._contracts.append(loader.load(self._check))
-            except ContractError as error:
-                self._problems += error.problems
-            if loader.spec is not None:
-                self._specs.append((loader.spec, file, source))
+        unmarked = keys >= {"contract", "topics", "schema"} or keys >= {"contract", "extends"}
+        if "enforcer" in keys and "contract" not in keys and not named:
+            self._nameless.append((file, text, source))  # at fault, unless a contract extends it
+        elif named or "enforcer" in keys or unmarked:
+            self._load(file, text, source)
+
+    def _load(self, file: Path, text: str, source: YamlDocument) -> None:
+        loader = Loader(file, text, source, past=self._past)
+        try:
+            self._contracts.append(loader.load(self._check))
+        except ContractError as error:
+            self._problems += error.problems
+        self._extended.update(file_identity(file.parent / name) for name in loader.shared_files)
+        if loader.spec is not None:
+            self._specs.append((loader.spec, file, loader.source))
 
     def _settings(self, folder: Path) -> None:
         for stem, add in (("teams", self._add_teams), ("policy", self._add_policy)):
@@ -238,6 +249,9 @@ class _Survey:
                 self._note([fault], *self._team_sources[name])
 
     def finish(self) -> tuple[Catalog, list[Problem]]:
+        for file, text, source in self._nameless:
+            if file_identity(file) not in self._extended:
+                self._load(file, text, source)
         self._check_teams()
         problems = self._problems
         if not self._contracts and not problems and self._directories:

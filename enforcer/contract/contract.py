@@ -9,18 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from enforcer.avro.kinds import branches_of, item_type
-from enforcer.avro.paths import Target, find, overlaps
-from enforcer.avro.schema import Array, Field, Map, Record, Schema, Union
-from enforcer.contract.model import ContractSpec, Mask
+from enforcer.contract.files.yaml_reader import YamlDocument
+from enforcer.contract.model import ContractSpec, FieldSpec, Mask
 from enforcer.contract.problems import Problem
-from enforcer.contract.schema_file import SchemaFile
-from enforcer.contract.validation import Fault
-from enforcer.contract.yaml_reader import YamlDocument
-
-# A field, and how many `*` steps beneath it. It stands for every use of the field's record type.
-# The field is None where the schema's top level is no record.
-Place = tuple[Field | None, int]
+from enforcer.contract.validation.model_errors import Fault
+from enforcer.formats.base import Format, SchemaFile
+from enforcer.formats.masks import Place
+from enforcer.schema.debezium import is_envelope
+from enforcer.schema.events import type_steps
+from enforcer.schema.kinds import branches_of, item_type
+from enforcer.schema.model import Array, Field, Map, Record, Schema, Union
+from enforcer.schema.paths import Target, find, join, overlaps, split_type, typed_paths
 
 _INDEX = re.compile(r"\[[^\]]*\]")
 
@@ -36,22 +35,39 @@ class Contract:
     bundle: dict[str, str] = field(repr=False)  # the contract file first
     source: YamlDocument = field(repr=False)
     warnings: list[Problem] = field(default_factory=list, repr=False)
+    shared_files: tuple[str, ...] = ()  # those in `bundle` that it extends
 
     @property
     def name(self) -> str:
         return self.spec.contract
 
     @property
+    def format(self) -> Format:
+        """Of its values, on its wire."""
+        return self.schema.format
+
+    @property
     def document(self) -> dict[str, Any]:
-        """The file's YAML as plain values, with anchors expanded."""
+        """The file's YAML as plain values, with anchors expanded and `extends` merged in."""
         document: dict[str, Any] = self.source.value
         return document
+
+    @property
+    def schema_texts(self) -> dict[str, str]:
+        """`bundle` without the files that `document` stands for."""
+        _, *others = self.bundle.items()
+        return {name: text for name, text in others if name not in self.shared_files}
 
     @cached_property
     def digest(self) -> str:
         """Changes with the text of any file of the contract, and not with where they are kept."""
         own, *schemas = self.bundle.items()
         return hashlib.sha256(json.dumps([own[1], sorted(schemas)]).encode()).hexdigest()
+
+    @cached_property
+    def has_envelope(self) -> bool:
+        """Under `cdc`, unless a transform flattens events, and a column may be named `source`."""
+        return bool(self.spec.cdc) and is_envelope(self.schema.parsed)
 
     def line_of(self, *keys: str | int) -> int:
         return self.source.line_of(*keys)
@@ -61,12 +77,51 @@ class Contract:
 
     def read_by(self, path: str) -> tuple[str, ...]:
         """The consumers that read this value, a part of it or something that holds it."""
-        path = _starred(path)
+        path = self._starred(path)
         return tuple(
             name
             for name, consumer in sorted(self.spec.consumers.items())
-            if consumer.reads is None or any(overlaps(path, read) for read in consumer.reads)
+            if consumer.reads is None or any(self.meets(path, read) for read in consumer.reads)
         )
+
+    def meets(self, one: str, other: str) -> bool:
+        """Whether two paths overlap in some event type, however each of them is spelled."""
+        return any(overlaps(a, b) for a in self._typed(one) for b in self._typed(other))
+
+    def clauses_at(self, path: str) -> dict[str, FieldSpec]:
+        """The entries of `fields` that hold wherever the path reaches, such as `id` for `A.id`."""
+        first, *others = self._typed(path)
+        return {
+            written: clause
+            for written, clause in self._clauses_by_path.get(first, {}).items()
+            if all(written in self._clauses_by_path.get(other, ()) for other in others)
+        }
+
+    def clause_at(self, path: str) -> FieldSpec:
+        """`clauses_at` as one clause, for display. Where they disagree, the narrower path wins."""
+        clauses = self.clauses_at(path)
+        widest_first = sorted(clauses, key=lambda written: -len(self._typed(written)))
+        merged: dict[str, Any] = {}
+        for clause in map(clauses.__getitem__, widest_first):
+            merged |= {name: getattr(clause, name) for name in clause.model_fields_set}
+        return FieldSpec().model_copy(update=merged)
+
+    @cached_property
+    def _clauses_by_path(self) -> dict[str, dict[str, FieldSpec]]:
+        found: dict[str, dict[str, FieldSpec]] = {}
+        for written, clause in self.spec.fields.items():
+            for path in self._typed(written):
+                found.setdefault(path, {})[written] = clause
+        return found
+
+    def _typed(self, path: str) -> list[str]:
+        return typed_paths(self.schema.parsed, path)
+
+    def _starred(self, path: str) -> str:
+        """A violation's `lines[2].sku` as a contract spells it: `lines.*.sku`."""
+        record, rest = split_type(self.schema.parsed, path)
+        step = "" if record is None else type_steps(self.schema.parsed)[record]
+        return join(step, _INDEX.sub(".*", rest).lstrip("."))
 
     @cached_property
     def has_pii(self) -> bool:
@@ -79,7 +134,7 @@ class Contract:
         """
         if not self.has_pii:
             return False
-        target = find(self.schema.parsed, _starred(path))
+        target = find(self.schema.parsed, self._starred(path))
         return target is None or any(
             place in self.pii_places for step in target.lineage() for place in places(step)
         )
@@ -88,7 +143,7 @@ class Contract:
         """Whether showing the whole value could show pii: `is_pii`, or any part of it is."""
         if self.is_pii(path) or not self.has_pii:
             return self.has_pii
-        target = find(self.schema.parsed, _starred(path))
+        target = find(self.schema.parsed, self._starred(path))
         return target is None or _holds(target, self.pii_places)
 
     @cached_property
@@ -125,12 +180,9 @@ class Contract:
         return target is not None and bool(self.mask_of(path) or _holds(target, self.masks))
 
 
-def _starred(path: str) -> str:
-    """A violation's `lines[2].sku` as a contract spells it: `lines.*.sku`."""
-    return _INDEX.sub(".*", path).lstrip(".")
-
-
 def places(target: Target) -> list[Place]:
+    if target.path and not target.fields and not target.stars:
+        return []  # an event type: no field holds it, and it is not the whole value
     return [(holder, target.stars) for holder in target.fields or (None,)]
 
 

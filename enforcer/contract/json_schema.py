@@ -25,4 +25,7 @@ class _AsWritten(GenerateJsonSchema):
 
 def contract_json_schema() -> dict[str, Any]:
     schema = ContractSpec.model_json_schema(schema_generator=_AsWritten)
+    # A contract that extends another file may inherit all but its name and version.
+    whole, schema["required"] = schema["required"], ["contract", "version"]
+    schema |= {"if": {"required": ["extends"]}, "else": {"required": whole}}
     return {"$schema": _AsWritten.schema_dialect, **schema, "title": "enforcer contract"}

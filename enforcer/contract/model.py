@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
+from enforcer import formats
 from enforcer.contract.values import (
     TOPIC,
     Clause,
@@ -21,6 +22,7 @@ from enforcer.contract.values import (
     Share,
     State,
     Topic,
+    TypeNames,
     Version,
     Window,
     shown,
@@ -63,18 +65,34 @@ class Topics(Clause):
         return given
 
 
+KEY_WIDTHS = {"long": 8, "int": 4}  # in bytes, as Kafka's own big-endian serializers write them
+
+
 class Key(Clause):
-    format: Literal["any", "string", "avro"] = "any"
+    format: Literal["any", "string", "long", "int", "avro", "json", "protobuf"] = "any"
     schema_: SchemaFiles | None = Field(
-        default=None, alias="schema", description="With format: avro."
+        default=None, alias="schema", description="With format: avro, json or protobuf."
     )
     equals: Text | None = Field(default=None, description="The field that the key must equal.")
 
     @model_validator(mode="after")
-    def _schema_goes_with_avro(self) -> Self:
-        if (self.format == "avro") != (self.schema_ is not None):
-            raise ValueError("format: avro and schema go together; give both or neither")
+    def _schema_goes_with_its_format(self) -> Self:
+        if (self.format in formats.NAMES) != (self.schema_ is not None):
+            name = self.format if self.format in formats.NAMES else formats.DEFAULT
+            raise ValueError(f"format: {name} and schema go together; give both or neither")
         return self
+
+
+class RegistryTerms(Clause):
+    context: Annotated[str, Field(pattern=r"^\.?[A-Za-z0-9_-][A-Za-z0-9._-]{0,248}$")] | None = (
+        Field(default=None, description="The registry context that holds the subjects and ids.")
+    )
+    subjects: Literal["topic", "record", "topic_record"] = Field(
+        default="topic", description="The subject name strategy of the values' serializers."
+    )
+    compatibility: Literal["set", "keep"] | None = Field(
+        default=None, description="Whether `publish` sets the subjects' level, or leaves it alone."
+    )
 
 
 class Constraints(Clause):
@@ -146,6 +164,9 @@ class Rule(Clause):
     action: Action | None = Field(default=None, description="Overrides on_violation for this rule.")
     rollout: Share | None = Field(
         default=None, description="Enforced on this share of keys; warns others."
+    )
+    for_: TypeNames | None = Field(
+        default=None, alias="for", description="The event types that it is for. Left out: all."
     )
 
 
@@ -266,11 +287,20 @@ class Deprecated(Clause):
     successor: Name | None = None
 
 
+class Breaking(Clause):
+    version: Version = Field(description="The major version whose schema breaks with the last.")
+    why: Text
+
+
 class ContractSpec(Clause):
     """A data contract for a Kafka topic."""
 
     enforcer: Annotated[int, PlainValidator(_format), WithJsonSchema({"const": FORMAT})] = Field(
         description="The file format."
+    )
+    # The loader merges the file in and takes this key out, so it is None in a loaded contract.
+    extends: Text | None = Field(
+        default=None, description="A file of shared clauses. This file wins, and mappings merge."
     )
     contract: Name
     version: Version
@@ -285,14 +315,25 @@ class ContractSpec(Clause):
     mode: Literal["enforce", "observe", "paused"] = "enforce"
     topics: Topics
     retention: Window | None = Field(default=None, description="Of all three topics.")
-    schema_: SchemaFiles = Field(alias="schema", description="A file, or referenced types first.")
+    schema_: SchemaFiles = Field(alias="schema", description="A file, folder or glob, or a list.")
+    root: TypeNames | None = Field(
+        default=None, description="The top-level type, or the event types, among the schema's."
+    )
     history: list[SchemaFiles] = Field(default=[], description="Earlier schemas, oldest first.")
     retired: list[Text] = Field(default=[], description="Paths never to be used again.")
     compatibility: Compatibility = "full_transitive"
     unlisted_schemas: Literal["allow", "warn", "quarantine"] = Field(
         default="allow", description="For a compatible writer schema that is not listed."
     )
-    wire: Literal["confluent", "single_object", "bare"] = "confluent"
+    unlisted_fields: Literal["quarantine", "remove", "forward"] = Field(
+        default="quarantine", description="Under a mask, for a field that the contract lacks."
+    )
+    cdc: Literal["debezium"] | None = Field(
+        default=None, description="The records are a table's change events."
+    )
+    format: Literal["avro", "json", "protobuf"] = "avro"
+    wire: Literal["confluent", "apicurio", "glue", "single_object", "bare", "connect"] = "confluent"
+    registry: RegistryTerms = Field(default_factory=RegistryTerms)
     key: Key = Field(default_factory=Key)
     tombstones: Literal["forward", "quarantine"] = "forward"
     on_violation: Action = "quarantine"
@@ -305,6 +346,22 @@ class ContractSpec(Clause):
     consumers: dict[Name, Consumer] = Field(default={})
     waivers: list[Waiver] = Field(default=[])
     deprecated: Deprecated | None = None
+    breaking: Breaking | None = Field(
+        default=None, description="The last agreed break. `enforcer bump --break` writes it."
+    )
+
+    @property
+    def keeps_subject_level(self) -> bool:
+        """Whether `publish` leaves the compatibility of the subjects alone."""
+        # A schema that the registry refuses stops the whole connector, with all its tables.
+        return (self.registry.compatibility or ("keep" if self.cdc else "set")) == "keep"
+
+    @property
+    def on_refused_schema(self) -> Action:
+        """Diverting every change that a table makes under one schema would cut a hole in it."""
+        if self.cdc and "on_violation" not in self.model_fields_set:
+            return "halt"
+        return "halt" if self.on_violation == "halt" else "quarantine"
 
 
 class Channel(Clause):

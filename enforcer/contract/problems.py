@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from enforcer.errors import EnforcerError
+from enforcer.text.terminal import printable
 
 Keys: TypeAlias = tuple[str | int, ...]  # the way from a document's root to one of its values
 
@@ -43,11 +44,6 @@ class ContractError(EnforcerError):
 
 def in_file_order(problems: Iterable[Problem]) -> list[Problem]:
     return sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line or 0))
-
-
-def printable(text: object) -> str:
-    """Escapes what would steer a terminal or start a new line."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def dotted(keys: Keys) -> str:

@@ -1,7 +1,7 @@
 """The ids of the rules that a contract can be broken by, and which of them may be waived."""
 
-from enforcer.avro.nearest import suggestion
 from enforcer.contract.model import ContractSpec
+from enforcer.text.spelling import suggestion
 
 # Forwarding these would hand consumers bytes that they can't read, or would misread.
 NEVER_FORWARDED = frozenset(
@@ -14,10 +14,6 @@ NEVER_FORWARDED = frozenset(
         "schema.meaning",
         "schema.invalid",
         "schema.retired",
-        "avro.malformed",
-        "avro.trailing_bytes",
-        "avro.logical_type",
-        "avro.limit",
         "publish.refused",
     }
 )
@@ -29,12 +25,14 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
         for path, clause in spec.fields.items()
         for constraint in [*clause.constraints(), *["references"] * bool(clause.references)]
     ]
+    masked = any(clause.mask for clause in spec.fields.values())
     applies = {
         "wire.tombstone": spec.tombstones == "quarantine",
-        "schema.unlisted": spec.unlisted_schemas != "allow",
+        "schema.unlisted": spec.unlisted_schemas != "allow" or masked,
         "key.missing": spec.key.format != "any" or spec.key.equals or spec.stream.transitions,
         "key.format": spec.key.format != "any",
         "key.equals": spec.key.equals,
+        "key.exposes": any(clause.mask for clause in spec.fields.values()),
         "stream.unique": spec.stream.unique,
         "stream.transitions": spec.stream.transitions,
     }
@@ -42,8 +40,10 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
 
 
 def why_not_waivable(spec: ContractSpec, rule: str) -> str | None:
-    if rule in NEVER_FORWARDED or rule.startswith("avro."):
+    if rule in NEVER_FORWARDED or rule.startswith(f"{spec.format}."):
         return f"{rule} cannot be waived: consumers could not read such a record"
+    if rule == "schema.dropped":
+        return f"{rule} only warns; `enforcer pull` brings the schema into the contract and ends it"
     known = waivable_rules(spec)
     if rule in known:
         return None

@@ -145,8 +145,15 @@ def _date(value: object) -> date:
 def _files(value: object) -> list[str]:
     files = [value] if isinstance(value, str) else value
     if not isinstance(files, list) or not files or not all(isinstance(f, str) and f for f in files):
-        raise ValueError("expected an .avsc file's name, or a list with the referenced types first")
+        raise ValueError("expected a schema file, folder or glob, or a list of them")
     return files
+
+
+def _type_names(value: object) -> list[str]:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list) or not names or not all(isinstance(n, str) and n for n in names):
+        raise ValueError("expected a record type's name, or a list of them")
+    return names
 
 
 def _matching(pattern: re.Pattern[str], **more: Any) -> WithJsonSchema:
@@ -169,4 +176,9 @@ State = Annotated[str, PlainValidator(_state), _ANY_SCALAR]
 Day = Annotated[date, PlainValidator(_date), _matching(_DATE, format="date")]
 SchemaFiles = Annotated[
     list[str], PlainValidator(_files), WithJsonSchema({"anyOf": [{"type": "string"}, _FILE_LIST]})
+]
+TypeNames = Annotated[
+    list[str],
+    PlainValidator(_type_names),
+    WithJsonSchema({"anyOf": [{"type": "string"}, _FILE_LIST]}),
 ]

@@ -1,18 +1,21 @@
 """Raises a contract's version as far as its changes need, and keeps the schema that it replaced."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from enforcer.avro.canonical import to_json
+from enforcer.contract.breaks import why_no_break
 from enforcer.contract.contract import Contract
-from enforcer.contract.editing import append_item, save, set_value
+from enforcer.contract.files.editing import append_item, replace_clause, save, set_value
+from enforcer.contract.files.schema_file import load_schema_file
+from enforcer.contract.loading import load_text
 from enforcer.contract.problems import ContractError
-from enforcer.contract.schema_file import load_schema_file
+from enforcer.contract.roots import rooted_like
 from enforcer.errors import EnforcerError
+from enforcer.formats import is_binary
 from enforcer.gate.changes import Comparison, changes_between
-from enforcer.gate.diff import LEVELS, Level, lacks_history, needed_level, version_for
+from enforcer.gate.diff import AGREEABLE, LEVELS, Level, lacks_history, needed_level, version_for
+from enforcer.gate.rules import Diff
 
 
 class Bumped(NamedTuple):
@@ -39,15 +42,60 @@ def bump(both: Comparison, at_least: Level | None = None) -> Bumped:
     return Bumped(version, entry)
 
 
+def with_break(both: Comparison, why: str) -> Contract:
+    """The new contract with its break declared and its history dropped. Nothing is saved."""
+    old, new = both.old, both.new
+    if not why.strip():
+        raise EnforcerError("--break is empty; say why the schema must break")
+    if not any(
+        c.rule in (*AGREEABLE, Diff.AGREED_BREAK, Diff.LAYOUT) for c in changes_between(both)
+    ):
+        raise EnforcerError(f"the schema doesn't break with {old.spec.version}; leave --break out")
+    if obstacle := why_no_break(old, new):
+        raise EnforcerError(f"{obstacle}. Publish it as a successor, on topics of its own")
+    version = version_for(old.spec.version, new.spec.version, "major")
+    text = new.bundle[new.file.name]
+    if version != new.spec.version:
+        text = set_value(text, ("version",), version)
+    if new.spec.history:
+        text = replace_clause(text, "history", None)
+    declared = {"version": version, "why": why.strip()}
+    if new.document.get("breaking") != declared:
+        text = replace_clause(text, "breaking", declared)
+    return load_text(text, new.file)
+
+
+def keep_replaced_schema(contract: Contract) -> Path:
+    """Copies its schema to where `bump` would, before that schema's file is overwritten."""
+    file = contract.file.parent / _kept_as(contract)[0]
+    if not file.exists():  # else it has this version's schema from before an earlier overwrite
+        _keep_schema(contract, file)
+    return file
+
+
 def _history_entry(old: Contract, new: Contract) -> str:
     """The old schema's own file, if `schema` has moved on to another and left it as it was."""
     name = old.spec.schema_[-1]
-    return name if _holds(new.file.parent / name, old) else f"history/{old.spec.version}.avsc"
+    kept = _holds(new.file.parent / name, old)
+    return name if kept else _kept_as(old)[0]
+
+
+def _kept_as(old: Contract) -> tuple[str, str]:
+    """The name and the text of its schema's file in `history/`."""
+    # The types that it refers to are written into it, as their own files may change.
+    text = whole = old.format.standalone(old.schema.parsed, indent=2) + "\n"
+    if not old.schema.references and not is_binary(old.spec.schema_[-1]):
+        text = old.bundle.get(old.spec.schema_[-1], whole)
+    return f"history/{old.spec.version}{old.format.suffix_of(text)}", text
 
 
 def _holds(file: Path, old: Contract) -> bool:
     with suppress(ContractError):
-        return load_schema_file(file).identity == old.schema.identity
+        held = load_schema_file(file, format=old.format, past=True)
+        return old.schema.identity in (
+            held.identity,
+            rooted_like(held, old.spec.root or ()).identity,
+        )
     return False
 
 
@@ -56,8 +104,5 @@ def _keep_schema(old: Contract, file: Path) -> None:
         return
     if file.exists():
         raise EnforcerError(f"{file} holds another schema than {old.spec.version}'s; move it away")
-    # The types that it refers to are written into it, as their own files may change.
-    whole = json.dumps(to_json(old.schema.parsed), indent=2, ensure_ascii=False) + "\n"
-    text = whole if old.schema.references else old.bundle[old.spec.schema_[-1]]
     file.parent.mkdir(exist_ok=True)
-    file.write_text(text, encoding="utf-8")
+    file.write_text(_kept_as(old)[1], encoding="utf-8")

@@ -3,9 +3,11 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Literal, TypeAlias
 
+from enforcer import clock
+from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert, why_no_break
 from enforcer.contract.contract import Contract
 from enforcer.contract.policy import Policy
 from enforcer.contract.values import version_key
@@ -13,10 +15,13 @@ from enforcer.gate.changes import Change, Comparison, changes_between, schema_ch
 from enforcer.gate.findings import Finding, Severity, in_file_order
 from enforcer.gate.lint import staying
 from enforcer.gate.rules import APPROVAL, BREAKING, FREE, MINOR, PATCH, Diff
+from enforcer.schema.events import type_steps
 
 Level: TypeAlias = Literal["major", "minor", "patch"]
 
 LEVELS: tuple[Level, ...] = ("major", "minor", "patch")
+# What `bump --break` turns into a matter of approval.
+AGREEABLE = (Diff.BACKWARD, Diff.FORWARD, Diff.MISREAD, Diff.REUSED)
 _OUTCOMES = (APPROVAL, MINOR, PATCH)
 _SUCCESSOR = (
     "Undo it here, and publish it as a successor: a new contract on its own topics, beside this "
@@ -33,11 +38,11 @@ def diff_contracts(
     bump_options: Sequence[str] = (),
 ) -> list[Finding]:
     """Safe changes are notices. `bump_options` tell `enforcer bump` where `old` is."""
-    both = Comparison(old, new, policy or Policy(), today or datetime.now(UTC).date())
+    both = Comparison(old, new, policy or Policy(), today or clock.today())
     changes = changes_between(both)
-    found = [_finding(both, change) for change in changes]
+    command = shlex.join(["enforcer", "bump", str(new.file), *bump_options])
+    found = [_finding(both, change, command) for change in changes]
     if not any(change.rule.outcome is BREAKING for change in changes):
-        command = shlex.join(["enforcer", "bump", str(new.file), *bump_options])
         found += _versioning(both, needed_level(changes), command)
     return in_file_order(found)
 
@@ -95,10 +100,16 @@ def removal(contract: Contract, today: date) -> Finding:
 def diff_schemas(both: Comparison) -> list[Finding]:
     """For bare schemas, which have no version to raise and no consumer to ask."""
     found = []
+    new_types = type_steps(both.new.schema.parsed).values()
     for change in schema_changes(both):
+        is_new_type = change.rule is Diff.SCHEMA and change.paths and change.paths[0] in new_types
+        if is_new_type and not both.before.compatibility.startswith("backward"):
+            # Without a contract, nothing says that readers of the old union skip other types.
+            message = f"{change.message}, which the old schema cannot read"
+            change = replace(change, rule=Diff.FORWARD, message=message)
         outcome = change.rule.outcome
         if outcome is BREAKING:
-            text = f"breaking: {change.message}. Undo it, or publish it on a new topic."
+            text = f"breaking: {change.message}. {change.mend or 'Undo it'}, or use a new topic."
             found.append(_located(both, change, "error", text))
         elif outcome is APPROVAL:
             text = f"needs approval: {change.message}. Ask those who read it."
@@ -124,6 +135,8 @@ def version_for(old: str, new: str, level: Level | None) -> str:
 
 
 def lacks_history(old: Contract, new: Contract) -> bool:
+    if is_agreed_break(old, new) or is_narrowing_revert(old, new):
+        return False  # the new schema could not read it
     return old.schema.identity not in {listed.identity for listed in (new.schema, *new.history)}
 
 
@@ -140,10 +153,12 @@ def _versioning(both: Comparison, level: Level | None, command: str) -> Iterator
         yield Diff.HISTORY.at(both.new, ("history",) if both.new.history else ("schema",), message)
 
 
-def _finding(both: Comparison, change: Change) -> Finding:
+def _finding(both: Comparison, change: Change, bump: str) -> Finding:
     outcome = change.rule.outcome
     if outcome is BREAKING:
-        return _located(both, change, "error", f"breaking: {change.message}. {_SUCCESSOR}")
+        return _located(
+            both, change, "error", f"breaking: {change.message}. {_way_out(both, change, bump)}"
+        )
     if outcome is APPROVAL:
         return _approval(both, change)
     if change.rule is Diff.TIGHTENED:
@@ -154,6 +169,27 @@ def _finding(both: Comparison, change: Change) -> Finding:
         return _located(both, change, "warning", text)
     label = "safe, with no bump" if outcome is FREE else "safe"
     return _located(both, change, "notice", f"{label}: {change.message}.")
+
+
+def _way_out(both: Comparison, change: Change, bump: str) -> str:
+    """The cheapest first."""
+    if change.rule not in AGREEABLE or both.after.wire == "bare":
+        return _SUCCESSOR
+    if why_no_break(both.old, both.new):
+        return f"{change.mend}. Or publish a successor contract." if change.mend else _SUCCESSOR
+    if is_agreed_break(both.old, both.new):
+        return "After a break, `history` lists only the schemas that came since."
+    command = f"{bump} --break"
+    if change.mend and both.readers(""):
+        return (
+            f'{change.mend}. Or run `{command} "WHY"` if all consumers can move together, '
+            "and otherwise publish a successor and give this contract a sunset."
+        )
+    if change.mend:
+        return f'{change.mend}. Or, as it has no consumer, run `{command} "WHY"`.'
+    if not both.readers(""):
+        return f'It has no consumer, so `{command} "WHY"` lets it through.'
+    return f'If all consumers can move together, run `{command} "WHY"`. Otherwise: {_SUCCESSOR}'
 
 
 def _approval(both: Comparison, change: Change) -> Finding:
@@ -183,6 +219,7 @@ def _located(both: Comparison, change: Change, severity: Severity, message: str)
     path = change.paths[0] if change.paths else None
     finding = change.rule.at(both.new, change.keys, message, path or None, both.affected(change))
     if change.keys == ("schema",):
-        schema = both.new.schema
-        finding = replace(finding, file=str(schema.file), line=schema.line_of(path or ""))
+        unchanged = {one.text for one in (both.old.schema, *both.old.schema.references)}
+        file, line = both.new.schema.place_of(path or "", unchanged)
+        finding = replace(finding, file=str(file), line=line)
     return replace(finding, severity=severity)

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from xml.etree import ElementTree
 
-from enforcer.contract.problems import printable
 from enforcer.gate.findings import SEVERITIES, Finding
+from enforcer.gate.grouping import grouped
+from enforcer.text.terminal import printable
 
 # GitHub refuses a comment of more than 65,536 characters.
 MAX_MARKDOWN_CHARACTERS = 60_000
@@ -39,7 +40,7 @@ def _with_consumers(finding: Finding) -> str:
 
 def _text(findings: Sequence[Finding], title: str) -> str:
     lines = []
-    for finding in findings:
+    for finding in grouped(findings):
         place = f"{printable(finding.place)}: " if finding.place else ""
         severity = "" if finding.severity == "error" else f"{finding.severity}: "
         lines.append(f"{place}{printable(finding.rule)}: {severity}{_with_consumers(finding)}")
@@ -52,7 +53,7 @@ def _json(findings: Sequence[Finding], title: str) -> str:
 
 def _github(findings: Sequence[Finding], title: str) -> str:
     lines = []
-    for finding in findings:
+    for finding in grouped(findings):
         properties = {"file": finding.file, "line": finding.line, "title": finding.rule}
         listed = ",".join(
             f"{name}={printable(value).replace('%', '%25').replace(':', '%3A').replace(',', '%2C')}"
@@ -95,13 +96,18 @@ def _markdown(findings: Sequence[Finding], title: str) -> str:
     if findings:
         lines += ["", "| Severity | Rule | Where | Finding | Consumers |", "|---|---|---|---|---|"]
     room = MAX_MARKDOWN_CHARACTERS
-    gravest_first = sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    gravest_first = sorted(
+        grouped(findings), key=lambda finding: SEVERITIES.index(finding.severity)
+    )
     for shown, finding in enumerate(gravest_first):
         cells = [finding.rule, finding.place, finding.message, ", ".join(finding.consumers)]
         row = f"| {' | '.join([finding.severity, *map(markdown_text, cells)])} |"
         room -= len(row) + 1
         if room < 0:
-            lines += ["", f"{len(findings) - shown} more did not fit. `--format text` lists all."]
+            lines += [
+                "",
+                f"{len(gravest_first) - shown} more did not fit. `--format json` lists all.",
+            ]
             break
         lines.append(row)
     return "\n".join(lines)

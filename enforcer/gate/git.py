@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from enforcer.avro.nearest import nearest
-from enforcer.contract.discovery import may_be_contract, yaml_files
-from enforcer.contract.files import MAX_FILE_BYTES
+from enforcer.contract.files.discovery import may_be_contract, yaml_files
+from enforcer.contract.files.schema_set import fixed_part
+from enforcer.contract.files.text import MAX_FILE_BYTES
 from enforcer.contract.loading import YAML_SUFFIXES
 from enforcer.errors import EnforcerError
+from enforcer.text.spelling import nearest
 
 TIMEOUT_SECONDS = 120
 MAX_COPIED_BYTES = 512 * 1024 * 1024
@@ -21,6 +22,8 @@ MAX_LINK_HOPS = 4
 
 _LINK, _SUBMODULE = "120000", "160000"
 _WORD = re.compile(rb"""[^\s,\[\]{}"'/]+""")
+_PATH = re.compile(rb"""[^\s,\[\]{}"']+""")
+_SCHEMA_SUFFIXES = (".json", ".proto")  # every .avsc is copied in any case
 _SETTINGS = [stem + suffix for stem in ("teams", "policy") for suffix in YAML_SUFFIXES]
 
 
@@ -58,6 +61,12 @@ class Revision:
             "`git fetch --depth=1 origin BRANCH` names it FETCH_HEAD"
         )
 
+    def untracked(self, files: Iterable[Path]) -> list[Path]:
+        """Those that the next commit would lack too, such as what a build generates."""
+        listed = self._git("ls-files", "-z").split(b"\0")
+        tracked = {self.top / os.fsdecode(name) for name in listed}
+        return [file for file in files if file.resolve() not in tracked]
+
     def copy(self, directory: Path, destination: Path) -> Path:
         """Copies that directory's contracts, and the files that they name wherever those lie.
 
@@ -80,13 +89,30 @@ class Revision:
                 name.startswith(prefix) and name.lower().endswith(YAML_SUFFIXES)
             )
 
-        words = set(_WORD.findall(b"\n".join(self._write(entries, is_ours, destination))))
+        ours = self._write(entries, is_ours, destination)
+        words = set(_WORD.findall(b"\n".join(ours.values())))
+        # Any word of a contract may name a folder or a glob of schemas.
+        folders = {
+            posixpath.normpath(posixpath.join(name, "..", fixed_part(os.fsdecode(word))))
+            for name, content in ours.items()
+            for word in set(_PATH.findall(content))
+        }
+
+        copied: set[str] = set()
 
         def is_named(name: str) -> bool:
             named = os.fsencode(posixpath.basename(name)) in words
+            if name.lower().endswith(_SCHEMA_SUFFIXES):
+                named |= any(up.as_posix() in folders for up in Path(name).parents)
             return (named or name.lower().endswith(".avsc")) and not is_ours(name)
 
-        self._write(entries, is_named, destination)
+        # A file that contracts extend may lie elsewhere, and name more files in its turn.
+        while wanted := {name for name in entries if is_named(name)} - copied:
+            copied |= wanted
+            shared = {name for name in wanted if name.lower().endswith(YAML_SUFFIXES)}
+            self._write(entries, (wanted - shared).__contains__, destination)
+            texts = self._write(entries, shared.__contains__, destination) if shared else {}
+            words.update(_WORD.findall(b"\n".join(texts.values())))
         (destination / ".git").mkdir()  # where the search for teams.yaml ends
         return destination / relative
 
@@ -116,7 +142,7 @@ class Revision:
 
     def _write(
         self, entries: dict[str, _Entry], wanted: Callable[[str], bool], destination: Path
-    ) -> list[bytes]:
+    ) -> dict[str, bytes]:
         files = {
             name: entry
             for name, entry in entries.items()
@@ -129,8 +155,8 @@ class Revision:
         if sum(sizes[name] for name in chosen) > MAX_COPIED_BYTES:
             limit = MAX_COPIED_BYTES // 2**20
             raise GitError(f"{self.ref} holds over {limit} MiB there; name a smaller directory")
-        contents = self._contents(chosen.values())
-        for name, content in zip(chosen, contents, strict=True):
+        contents = dict(zip(chosen, self._contents(chosen.values()), strict=True))
+        for name, content in contents.items():
             (destination / name).parent.mkdir(parents=True, exist_ok=True)
             (destination / name).write_bytes(content)
         return contents

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
 
-from enforcer.avro.nearest import suggestion
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.graph import cycles
 from enforcer.gate.findings import Finding
 from enforcer.gate.possible import spelled
 from enforcer.gate.rules import Lint
+from enforcer.text.spelling import suggestion
 
 # Finding the nearest name costs a pass over every contract.
 MAX_SUGGESTIONS = 20

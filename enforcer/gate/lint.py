@@ -4,21 +4,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 
-from enforcer.avro.kinds import kind_of
-from enforcer.avro.nearest import suggestion
-from enforcer.avro.paths import resolve, walk
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import SchemaFinding, succession_findings
+from enforcer.contract.masked_keys import masked_key_fields
 from enforcer.contract.model import ContractSpec, Waiver
 from enforcer.contract.policy import Policy
 from enforcer.contract.problems import Keys
-from enforcer.contract.schema_file import SchemaFile
 from enforcer.contract.values import format_duration, version_key
+from enforcer.formats.base import SchemaFile
 from enforcer.gate.findings import Finding, in_file_order
 from enforcer.gate.lineage import lineage_findings
+from enforcer.gate.nulls import unguarded_paths
 from enforcer.gate.possible import Possible, spelled, written
+from enforcer.gate.rule_facts import rule_facts
 from enforcer.gate.rules import Lint
+from enforcer.judge.typed_rules import typed_rules
+from enforcer.schema.kinds import kind_of
+from enforcer.schema.paths import join, resolve, walk
+from enforcer.text.spelling import suggestion
 
 
 def lint(catalog: Catalog, today: date) -> list[Finding]:
@@ -27,6 +31,10 @@ def lint(catalog: Catalog, today: date) -> list[Finding]:
         found += map(Lint.UNENFORCED.of, contract.warnings)
         found += _omissions(contract)
         found += _contradictions(contract)
+        found += _null_hazards(contract)
+        found += _tagged(contract)
+        found += _ignored_types(contract)
+        found += _exposing_key(contract)
         found += _history(contract)
         found += _approvals(contract)
         found += _waivers(contract, catalog.policy, today)
@@ -54,7 +62,9 @@ def history_breaks(contract: Contract) -> Iterator[tuple[SchemaFile, SchemaFindi
     for index, schema in enumerate(listed):
         retired = contract.spec.retired if schema is contract.schema else ()
         mode = contract.spec.compatibility
-        for finding in succession_findings(labelled[:index], labelled[index], mode, retired):
+        for finding in succession_findings(
+            contract.format, labelled[:index], labelled[index], mode, retired, labelled[-1][1]
+        ):
             yield schema, finding
 
 
@@ -70,7 +80,8 @@ def _unknown_rules(catalog: Catalog) -> Iterator[Finding]:
 def _omissions(contract: Contract) -> Iterator[Finding]:
     spec = contract.spec
     checks_fields = any(f.constraints() or f.references for f in spec.fields.values())
-    has_quality = checks_fields or spec.rules or spec.stream.unique or spec.stream.transitions
+    has_quality = any((checks_fields, spec.rules, spec.stream.unique, spec.stream.transitions))
+    has_quality = has_quality or bool(spec.cdc)  # a table's own constraints hold in the database
     wanted = [
         (Lint.PURPOSE, spec.purpose, "`purpose`: what these records are for"),
         (Lint.TIER, spec.tier, "`tier`: 1, 2 or 3, which sets the time to repair a breach"),
@@ -90,17 +101,27 @@ def _omissions(contract: Contract) -> Iterator[Finding]:
     ]
     for rule, present, what in wanted:
         if not present:
-            yield rule.at(contract, ("contract",), f"{contract.name} is incomplete; add {what}.")
+            message = f"{contract.name} is incomplete; add {what}."
+            yield _lenient(contract, rule.at(contract, ("contract",), message))
     for target in walk(contract.schema.parsed) if spec.tier == 1 else ():
         if any(kind_of(node) == "decimal" for node in target.nodes):
             # `prices: {means: ...}` speaks for `prices.*`.
-            clauses = (spec.fields.get(p) for p in (target.path, target.path.rstrip(".*")))
-            if not any(clause and clause.means for clause in clauses):
+            clauses = map(contract.clause_at, (target.path, target.path.rstrip(".*")))
+            if not any(clause.means for clause in clauses):
                 message = (
                     f"{target.path} is a decimal in a tier 1 contract; add `means` to it in "
                     "`fields`, with its unit and what it includes."
                 )
-                yield Lint.MEANS.at(contract, ("fields", target.path), message, target.path)
+                finding = Lint.MEANS.at(contract, ("fields", target.path), message, target.path)
+                yield _lenient(contract, finding)
+
+
+def _lenient(contract: Contract, omission: Finding) -> Finding:
+    """A draft that only observes binds nobody yet, so it may be merged while incomplete."""
+    if contract.spec.mode != "observe":
+        return omission
+    message = f"{omission.message} It is needed before `mode: enforce`."
+    return replace(omission, severity="warning", message=message)
 
 
 def _contradictions(contract: Contract) -> Iterator[Finding]:
@@ -109,13 +130,15 @@ def _contradictions(contract: Contract) -> Iterator[Finding]:
         if not given:
             continue
         target = resolve(contract.schema.parsed, path)
-        rivals = Possible(target, (item for item in given.items() if item[0] != "in"))
+        others = (one for one in contract.clauses_at(path).values() if one is not clause)
+        wider = [item for one in others for item in one.constraints().items()]
+        rivals = Possible(target, [*(item for item in given.items() if item[0] != "in"), *wider])
         dead = [(v, rival) for v in clause.in_ or () if (rival := rivals.excluded_by(v))]
         if dead:
             value, rival = dead[0]
             message = f"{path} allows {spelled(value)} with `in`, which {written(*rival)} forbids"
         elif rivals.is_empty() or (clause.required and not target.nodes):
-            listed = ", ".join(written(*item) for item in given.items())
+            listed = ", ".join(written(*item) for item in (*given.items(), *wider))
             message = f"no {target.describe()} meets {path}'s {{{listed}}}"
         else:
             continue
@@ -130,15 +153,75 @@ def _contradictions(contract: Contract) -> Iterator[Finding]:
             yield Lint.CONTRADICTION.at(contract, keys, message)
 
 
+def _null_hazards(contract: Contract) -> Iterator[Finding]:
+    spec = contract.spec
+    scopes = [
+        (name, rule.check, typed)
+        for name, rule in spec.rules.items()
+        for typed in typed_rules(rule, contract.schema.parsed)
+    ]
+    required = {
+        join(typed.step, path.removeprefix("message."))
+        for _, check, typed in scopes
+        for path, (constraint, _) in rule_facts(check)
+        if constraint == "required"
+    }
+    for name, check, typed in scopes:
+        for own in unguarded_paths(check, typed.schema):
+            path = join(typed.step, own)
+            if path not in required and not contract.clause_at(path).required:
+                guard = "test it for null" if "*" in path else f"start it with `{own} == null ||`"
+                message = (
+                    f"{name} cannot be checked where {path} is null, and such a record breaks it. "
+                    f"To let those pass, {guard}; otherwise give {path} `required: true`."
+                )
+                yield Lint.NULLABLE.at(contract, ("rules", name), message, path)
+
+
+def _tagged(contract: Contract) -> Iterator[Finding]:
+    for target in walk(contract.schema.parsed):
+        tags = [tag for field in target.fields if (tag := field.personal_tag)]
+        if tags and not target.stars and not contract.is_pii(target.path):
+            message = (
+                f"the schema tags {target.path} as {tags[0]}, but a violation would print its "
+                "value. Give it `pii: true` in `fields`."
+            )
+            yield Lint.TAGGED.at(contract, ("fields", target.path), message, target.path)
+
+
+def _ignored_types(contract: Contract) -> Iterator[Finding]:
+    for target in walk(contract.schema.parsed):
+        if target.ignored:
+            message = f"{target.path} is plain {target.describe()}: {target.ignored}."
+            finding = Lint.LOGICAL_TYPE.at(contract, (), message, target.path)
+            file, line = contract.schema.place_of(target.path)
+            yield replace(finding, file=str(file), line=line)
+
+
+def _exposing_key(contract: Contract) -> Iterator[Finding]:
+    if any(waiver.rule == Lint.EXPOSES.id for waiver in contract.spec.waivers):
+        return
+    for path in masked_key_fields(contract):
+        message = (
+            f"{path} is masked, but the key holds it in clear, so the relay quarantines such "
+            "records. Key them by something else, or waive key.exposes and publish it there"
+        )
+        yield Lint.EXPOSES.at(contract, ("key",), message, path)
+
+
 def _history(contract: Contract) -> Iterator[Finding]:
     for schema, (rule_id, mismatch) in history_breaks(contract):
-        message = (
-            f"{mismatch.message} ({rule_id}, under {contract.spec.compatibility}). Undo that, "
-            "or publish it as a successor contract."
+        path, mode = mismatch.path, contract.spec.compatibility
+        listed = [*contract.history, contract.schema]
+        previous = listed[max(listed.index(schema) - 1, 0)]
+        edit = contract.format.edit_at(previous.parsed, schema.parsed, path, mode)
+        what, mend = (
+            edit if edit and rule_id != "schema.retired" else (mismatch.message, "Undo that")
         )
-        path = mismatch.path
+        message = f"{what} ({rule_id}, under {mode}). {mend}, or publish a successor contract."
         finding = Lint.HISTORY.at(contract, (), message, path, contract.read_by(path))
-        yield replace(finding, file=str(schema.file), line=schema.line_of(path))
+        file, line = schema.place_of(path)
+        yield replace(finding, file=str(file), line=line)
 
 
 def _approvals(contract: Contract) -> Iterator[Finding]:

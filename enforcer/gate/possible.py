@@ -12,12 +12,12 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from enforcer.avro.kinds import kind_of, logical_of
-from enforcer.avro.paths import Target
-from enforcer.avro.schema import Enum, Fixed, Primitive, Schema
 from enforcer.contract.values import format_duration
 from enforcer.rules.formats import FORMATS
-from enforcer.rules.patterns import PatternError, compile_pattern
+from enforcer.rules.regex.patterns import PatternError, compile_pattern
+from enforcer.schema.kinds import kind_of, logical_of, unit_of
+from enforcer.schema.model import Enum, Fixed, Primitive, Schema
+from enforcer.schema.paths import Target
 
 Constraint: TypeAlias = tuple[str, Any]  # its key and its value, as in a contract
 Exact: TypeAlias = int | Fraction  # an int where that will do, as fractions are slow
@@ -165,8 +165,8 @@ def _step(nodes: tuple[Schema, ...]) -> Exact | None:
     """The distance between neighbouring values, for whole and decimal numbers."""
     if not nodes or any(kind_of(node) not in ("integer", "decimal") for node in nodes):
         return None
-    scale = max((logical.scale for logical in map(logical_of, nodes) if logical), default=0)
-    return Fraction(1, 10**scale) if scale else 1
+    step = min(map(unit_of, nodes))
+    return step if step < 1 else 1
 
 
 def _implied_by_type(nodes: tuple[Schema, ...]) -> list[Constraint]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from enforcer.gate.possible import Constraint
 from enforcer.rules.cel.literals import number_of, text_of
-from enforcer.rules.cel.syntax import Node, parse
+from enforcer.rules.cel.syntax import SyntaxNode, parse
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _BOUNDS = {">=": "min", ">": "greater_than", "<=": "max", "<": "less_than"}
@@ -27,7 +27,7 @@ def rule_facts(check: str) -> list[tuple[str, Constraint]]:
     return list(_facts(parse(check)))
 
 
-def _facts(node: Node) -> Iterator[tuple[str, Constraint]]:
+def _facts(node: SyntaxNode) -> Iterator[tuple[str, Constraint]]:
     if (node.kind, node.text) == ("logic", "&&"):
         for child in node.children:
             yield from _facts(child)
@@ -44,7 +44,9 @@ def _facts(node: Node) -> Iterator[tuple[str, Constraint]]:
             yield from _comparison(right, _MIRRORED[node.text], left)
 
 
-def _comparison(subject: Node, operator: str, other: Node) -> Iterator[tuple[str, Constraint]]:
+def _comparison(
+    subject: SyntaxNode, operator: str, other: SyntaxNode
+) -> Iterator[tuple[str, Constraint]]:
     value = _literal(other)
     if path := _path(subject):
         if operator == "!=" and _is_null(other):
@@ -62,18 +64,18 @@ def _comparison(subject: Node, operator: str, other: Node) -> Iterator[tuple[str
             yield from ((path, (key, value + shift)) for key, shift in _LENGTHS.get(operator, ()))
 
 
-def _is_null(node: Node) -> bool:
+def _is_null(node: SyntaxNode) -> bool:
     return (node.kind, node.text) == ("name", "null")
 
 
-def _path(node: Node) -> str | None:
+def _path(node: SyntaxNode) -> str | None:
     if node.kind == "select":
         parent = _path(node.children[0])
         return parent and f"{parent}.{node.text}"
     return node.text if node.kind == "name" and node.text not in ("null", "true", "false") else None
 
 
-def _literal(node: Node) -> Any:
+def _literal(node: SyntaxNode) -> Any:
     if node.kind == "number":
         number = number_of(node)
         return number if isinstance(number, int) else Decimal(node.text)

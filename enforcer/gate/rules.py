@@ -1,6 +1,6 @@
 """Every rule id of the gate, declared once. Ids are API: CI scripts and policy.yaml name them.
 
-docs/gate.md lists them, and tests/gate/cases/ holds a passing and a failing case for each.
+docs/reference/gate.md lists them, and tests/gate/cases/ has a passing and a failing case for each.
 """
 
 from collections.abc import Iterable
@@ -22,12 +22,13 @@ class Outcome(StrEnum):
     MINOR = "safe, minor"
     APPROVAL = "needs approval"
     BREAKING = "breaking"
+    NOTICE = "notice"
 
 
-ERROR, WARNING, FREE, PATCH, MINOR, APPROVAL, BREAKING = Outcome
+ERROR, WARNING, FREE, PATCH, MINOR, APPROVAL, BREAKING, NOTICE = Outcome
 
 
-class Rule(Enum):
+class GateRule(Enum):
     outcome: Outcome
     purpose: str
 
@@ -42,7 +43,7 @@ class Rule(Enum):
 
     @property
     def severity(self) -> Severity:
-        if self.outcome in (FREE, PATCH, MINOR):
+        if self.outcome in (FREE, PATCH, MINOR, NOTICE):
             return "notice"
         return "warning" if self.outcome is WARNING else "error"
 
@@ -64,7 +65,7 @@ class Rule(Enum):
         )
 
 
-class Load(Rule):
+class Load(GateRule):
     """The relay would refuse these files. Every command reports them, and no policy tunes them."""
 
     INVALID = "contract.invalid", ERROR, "A file doesn't load; a missing `owner` is one cause."
@@ -73,7 +74,7 @@ class Load(Rule):
     TEAM = "identity.team", ERROR, "A team that teams.yaml doesn't have."
 
 
-class Lint(Rule):
+class Lint(GateRule):
     """policy.yaml may set the severity of each."""
 
     UNENFORCED = "contract.unenforced", WARNING, "A clause loads, but has no effect."
@@ -87,7 +88,11 @@ class Lint(Rule):
     MEANS = "complete.means", ERROR, "Tier 1 with a decimal that has no `means`."
     ACCEPTS = "identity.accepts", WARNING, "A consumer accepts a version that doesn't exist yet."
     SUCCESSOR = "identity.successor", WARNING, "The `successor` is in none of the directories."
+    LOGICAL_TYPE = "schema.logical_type", WARNING, "A `logicalType` is misplaced or invalid."
     CONTRADICTION = "constraint.contradiction", ERROR, "No value could meet a field's constraints."
+    NULLABLE = "rule.nullable", WARNING, "A rule fails where a nullable field is null."
+    TAGGED = "pii.tagged", WARNING, "A field tagged as personal in the schema is not `pii`."
+    EXPOSES = "key.exposes", ERROR, "The key holds a masked field, and no waiver says so."
     HISTORY = "history.compatibility", ERROR, "A listed schema breaks with those before it."
     WAIVER_LAPSED = "waiver.lapsed", ERROR, "A waiver's day has ended."
     WAIVER_TOO_LONG = "waiver.too_long", ERROR, "A waiver runs past `max_waiver`."
@@ -101,7 +106,7 @@ class Lint(Rule):
     POLICY = "policy.severity", ERROR, "policy.yaml tunes a rule that `lint` doesn't have."
 
 
-class Diff(Rule):
+class Diff(GateRule):
     CONTRACT_ADDED = "contract.added", FREE, "A new contract."
     CONTRACT_RETIRED = "contract.retired", FREE, "Deleted after its sunset, or with nobody staying."
     WAIVER_ADDED = "waiver.added", FREE, "A waiver within policy is added, moved or reworded."
@@ -110,7 +115,7 @@ class Diff(Rule):
     HALT_SOFTENED = "halt.softened", FREE, "`halt` becomes `quarantine`, or the `breaker` eases."
     ACCEPTED = "consumer.accepted", FREE, "A consumer's `accepts` changes."
     DESCRIBED = "contract.described", PATCH, "Owner, purpose or the like, or a clause restated."
-    TOPICS = "topics.changed", PATCH, "Another ingress or dead-letter topic, or `partitions`."
+    TOPICS = "topics.changed", PATCH, "Other ingress, dead letters, `partitions` or subjects."
     TIGHTENED = "check.tightened", PATCH, "A new or stricter check; it may reject today's traffic."
     STRENGTHENED = "promise.strengthened", PATCH, "A new or stronger promise that rejects nothing."
     CONSUMER = "consumer.changed", PATCH, "A consumer joins, edits its entry, or has left."
@@ -118,6 +123,8 @@ class Diff(Rule):
     SCHEMA = "schema.changed", MINOR, "A compatible change of the schema."
     FIELD_REMOVED = "field.removed", APPROVAL, "A field that someone reads is removed or renamed."
     FIELD_WIDENED = "field.widened", APPROVAL, "A field can hold what its old readers can't read."
+    TYPE_ADDED = "type.added", APPROVAL, "A new event type, where a consumer reads everything."
+    UNDECIDED = "schema.undecided", APPROVAL, "A JSON Schema change that can't be proved safe."
     DEFAULT = "field.default", APPROVAL, "A default changes or is dropped."
     LOOSENED = "constraint.loosened", APPROVAL, "A constraint is dropped, or lets more through."
     RULE = "rule.weakened", APPROVAL, "A rule is dropped, rewritten or rolled back."
@@ -134,21 +141,28 @@ class Diff(Rule):
     CONSUMER_DELETED = "consumer.deleted", APPROVAL, "A consumer is deleted before `leaving`."
     WAIVER_BEYOND_POLICY = "waiver.beyond_policy", APPROVAL, "A new waiver runs past `max_waiver`."
     SUNSET_HASTENED = "sunset.hastened", APPROVAL, "A sunset comes sooner, or at short notice."
+    AGREED_BREAK = "schema.agreed_break", APPROVAL, "A schema break that `breaking` declares."
+    REVERTED = "schema.reverted", APPROVAL, "A return to a narrower schema of `history`."
     BACKWARD = "schema.backward", BREAKING, "The new schema can't read earlier data."
     FORWARD = "schema.forward", BREAKING, "An earlier schema can't read the new data."
     MISREAD = "schema.meaning", BREAKING, "Readable, but misread: a unit, a scale, a rename."
-    REUSED = "schema.retired", BREAKING, "A removed field's name is reused."
+    REUSED = "schema.retired", BREAKING, "A removed field's name or number is reused."
+    UNRESERVED = "field.unreserved", BREAKING, "A removed Protobuf number or name isn't `reserved`."
     LAYOUT = "schema.layout", BREAKING, "The binary layout changes under `wire: bare`."
-    WIRE = "wire.changed", BREAKING, "Another framing."
+    WIRE = "wire.changed", BREAKING, "Another format, framing or registry context."
     KEY = "key.changed", BREAKING, "Another key: its field, format or schema."
     PUBLISHED = "topics.published", BREAKING, "Another published topic."
     CONTRACT_REMOVED = "contract.removed", BREAKING, "Deleted while consumers rely on it."
     BUMP = "version.bump", ERROR, "The version isn't raised as far as the changes need."
     HISTORY = "version.history", ERROR, "The replaced schema isn't in `history`."
-    NO_BASE = "diff.no_base", WARNING, "The old side is missing or doesn't load."
+    NO_BASE = (
+        "diff.no_base",
+        WARNING,
+        "The old side doesn't load. An error if git lacks its schema.",
+    )
 
 
-class Verify(Rule):
+class Verify(GateRule):
     READER = "verify.reader", ERROR, "A reader schema can't read, or misreads, a listed schema."
     READS = "verify.reads", ERROR, "`reads` or `expects` names a field that the schema lacks."
     UNDECLARED = "verify.undeclared", WARNING, "A consumer relies on a field not in its `reads`."
@@ -156,7 +170,17 @@ class Verify(Rule):
     FRESHNESS = "verify.freshness", ERROR, "The expected freshness isn't promised."
 
 
-RULES: dict[str, Rule] = {rule.id: rule for group in (Load, Lint, Diff, Verify) for rule in group}
+class Cases(GateRule):
+    INVALID = "test.invalid", ERROR, "The cases don't load, or one doesn't fit the schema."
+    FAILED = "test.failed", ERROR, "A case breaks other rules than it names."
+    UNCOVERED = "test.uncovered", WARNING, "Rules that no case breaks."
+    MISSING = "test.missing", WARNING, "A contract has no cases."
+    PASSED = "test.passed", NOTICE, "How many cases pass."
+
+
+RULES: dict[str, GateRule] = {
+    rule.id: rule for group in (Load, Lint, Diff, Verify, Cases) for rule in group
+}
 
 
 def load_findings(problems: Iterable[Problem]) -> list[Finding]:

@@ -5,24 +5,25 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from enforcer.contract.catalog import Catalog, catalog_root, survey_catalog
 from enforcer.contract.contract import Contract
+from enforcer.contract.files.schema_file import load_schema_file
+from enforcer.contract.files.text import read_text
 from enforcer.contract.loading import load_contract, load_text
 from enforcer.contract.model import Compatibility
 from enforcer.contract.policy import Policy
 from enforcer.contract.problems import ContractError, Problem
-from enforcer.contract.schema_file import load_schema_file
 from enforcer.errors import EnforcerError
+from enforcer.formats import SUFFIXES, format_named, name_for_file
 from enforcer.gate.diff import predecessors
 from enforcer.gate.findings import Finding
 from enforcer.gate.git import Revision
 from enforcer.gate.rules import Diff, load_findings
 from enforcer.judge.validation import load_checked_contract, survey_checked
-
-SCHEMA_SUFFIXES = (".avsc", ".json")
 
 
 @dataclass
@@ -34,11 +35,11 @@ class Sides:
 
 
 def is_schema(path: Path) -> bool:
-    return path.suffix.lower() in SCHEMA_SUFFIXES and not path.is_dir()
+    return path.suffix.lower() in (*SUFFIXES, ".avdl") and not path.is_dir()
 
 
 def from_paths(old: Path, new: Path) -> Sides:
-    before, problems = _survey(old, survey_catalog, load_contract)
+    before, problems = _survey_past(old)
     if problems:
         raise ContractError(problems)
     sides = _with_new(before, new)
@@ -59,13 +60,21 @@ def from_git(new: Path, ref: str) -> Sides:
     with TemporaryDirectory(prefix="enforcer-") as scratch:
         copy = revision.copy(directory, Path(scratch))
         copy.mkdir(parents=True, exist_ok=True)
-        before, problems = _survey(copy, survey_catalog, load_contract)
+        before, problems = _survey_past(copy)
 
     def original(file: Path) -> Path:
         return Path(os.path.normpath(directory / os.path.relpath(file, copy)))
 
     before.contracts = {n: replace(c, file=original(c.file)) for n, c in before.contracts.items()}
     sides = _with_new(before, new)
+    for contract in list(sides.new.values()):
+        # A base that is merely broken can be mended by this very change, so that only warns.
+        lacking = {p.contract for p in problems if p.kind == "schema" or p.keys == ("extends",)}
+        files = [contract.file.parent / name for name in list(contract.bundle)[1:]]
+        if contract.name in lacking and (untracked := revision.untracked(files)):
+            del sides.new[contract.name]
+            problems = [problem for problem in problems if problem.contract != contract.name]
+            sides.findings.append(_never_comparable(contract, untracked[0], ref))
     for problem in problems:
         if problem.file != copy and (new.is_dir() or problem.contract in (None, *sides.new)):
             message = f"at {ref} this didn't load, so it isn't compared: {problem.message}"
@@ -76,19 +85,49 @@ def from_git(new: Path, ref: str) -> Sides:
     return sides
 
 
-def schema_contract(file: Path, compatibility: Compatibility) -> Contract:
+def _never_comparable(contract: Contract, file: Path, ref: str) -> Finding:
+    message = (
+        f"{os.path.normpath(file)} is not in git, so {ref} has no schema of {contract.name} to "
+        "compare with. Commit it; or, if a build generates it, compare with the last release: "
+        "`enforcer diff --against live`."
+    )
+    return replace(Diff.NO_BASE.at(contract, ("schema",), message), severity="error")
+
+
+def from_releases(
+    live: dict[str, Contract], new: Path, was_here: Callable[[Contract], bool], where: str
+) -> Sides:
+    """A cluster also holds other repositories' contracts, which must not look deleted."""
+    sides = _with_new(Catalog(live), new)
+    continued = set(predecessors(sides.old, sides.new).values())
+    sides.old = {n: c for n, c in sides.old.items() if c in continued or was_here(c)}
+    # No release holds a policy, so as in `publish` the present one judges.
+    sides.policy = survey_catalog([new])[0].policy
+    if not live:
+        message = f"nothing has been published to {where}, so nothing is compared."
+        sides.findings.append(Diff.NO_BASE.of(Problem(new, None, message)))
+    return sides
+
+
+def schema_contract(file: Path, compatibility: Compatibility, *, past: bool = False) -> Contract:
     """The least contract around a bare schema."""
-    load_schema_file(file)  # so that no error speaks of the made-up contract
+    format = format_named(name_for_file(file.name, read_text(file)))
+    # Loaded first, so that no error speaks of the made-up contract.
+    rivals = format.rival_roots(load_schema_file(file, format=format, past=past))
     document = {
         "enforcer": 1,
         "contract": "schema",
         "version": "0.0.0",
         "owner": "nobody",
         "topics": {"ingress": "in", "published": "out"},
+        "format": format.name,
         "schema": file.name,
+        **({"root": [one.full_name for one in rivals]} if rivals else {}),
         "compatibility": compatibility,
     }
-    return load_text(json.dumps(document, ensure_ascii=False), file.with_name("contract"))
+    return load_text(
+        json.dumps(document, ensure_ascii=False), file.with_name("contract"), past=past
+    )
 
 
 def schema_contract_at(file: Path, ref: str, compatibility: Compatibility) -> Contract:
@@ -96,7 +135,7 @@ def schema_contract_at(file: Path, ref: str, compatibility: Compatibility) -> Co
         copy = Revision(file.parent, ref).copy(file.parent, Path(scratch)) / file.name
         if not copy.exists():
             raise EnforcerError(f"{ref} has no schema {file} to compare with")
-        return schema_contract(copy, compatibility)
+        return schema_contract(copy, compatibility, past=True)
 
 
 def _with_new(before: Catalog, new: Path) -> Sides:
@@ -112,6 +151,10 @@ def _with_new(before: Catalog, new: Path) -> Sides:
     if not new.is_dir():
         old = {c.name: c for c in predecessors(old, after.contracts).values()}
     return Sides(old, after.contracts, before.policy, load_findings(problems))
+
+
+def _survey_past(path: Path) -> tuple[Catalog, list[Problem]]:
+    return _survey(path, partial(survey_catalog, past=True), partial(load_contract, past=True))
 
 
 def _survey(

@@ -2,20 +2,34 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date
 
-from enforcer.avro.compatibility import meaning_changes, pairs, read_problems
-from enforcer.avro.paths import PathError, Target, find, resolve, walk
+from enforcer import clock
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
-from enforcer.contract.fit import constraint_misfits
+from enforcer.contract.evolution import is_listed
 from enforcer.contract.model import Action, Constraints
 from enforcer.contract.problems import Keys
-from enforcer.contract.schema_file import SchemaFile
+from enforcer.contract.validation.field_types import constraint_misfits
+from enforcer.formats.base import SchemaFile
 from enforcer.gate.findings import Finding, in_file_order
 from enforcer.gate.possible import Constraint, Possible, spelled, written
 from enforcer.gate.rule_facts import rule_facts
 from enforcer.gate.rules import Verify
+from enforcer.schema.compatibility import pairs
+from enforcer.schema.events import event_types, type_steps, types_called
+from enforcer.schema.model import Record, Schema
+from enforcer.schema.paths import (
+    PathError,
+    Target,
+    find,
+    join,
+    resolve,
+    split_type,
+    typed_paths,
+    walk,
+)
+from enforcer.schema.resolution import namesake
 
 
 def verify(catalog: Catalog, today: date | None = None) -> list[Finding]:
@@ -30,7 +44,7 @@ def verify(catalog: Catalog, today: date | None = None) -> list[Finding]:
 def verify_consumer(
     contract: Contract, name: str, reader: SchemaFile | None, today: date | None = None
 ) -> list[Finding]:
-    check = _Consumer(contract, name, today or datetime.now(UTC).date())
+    check = _Consumer(contract, name, today or clock.today())
     return [*check.reads(), *check.expectations(), *(check.reader(reader) if reader else ())]
 
 
@@ -63,36 +77,61 @@ class _Consumer:
     def reader(self, reader: SchemaFile) -> Iterator[Finding]:
         reported: set[str] = set()
         for listed in (self._contract.schema, *reversed(self._contract.history)):
-            names = {"reader_name": f"{self._name}'s reader", "writer_name": listed.file.name}
-            why = {m.path: m.message for m in read_problems(reader.parsed, listed.parsed, **names)}
-            met = {pair.path for pair in pairs(reader.parsed, listed.parsed)}
-            for change in meaning_changes(listed.parsed, reader.parsed):
-                if change.path in met and find(reader.parsed, change.path):
-                    why.setdefault(
-                        change.path,
-                        f"{change.path} is {change.expected} in {listed.file.name}, which "
-                        f"{self._name}'s reader misreads as {change.observed}",
-                    )
+            why = dict(self._misreadings(reader, listed))
             for path in why.keys() - reported:
                 message = f"{why[path]}. Mend the reader, or keep the contract's schema as it was."
                 finding = self._finding(Verify.READER, (), message, path)
-                yield replace(finding, file=str(reader.file), line=reader.line_of(path))
+                file, line = reader.place_of(path)
+                yield replace(finding, file=str(file), line=line)
             reported |= why.keys()
         # A copy of the producer's own schema says nothing of what its user reads.
-        if reader.identity not in {
-            s.identity for s in (self._contract.schema, *self._contract.history)
-        }:
-            for target in walk(reader.parsed):
-                is_outermost = not target.parent or self._name in self._contract.read_by(
-                    target.parent.path
-                )
-                if is_outermost and find(self._contract.schema.parsed, target.path):
-                    yield from self._undeclared(("reads",), target.path, "has a reader with")
+        ours = self._contract.schema.parsed
+        for branch in event_types(reader.parsed) or [reader.parsed]:
+            if is_listed(self._contract, reader.parsed) or is_listed(self._contract, branch):
+                continue
+            kin = namesake(ours, branch)
+            step = type_steps(ours).get(kin, "") if isinstance(kin, Record) else ""
+            for target in walk(branch):
+                path, above = join(step, target.path), target.parent.path if target.parent else ""
+                is_outermost = not above or self._name in self._contract.read_by(join(step, above))
+                if is_outermost and find(ours, path):
+                    yield from self._undeclared(("reads",), path, "has a reader with")
+
+    def _misreadings(self, reader: SchemaFile, listed: SchemaFile) -> Iterator[tuple[str, str]]:
+        """Paths and messages. An event type that the consumer does not read may be left out."""
+        ours = self._contract.schema.parsed
+        if not type_steps(ours):
+            yield from self._misread(reader.parsed, listed, listed.parsed, "")
+        for record, step in type_steps(ours).items():
+            if (written := namesake(listed.parsed, record, ours)) is None:
+                continue
+            if taker := namesake(reader.parsed, record, ours):
+                yield from self._misread(taker, listed, written, step)
+            elif self._name in self._contract.read_by(step):
+                lack = f"{self._name} reads {step}, which its reader lacks"
+                yield step, f"{lack} (to skip that type, list only others in `reads`)"
+
+    def _misread(
+        self, reader: Schema, listed: SchemaFile, written: Schema, step: str
+    ) -> Iterator[tuple[str, str]]:
+        met = {pair.path for pair in pairs(reader, written)}
+        for change in listed.format.meaning_changes(written, reader):
+            if change.path in met and find(reader, change.path):
+                path = join(step, change.path)
+                misreading = f"which {self._name}'s reader misreads as {change.observed}"
+                yield path, f"{path} is {change.expected} in {listed.file.name}, {misreading}"
+        # These come last, since the last message for a path is the one that is kept.
+        names = {"reader_name": f"{self._name}'s reader", "writer_name": listed.file.name}
+        doubts = listed.format.read_doubts(reader, written, **names)
+        doubts += listed.format.reused(reader, written)
+        for problem in (*doubts, *listed.format.read_problems(reader, written, **names)):
+            yield join(step, problem.path), problem.within(step).message
 
     def expectations(self) -> Iterator[Finding]:
         for path, expected in self._entry.expects.fields.items():
-            if target := find(self._contract.schema.parsed, path):
-                yield from self._field(target, expected)
+            for typed in typed_paths(self._contract.schema.parsed, path):
+                if target := find(self._contract.schema.parsed, typed):
+                    yield from self._field(path, target, expected)
         wanted, promised = self._entry.expects.freshness, self._spec.service.freshness
         within = promised.within if promised else None
         if wanted is not None and (within is None or within > wanted):
@@ -103,7 +142,7 @@ class _Consumer:
             )
             yield self._finding(Verify.FRESHNESS, ("expects", "freshness"), message, None)
 
-    def _field(self, target: Target, expected: Constraints) -> Iterator[Finding]:
+    def _field(self, as_written: str, target: Target, expected: Constraints) -> Iterator[Finding]:
         path = target.path
         misfits = dict(constraint_misfits(target, expected))
         stated = list(self._stated(path))
@@ -123,16 +162,22 @@ class _Consumer:
                     why = f"the contract has {{{given}}}" if given else "it has no constraint"
                     why += ". Promise that in `fields`"
                 message = f"the contract is incomplete: {claim}, but {why}, or expect less."
-            yield self._finding(Verify.EXPECTS, ("expects", "fields", path, key), message, path)
+            yield self._finding(
+                Verify.EXPECTS, ("expects", "fields", as_written, key), message, path
+            )
 
     def _stated(self, path: str) -> Iterator[tuple[Constraint, str | None]]:
         """What the contract says of a field, each with why it doesn't bind, if it doesn't."""
-        if clause := self._spec.fields.get(path):
+        for key, clause in self._contract.clauses_at(path).items():
             for fact in clause.constraints().items():
-                yield fact, self._excuse(path, f"{path}:{fact[0]}", clause.action)
-        shadowed = find(self._contract.schema.parsed, "message")
-        spellings = [path] if shadowed else [path, f"message.{path}"]
+                yield fact, self._excuse(path, f"{key}:{fact[0]}", clause.action)
+        schema = self._contract.schema.parsed
+        record, own = split_type(schema, path)
+        shadowed = find(record or schema, "message")
+        spellings = [own] if shadowed else [own, f"message.{own}"]
         for name, rule in self._spec.rules.items():
+            if rule.for_ and not any(record in types_called(schema, one) for one in rule.for_):
+                continue
             partial = rule.rollout is not None and rule.rollout < 1
             excuse = self._excuse(path, name, "warn" if partial else rule.action)
             yield from ((fact, excuse) for of, fact in rule_facts(rule.check) if of in spellings)

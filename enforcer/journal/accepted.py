@@ -5,7 +5,7 @@ The key is the ingress topic, so a contract keeps its past when it is renamed.
 
 from enforcer.journal.entry import Entry
 from enforcer.journal.names import Names
-from enforcer.journal.table import read_table
+from enforcer.journal.table import read_entries
 from enforcer.kafka.cluster import Cluster
 
 
@@ -15,8 +15,9 @@ class Accepted(Entry):
     digest: str
     at: int
     bundle: dict[str, str]  # every file that the contract was loaded from, by name
+    # Digests of the schemas accepted since the last break, oldest first. For reverts.
+    earlier_schemas: tuple[str, ...] | None = None
 
 
 def read_accepted(cluster: Cluster) -> dict[str, Accepted]:
-    rows = read_table(cluster, Names.of(cluster).contracts)
-    return {ingress: Accepted.decode(value) for ingress, value in rows.items()}
+    return read_entries(cluster, Names.of(cluster).contracts, Accepted)

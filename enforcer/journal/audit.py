@@ -3,20 +3,16 @@
 import getpass
 import os
 import socket
-import time
 import uuid
 from typing import Any
 
 from pydantic import Field
 
+from enforcer.clock import now_ms
 from enforcer.journal.entry import Entry
 from enforcer.journal.names import Names
-from enforcer.journal.table import Row, read_table
+from enforcer.journal.table import Row, read_entries
 from enforcer.kafka.cluster import Cluster
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def actor() -> str:
@@ -47,5 +43,5 @@ class AuditRecord(Entry):
 
 def read_audit(cluster: Cluster) -> list[AuditRecord]:
     """Oldest first."""
-    rows = read_table(cluster, Names.of(cluster).audit)
-    return sorted(map(AuditRecord.decode, rows.values()), key=lambda record: record.at)
+    records = read_entries(cluster, Names.of(cluster).audit, AuditRecord)
+    return sorted(records.values(), key=lambda record: record.at)

@@ -6,7 +6,9 @@ topics' after any crash. Times are milliseconds since the epoch.
 
 from typing import Any, Literal, TypeAlias
 
-from enforcer.journal.entry import Entry, Part
+from pydantic import Field
+
+from enforcer.journal.entry import Entry, EntryPart
 
 HoldReason: TypeAlias = Literal[
     "starting",  # reading its offsets
@@ -23,7 +25,7 @@ HoldReason: TypeAlias = Literal[
 ]
 
 
-class Violated(Part):
+class Violated(EntryPart):
     """One rule's violations under one action, with the first as the example."""
 
     rule: str
@@ -37,7 +39,7 @@ class Violated(Part):
     timestamp: int
 
 
-class Written(Part):
+class Written(EntryPart):
     """Records by writer schema."""
 
     schema_id: str  # the registry's id or GUID, else the fingerprint
@@ -45,7 +47,7 @@ class Written(Part):
     count: int
 
 
-class Tally(Part):
+class Tally(EntryPart):
     """One contract's share of one transaction."""
 
     contract: str
@@ -62,7 +64,7 @@ class Tally(Part):
     schemas: tuple[Written, ...] = ()
 
 
-class Halted(Part):
+class Halted(EntryPart):
     rule: str  # `breaker` when that tripped
     offset: int
     timestamp: int  # the record's, which tells when retention will take it
@@ -72,7 +74,7 @@ class Halted(Part):
     observed: str = ""
 
 
-class Position(Part):
+class Position(EntryPart):
     """Where one relay stands on one partition that it holds."""
 
     contract: str
@@ -85,14 +87,20 @@ class Position(Part):
     hold: HoldReason | None = None
     why: str = ""
     halted: Halted | None = None
+    # Of the contract in service, which an edit changes with or without a bump.
+    digest: str = Field("", exclude_if=lambda digest: not digest)
+    # Since when a producer's open transaction has hidden the partition's newest records.
+    open_transaction_since: int | None = None
 
 
-class Trouble(Part):
+class Trouble(EntryPart):
     """Something for the platform team."""
 
-    kind: Literal["retention_loss", "reload_refused"]
+    kind: Literal["retention_loss", "reload_refused", "ingress_replaced", "internal_error"]
     contract: str
     detail: str
+    # Says that this replica has stopped refusing.
+    ended: bool = Field(default=False, exclude_if=lambda ended: not ended)
 
 
 class Event(Entry):

@@ -22,6 +22,7 @@ class Resume(Entry):
     halt_offset: int
     until_offset: int
     at: int
+    skip: bool | None = None  # instead, quarantine the records there that would wait, unjudged
 
 
 def halt_key(topic: str, partition: int) -> str:

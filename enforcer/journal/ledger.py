@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pydantic import ConfigDict, Field
 
-from enforcer.journal.entry import Entry, Part
+from enforcer.journal.entry import Entry, EntryPart
 from enforcer.journal.events import Position
 
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 WEEK_MS = 7 * DAY_MS
+
+MONITOR_SILENT_MS = 2 * MINUTE_MS  # an active monitor stores its progress four times as often
 
 PROGRESS = "progress"
 TAKEOVER = "takeover"  # never has a value
@@ -24,6 +26,7 @@ NOTICES = "notice/"
 FLOWS = "flow/"
 WEEKS = "week/"
 DRIFT = "drift/"
+CLEARED = "cleared/"
 
 Severity: TypeAlias = Literal["notify", "alert", "page"]
 SEVERITIES: tuple[Severity, ...] = ("notify", "alert", "page")
@@ -31,7 +34,7 @@ SEVERITIES: tuple[Severity, ...] = ("notify", "alert", "page")
 Kind: TypeAlias = Literal[
     "violation", "halt", "schema", "quality", "semantic", "ingress", "outage", "trouble", "sunset"
 ]
-OUR_OWN: tuple[Kind, ...] = ("outage", "trouble")
+ENFORCER_ERROR = "enforcer.error"  # the rule of a record on which a bug of ours struck
 
 What: TypeAlias = Literal[
     "opened",
@@ -42,12 +45,19 @@ What: TypeAlias = Literal[
     "reminder",  # of a sunset
     "acknowledged",
     "overdue",
+    "transferred",  # to the team that owned the contract
+    "reassigned",  # to the team that owns it instead
     "resolved",
     "firing",  # nothing new; Alertmanager forgets what is not repeated
 ]
 Role: TypeAlias = Literal["owner", "copy", "escalation", "consumer"]
 ChannelKind: TypeAlias = Literal["alertmanager", "slack", "webhook", "jira"]
 Step: TypeAlias = Literal["minute", "hour"]
+
+
+def is_ours(kind: Kind, rule: str) -> bool:
+    """Whether the platform team answers for it, and not the contract's owner."""
+    return kind in ("outage", "trouble") or rule == ENFORCER_ERROR
 
 
 class Kept(Entry):
@@ -58,10 +68,11 @@ class Kept(Entry):
         __setattr__ = object.__setattr__  # pydantic's own costs more than the rest of a fold
 
 
-class Progress(Entry):
+class LedgerProgress(Entry):
     offset: int  # of the first event that is not counted
     at: int
     instance: str
+    events_id: str | None = None  # the id of the topic to which the offset belongs
 
 
 class Acknowledgement(Entry):
@@ -70,17 +81,23 @@ class Acknowledgement(Entry):
     note: str = ""
 
 
-class Example(Part):
+class Example(EntryPart):
     partition: int
     offset: int
 
 
-class Standing(Part):
+class Standing(EntryPart):
     """What a breach's alerts are labelled with."""
 
     severity: Severity
     stage: str = ""
     overdue: bool = False
+
+
+class Cleared(Entry):
+    """A contract's dead letters of one rule that were replayed or dismissed."""
+
+    by_hour: dict[int, int]  # by the start of the hour in which they were dead-lettered
 
 
 class Breach(Kept):
@@ -94,7 +111,6 @@ class Breach(Kept):
     tier: int | None = None
     version: str | None = None
     last_good_version: str | None = None
-    file: str | None = None  # the contract's, for the command to run next
     consumers: tuple[str, ...] = ()
     read_by: tuple[str, ...] = ()
     downstream: tuple[str, ...] = ()
@@ -105,6 +121,8 @@ class Breach(Kept):
     example: Example | None = None
     count: int = 0
     quarantined: int = 0
+    # Of those, how many were replayed or dismissed. None if an earlier release opened the breach.
+    cleared: int | None = None
     waiting: int = 0  # records behind a halt; its own counts once it is quarantined
     observing: bool = False
     stage: str = ""  # how near the sunset or the retention is
@@ -121,6 +139,8 @@ class Breach(Kept):
     longest_lull_ms: int = 0
     overdue: bool = False
     escalated_to: str | None = None
+    transferred_to: str | None = None  # only in the former owner's last notice
+    refusing: dict[str, int] | None = None  # when each replica last said that it refuses a change
     acknowledged: Acknowledgement | None = None
     ticket: str | None = None
     ticket_asked_at: int | None = None  # stored before Jira is asked, so no one asks twice
@@ -130,8 +150,23 @@ class Breach(Kept):
         return self.resolved_at is None
 
     @property
+    def ours(self) -> bool:
+        return is_ours(self.kind, self.rule)
+
+    @property
     def standing(self) -> Standing:
         return Standing(severity=self.severity, stage=self.stage, overdue=self.overdue)
+
+    @property
+    def pending(self) -> int | None:
+        """Its dead letters that are neither replayed nor dismissed, where that is known."""
+        return None if self.cleared is None else max(self.quarantined - self.cleared, 0)
+
+    def note_cleared(self, cleared: Cleared) -> None:
+        """Two breaches of one rule are over six hours apart, so no hour counts for both."""
+        if self.cleared is not None:
+            first, last = self.opened_at - 3 * HOUR_MS, self.last_seen + 2 * HOUR_MS
+            self.cleared = sum(n for hour, n in cleared.by_hour.items() if first <= hour <= last)
 
     def missed_deadline(self, now: int) -> bool:
         return self.due is not None and (self.repaired_at or now) > self.due
@@ -152,12 +187,13 @@ class Notice(Entry):
     nth: int = 0  # among the team's channels of that kind
 
 
-class Held(Part):
+class ReportedPosition(EntryPart):
     position: Position
     heard_at: int
+    instance: str = ""
 
 
-class SchemaUse(Part):
+class SchemaUse(EntryPart):
     schema_id: str
     listed: bool
     count: int
@@ -174,9 +210,12 @@ class Flow(Kept):
     observing: bool = False
     clock: int = 0  # never runs backwards, although the relays' clocks differ
     heard_at: int = 0
+    listed: bool = False  # in the files of the active monitor
+    deleted_at: int | None = None  # from those files
+    retired: bool = False  # no relay serves it, on purpose
     last_record_at: int | None = None
     last_good_version: str | None = None
-    positions: dict[str, Held] = Field(default_factory=dict)  # by topic/partition
+    positions: dict[str, ReportedPosition] = Field(default_factory=dict)  # by topic/partition
     schemas: dict[str, SchemaUse] = Field(default_factory=dict)
 
 
@@ -185,21 +224,24 @@ class Series(Kept):
 
     start: int
     counts: dict[int, tuple[int, int, int]] = Field(default_factory=dict)
+    # Those among the quarantined that were only observed, and reached the consumers.
+    would_quarantine: dict[int, int] = Field(default_factory=dict)
 
 
-class Counts(Kept):
+class StoredCounts(Kept):
     forwarded: int = 0
     quarantined: int = 0  # equals the dead letters written
     warned: int = 0
     replayed: int = 0
     observed: int = 0
     would_quarantine: int = 0
+    enforcer_errors: int = 0  # among the quarantined and warned, and not the team's fault
 
 
 class Week(Kept):
     contract: str
     start: int
-    by_team: dict[str, Counts] = Field(default_factory=dict)
+    by_team: dict[str, StoredCounts] = Field(default_factory=dict)
 
 
 # The length of a step and of a page, and how many pages are kept.
@@ -207,6 +249,23 @@ PAGING: dict[Step, tuple[int, int, int]] = {
     "minute": (MINUTE_MS, HOUR_MS, 48),
     "hour": (HOUR_MS, DAY_MS, 35),
 }
+
+
+# What the ledger holds, by the start of the key. Drift checks pass over what they can't read.
+KINDS: dict[str, type[Entry]] = {
+    PROGRESS: LedgerProgress,
+    BREACHES: Breach,
+    ACKNOWLEDGEMENTS: Acknowledgement,
+    NOTICES: Notice,
+    FLOWS: Flow,
+    WEEKS: Week,
+    CLEARED: Cleared,
+    **{f"{step}s/": Series for step in PAGING},
+}
+
+
+def cleared_key(contract: str, rule: str) -> str:
+    return f"{CLEARED}{contract}/{rule}"
 
 
 def series_key(contract: str, step: Step, at: int) -> str:

@@ -46,6 +46,10 @@ class Names:
         return self.own("halts")
 
     @property
+    def progress(self) -> str:
+        return self.own("progress")
+
+    @property
     def releases(self) -> str:
         return self.own("releases")
 
@@ -78,6 +82,7 @@ class Names:
             "max.message.bytes": str(ENTRY_LIMIT_BYTES),
         }
         lasting = [self.contracts, self.audit, self.halts, self.releases, self.replays, self.ledger]
+        lasting.append(self.progress)
         return [TopicPlan(self.events, 1, expiring), *(TopicPlan(t, 1, COMPACTED) for t in lasting)]
 
 

@@ -5,7 +5,7 @@ Earlier releases are audit records of the kind `release`.
 
 from enforcer.journal.entry import Entry
 from enforcer.journal.names import Names
-from enforcer.journal.table import read_table
+from enforcer.journal.table import read_entries
 from enforcer.kafka.cluster import Cluster
 
 
@@ -20,5 +20,4 @@ class Release(Entry):
 
 
 def read_releases(cluster: Cluster) -> dict[str, Release]:
-    rows = read_table(cluster, Names.of(cluster).releases)
-    return {name: Release.decode(value) for name, value in rows.items()}
+    return read_entries(cluster, Names.of(cluster).releases, Release)

@@ -1,6 +1,6 @@
 """The topics of stream rules: a changelog for each ingress topic, and the salt of their hashes.
 
-`rules.stream_memory` describes the changelog's records.
+`rules.stream.memory` describes the changelog's records.
 """
 
 import secrets
@@ -10,7 +10,8 @@ from hashlib import sha256
 from enforcer.contract.contract import Contract
 from enforcer.journal.entry import Entry
 from enforcer.journal.names import COMPACTED, Names
-from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from enforcer.journal.table import write_rows
+from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.reading import read_topic
 from enforcer.kafka.topics import TopicPlan
@@ -39,32 +40,28 @@ def stream_topics(names: Names, contract: Contract, partitions: int) -> list[Top
     stream = contract.spec.stream
     if stream.unique is None and stream.transitions is None:
         return []
+    beside = (contract.spec.topics.published, contract.spec.topics.ingress)
     # A rebuild reads all that compaction has not yet removed, tombstones included.
     brisk = {**COMPACTED, "segment.ms": HOUR_MS, "delete.retention.ms": HOUR_MS}
     return [
-        TopicPlan(changelog_topic(names, contract), partitions, brisk),
+        TopicPlan(changelog_topic(names, contract), partitions, brisk, beside),
         TopicPlan(salt_topic(names), 1, COMPACTED),
     ]
 
 
 def shared_salt(cluster: Cluster) -> bytes:
-    """The topic's first record. Replicas that race to write one all go on to read the same."""
+    """The topic's first salt. Replicas that race to write one all go on to read the same."""
     topic = salt_topic(Names.of(cluster))
     if (salt := _first_salt(cluster, topic)) is not None:
         return salt
-    producer = cluster.producer()
-    with cluster.doing(f"write to {topic}"):
-        # Each has a key of its own, or compaction would remove the first.
-        entry = Salt(salt=secrets.token_hex(32))
-        producer.produce(topic, entry.encode(), secrets.token_hex(8), 0)
-        producer.flush(TIMEOUT_SECONDS)
-        producer.purge()
+    # Each has a key of its own, or compaction would remove the first.
+    write_rows(cluster, [(topic, secrets.token_hex(8), Salt(salt=secrets.token_hex(32)))], "salt")
     if (salt := _first_salt(cluster, topic)) is None:
         raise KafkaTrouble(f"cannot write to {topic}; check the brokers and the topic's ACLs")
     return salt
 
 
 def _first_salt(cluster: Cluster, topic: str) -> bytes | None:
-    with closing(read_topic(cluster, topic, start={0: 0})) as messages:
-        first = next(messages, None)
-        return None if first is None else Salt.decode(first.value() or b"").salt.encode()
+    # A rival's write may be earlier than ours and still open.
+    with closing(read_topic(cluster, topic, start={0: 0}, settled=True)) as messages:
+        return next((entry.salt.encode() for entry in map(Salt.read, messages) if entry), None)

@@ -1,23 +1,44 @@
 """Decides on a writer schema for a contract's values, and prepares what its records need."""
 
-from enforcer.avro.compatibility import Mismatch
-from enforcer.avro.scanner_table import build_scanner
-from enforcer.avro.schema import Schema
+from functools import partial
+from itertools import islice
+
 from enforcer.contract.contract import Contract
-from enforcer.contract.evolution import is_listed, schema_findings
+from enforcer.contract.evolution import is_listed, schema_findings, unlisted_types
+from enforcer.errors import EnforcerError
+from enforcer.formats.masks import Unmaskable
 from enforcer.judge.checks import Checks
 from enforcer.judge.enforcement import Enforcement
-from enforcer.judge.masking import Masks, Unmaskable
+from enforcer.judge.unlisted_fields import UnlistedFields
+from enforcer.judge.vanished import DROPPED, VanishedFields
 from enforcer.judge.verdict import Violation
 from enforcer.judge.writers import Writer
 from enforcer.rules.values import shortened
+from enforcer.schema.compatibility import Mismatch
+from enforcer.schema.debezium import is_metadata
+from enforcer.schema.events import bracketed, event_types, type_steps
+from enforcer.schema.kinds import branches_of
+from enforcer.schema.model import Record, Schema, Union
+from enforcer.schema.paths import find
+from enforcer.schema.resolution import pair_branch
 
 MAX_FINDINGS = 200
 
+_KNOWN_FIELDS = (
+    "only fields that the contract knows, as it has masks "
+    "(`enforcer pull` adds this one, and `unlisted_fields` lets new ones pass)"
+)
 _WANTED = {
     "schema.backward": "a schema that can read older schemas' records",
     "schema.forward": "a schema whose records older schemas can read",
 }
+
+
+def require_mask_key(contract: Contract, key: object) -> None:
+    if not key and "hash" in contract.masks.values():
+        raise EnforcerError(
+            f"{contract.name} has a field with `mask: hash`; set ENFORCER_MASK_KEY to a secret"
+        )
 
 
 class Admission:
@@ -25,38 +46,93 @@ class Admission:
         self, contract: Contract, checks: Checks, enforcement: Enforcement, mask_key: bytes | None
     ) -> None:
         self._contract, self._checks, self._enforcement = contract, checks, enforcement
-        self._masks = Masks(contract, mask_key) if contract.masks else None
+        self._vanished = VanishedFields(contract, checks.rule_reads)
+        self._masked = UnlistedFields(contract, mask_key) if contract.masks else None
 
     def __call__(self, schema: Schema) -> Writer:
         contract = self._contract
         writer = Writer(schema, listed=is_listed(contract, schema))
         findings = schema_findings(contract, schema)
-        if self._masks and not findings:
+        if contract.has_envelope:
+            findings = [one for one in findings if not self._is_new_metadata(one[1].path)]
+        if self._masked and not findings:
             try:
-                writer.mask = self._masks.masker(schema)
+                writer.mask = self._masked.masker(schema)
             except Unmaskable as refusal:
                 findings = [("schema.unlisted", Mismatch(*fault, "")) for fault in refusal.faults]
+        ours = contract.schema.parsed
+        if step := _type_step(ours, schema):
+            writer.type, writer.calls = step, self._checks.calls_by_type[step]
+        elif event_types(ours) and isinstance(schema, Record):
+            writer.type = bracketed(schema)
         if findings:
             writer.findings = tuple(self._violation(*one) for one in findings[:MAX_FINDINGS])
             return writer
-        spec = contract.spec
-        if not writer.listed and spec.unlisted_schemas != "allow":
-            expected = "the contract's schema, or one in its history"
-            observed = "a compatible schema that is not listed"
-            everyone = contract.read_by("")
-            writer.findings = (Violation("schema.unlisted", "", expected, observed, everyone),)
-            # Under a waiver the action is settled for each record, since the waiver can lapse.
-            waived = any(waiver.rule == "schema.unlisted" for waiver in spec.waivers)
-            if spec.unlisted_schemas == "quarantine" and not waived:
-                return writer
-        writer.scanner = build_scanner(
-            schema,
-            contract.schema.parsed,
-            self._checks.watch,
-            self._checks.slots,
-            raw_bytes=spec.wire == "confluent",
-        )
+        is_union = bool(event_types(ours)) and isinstance(schema, Union)
+        if is_union or self._admits(writer):
+            watch, slots = self._checks.watch, self._checks.slots
+            writer.scanner = contract.format.scanner(schema, ours, watch, slots)
+        if is_union:
+            self._admit_branches(writer)
         return writer
+
+    def _admits(self, writer: Writer) -> bool:
+        """Sets the findings on a compatible schema. False where they refuse all of its records."""
+        contract, spec, step = self._contract, self._contract.spec, writer.type or ""
+        vanished = [] if writer.listed else [*islice(self._vanished(writer.schema), MAX_FINDINGS)]
+        action = spec.on_refused_schema
+        if renamed := [one for one in vanished if one.rule != DROPPED]:
+            writer.findings = tuple(one._replace(action=action) for one in renamed)
+            return False
+        # Under a waiver the action is settled for each record, since the waiver can lapse.
+        waived = any(waiver.rule == "schema.unlisted" for waiver in spec.waivers)
+        if self._masked and (unknown := self._masked.refused(writer.schema)[:MAX_FINDINGS]):
+            faults = (Mismatch(path, _KNOWN_FIELDS, "an unknown field", "") for path in unknown)
+            writer.findings = (*(self._violation("schema.unlisted", f) for f in faults), *vanished)
+            return waived
+        writer.findings = tuple(vanished)
+        if writer.listed or spec.unlisted_schemas == "allow":
+            return True
+        expected = "the contract's schema, or one in its history"
+        observed = "a compatible schema that is not listed"
+        unlisted = Violation("schema.unlisted", step, expected, observed, contract.read_by(step))
+        if spec.unlisted_schemas == "warn" or spec.cdc:
+            unlisted = unlisted._replace(
+                action="warn" if spec.unlisted_schemas == "warn" else action
+            )
+        writer.findings = (unlisted, *vanished)
+        return spec.unlisted_schemas == "warn" or waived
+
+    def _is_new_metadata(self, path: str) -> bool:
+        """An upgrade of Debezium adds to its envelope, and does not always give a default."""
+        listed = (self._contract.schema, *self._contract.history)
+        return is_metadata(path) and not any(find(one.parsed, path) for one in listed)
+
+    def _admit_branches(self, union: Writer) -> None:
+        """A producer's union gains a type before the contract does, and its others must flow."""
+        ours = self._contract.schema.parsed
+        shared = partial(Writer, scanner=union.scanner, mask=union.mask)
+        unknown = []
+        for branch in branches_of(union.schema):
+            step = _type_step(ours, branch)
+            if step is None:
+                unknown.append(branch)
+                continue
+            listed = is_listed(self._contract, branch)
+            one = shared(branch, listed=listed, type=step, calls=self._checks.calls_by_type[step])
+            if not self._admits(one):
+                one.scanner = None
+            # Two branches may answer to one type. The scan can't tell them apart, so the worse
+            # verdict stands for both.
+            rival = union.branches.get(step, one)
+            union.branches[step] = min(one, rival, key=_leniency)
+        # The scan marks no type for an unknown branch, nor where the branch's index is bad.
+        union.branches[None] = rest = shared(union.schema, calls=[])
+        if unknown:
+            mismatch = unlisted_types(ours, unknown)
+            rest.scanner, rest.type = None, mismatch.path or None
+            rest.findings = (self._violation("schema.unlisted", mismatch),)
+        union.findings = tuple(found for one in union.branches.values() for found in one.findings)
 
     def _violation(self, rule: str, mismatch: Mismatch) -> Violation:
         # In these two, either side of the mismatch may be the producer's; its message says which.
@@ -68,5 +144,14 @@ class Admission:
             shortened(mismatch.expected, 300),
             shortened(mismatch.observed, 300),
             self._contract.read_by(mismatch.path),
-            self._enforcement.strictly,
+            self._contract.spec.on_refused_schema,
         )
+
+
+def _type_step(ours: Schema, theirs: Schema) -> str | None:
+    taker = pair_branch(ours, theirs)
+    return type_steps(ours).get(taker) if isinstance(taker, Record) else None
+
+
+def _leniency(writer: Writer) -> tuple[bool, int]:
+    return writer.scanner is not None, -len(writer.findings)

@@ -1,35 +1,51 @@
 """A contract's constraints and rules, compiled once and hung on the paths that they read."""
 
-from collections.abc import Callable
 from typing import Any
 
-from enforcer.avro.kinds import item_type
-from enforcer.avro.paths import resolve
-from enforcer.avro.scanner_hooks import Capture, PathWatch, Shape, Test, steps_of
-from enforcer.avro.schema import Array, Map, Record, Schema
 from enforcer.contract.contract import Contract
+from enforcer.formats.hooks import Capture, Mark, Shape, Test, steps_of, watch_for
 from enforcer.judge.dispatch import RuleCall
-from enforcer.rules.cel import CompiledRule, compile_rule
+from enforcer.judge.failures import FieldCheck, RuleCheck
+from enforcer.judge.typed_rules import TypedRule, typed_rules
 from enforcer.rules.cel.rule import Wanted
-from enforcer.rules.constraints import Constraint, compile_constraint
-from enforcer.rules.values import WITHHELD, quoted, shortened, shown, untag
-
-MAX_VALUES_SHOWN = 5
-MAX_OBSERVED_CHARACTERS = 600
+from enforcer.rules.constraints import compile_constraint, sparing_placeholders
+from enforcer.schema.events import type_steps
+from enforcer.schema.model import Schema
+from enforcer.schema.paths import join, typed_paths
 
 
 class Checks:
-    """`watch` and `slots` are what a scanner needs; `calls` read the slots that it fills."""
+    """`watch` and `slots` are what a scanner needs; `calls` read the slots that it fills.
+
+    With event types, the first slot holds the record's type, and each type has its own calls.
+    """
 
     def __init__(self, contract: Contract) -> None:
-        self.watch = PathWatch()
-        self.slots = 0
-        self.calls: list[RuleCall] = []
-        for path, clause in contract.spec.fields.items():
-            for name, setting in clause.constraints().items():
-                self.watch.add(steps_of(path), _FieldHooker(contract, path, name, setting))
-        for name in contract.spec.rules:
-            self._add_rule(contract, name)
+        spec, schema = contract.spec, contract.schema.parsed
+        self.watch = watch_for(schema)
+        self.rule_reads: list[tuple[str, str]] = []  # a rule's name, and a path that it reads
+        self.uses_context = False  # whether any rule reads the time, the key or a header
+        for written, clause in spec.fields.items():
+            for path in typed_paths(schema, written):
+                for name, setting in clause.constraints().items():
+                    factory = _FieldHookFactory(contract, written, path, name, setting)
+                    self.watch.add(steps_of(path), factory)
+        steps = type_steps(schema).values()
+        rules: dict[str, list[tuple[str, TypedRule]]] = {step: [] for step in steps or [""]}
+        for name, rule in spec.rules.items():
+            for typed in typed_rules(rule, schema):
+                rules[typed.step].append((name, typed))
+        for step in steps:
+            self.watch.mark(step, Mark(0, step, optional=True))
+        self.calls_by_type: dict[str, list[RuleCall]] = {}
+        most = 0
+        for step, own in rules.items():
+            # A record has one type, so the types' rules take turns in the same slots.
+            self.slots = 1 if steps else 0
+            self.calls_by_type[step] = [self._call(contract, *one) for one in own]
+            most = max(most, self.slots)
+        self.slots = most
+        self.calls = self.calls_by_type.pop("", [])
 
     def capture(self, path: str, shape: Shape, only: Schema | None = None) -> int:
         """The slot for the value at `path`; with `only`, for those of that one type."""
@@ -38,14 +54,17 @@ class Checks:
         self.slots += 1
         return self.slots - 1
 
-    def _add_rule(self, contract: Contract, name: str) -> None:
-        compiled = compile_rule(contract.spec.rules[name].check, contract.schema.parsed)
+    def _call(self, contract: Contract, name: str, typed: TypedRule) -> RuleCall:
+        compiled = typed.compiled
         first, wanted = self.slots, compiled.wanted
         for field in compiled.inputs:
-            self.capture(field, _shape((wanted or {}).get(field) if field else wanted))
-        rule = RuleCheck(contract, name, compiled, first)
+            shape = _shape((wanted or {}).get(field) if field else wanted)
+            self.capture(join(typed.step, field), shape)
+        self.rule_reads += ((name, path) for path in typed.reads)
+        self.uses_context |= compiled.uses_context
+        rule = RuleCheck(contract, name, typed, first)
         count = len(compiled.inputs)
-        self.calls.append(RuleCall(rule, compiled.evaluate, first, count, compiled.uses_context))
+        return RuleCall(rule, compiled.evaluate, first, count, compiled.uses_context)
 
 
 def _shape(wanted: Wanted) -> Shape:
@@ -53,111 +72,20 @@ def _shape(wanted: Wanted) -> Shape:
     return Shape(parts, tagged=True)
 
 
-class FieldCheck:
-    """One constraint on one type, with all that doesn't vary between its violations."""
-
-    __slots__ = ("_hidden_keys", "_pieces", "expected", "holds", "observed", "read_by", "rule")
-
-    def __init__(self, contract: Contract, path: str, name: str, constraint: Constraint) -> None:
-        self.rule = f"{path}:{name}"
-        self.expected = constraint.expected
-        self.holds = constraint.holds
-        self.read_by = contract.read_by(path)
-        private = contract.is_pii(path) and name != "required"
-        self.observed: Callable[[Any], str] = _withheld if private else constraint.observed
-        steps = steps_of(path)
-        self._pieces = path.replace(".*", "*").split("*")
-        self._hidden_keys = [
-            contract.is_pii(".".join(steps[: i + 1])) for i, step in enumerate(steps) if step == "*"
-        ]
-
-    def path(self, failure: list[Any]) -> str:
-        """Fills each `*` from the steps that end the scanner's account of a failure."""
-        pieces = self._pieces
-        text = pieces[0]
-        for star in range(1, len(pieces)):
-            text += subscript(failure[-star], hidden=self._hidden_keys[star - 1]) + pieces[star]
-        return text
-
-
-def subscript(step: int | tuple[str], *, hidden: bool) -> str:
-    if isinstance(step, int):
-        return f"[{step}]"
-    return "[*]" if hidden else f"[{quoted(step[0])}]"
-
-
-def _withheld(_: Any) -> str:
-    return WITHHELD
-
-
-class _FieldHooker:
-    def __init__(self, contract: Contract, path: str, name: str, setting: Any) -> None:
-        self._clause = (contract, path, name, setting)
+class _FieldHookFactory:
+    def __init__(
+        self, contract: Contract, written: str, path: str, name: str, setting: Any
+    ) -> None:
+        self._clause = (contract, written, path, name, setting)
         self._tests: dict[Schema, Test | None] = {}
 
     def __call__(self, reader: Schema) -> Test | None:
         if reader not in self._tests:
-            contract, path, name, setting = self._clause
+            contract, written, path, name, setting = self._clause
             self._tests[reader] = None
             if constraint := compile_constraint(name, setting, reader):
-                check = FieldCheck(contract, path, name, constraint)
+                if contract.spec.cdc:
+                    constraint = sparing_placeholders(constraint, reader)
+                check = FieldCheck(contract, written, path, name, constraint)
                 self._tests[reader] = Test(check, constraint.shortcut)
         return self._tests[reader]
-
-
-class RuleCheck:
-    """Explains a broken CEL rule by the values that it read."""
-
-    def __init__(self, contract: Contract, name: str, compiled: CompiledRule, first: int) -> None:
-        clause, reads = contract.spec.rules[name], compiled.reads
-        self.rule = name
-        self.path = reads[0] if len(reads) == 1 else ""
-        self.expected = shortened(clause.message or clause.check.strip(), 300)
-        self.read_by = tuple(
-            sorted({one for path in reads or [""] for one in contract.read_by(path)})
-        )
-        self._reads = [_Read(contract, path, compiled.inputs, first) for path in reads]
-
-    def observed(self, slots: list[Any], error: str | None) -> str:
-        values = ", ".join([read.show(slots) for read in self._reads])
-        text = values or "false" if error is None else f"an error: {error}; {values}".rstrip("; ")
-        return shortened(text, MAX_OBSERVED_CHARACTERS)
-
-
-class _Read:
-    def __init__(self, contract: Contract, path: str, inputs: tuple[str, ...], first: int) -> None:
-        steps, schema = steps_of(path), contract.schema.parsed
-        self._label = f"{path or 'message'} = "
-        self._private = contract.is_pii(path)
-        self._slot: int | None = None
-        if "" in inputs:
-            self._slot, self._schema = first + inputs.index(""), schema
-        elif steps:
-            self._slot = first + inputs.index(steps[0])
-            self._schema = resolve(schema, steps.pop(0)).fields[0].schema
-        self._steps = steps
-        self._shows: dict[Schema, Callable[[Any], str]] = {}
-
-    def show(self, slots: list[Any]) -> str:
-        if self._private or self._slot is None:
-            return self._label + (WITHHELD if self._private else "a record")
-        return self._label + self._below(self._schema, slots[self._slot], 0)
-
-    def _below(self, schema: Schema, value: Any, depth: int) -> str:
-        if value is None:
-            return "null"
-        node, value = untag(schema, value)
-        if depth == len(self._steps):
-            if node not in self._shows:
-                self._shows[node] = shown(node)
-            return self._shows[node](value)
-        step = self._steps[depth]
-        if step == "*" and isinstance(node, Array | Map):
-            inner = item_type(node)
-            items = value if isinstance(node, Array) else list(value.values())
-            texts = [self._below(inner, item, depth + 1) for item in items[:MAX_VALUES_SHOWN]]
-            return f"[{', '.join(texts + ['...'] * (len(items) > MAX_VALUES_SHOWN))}]"
-        for field in node.fields if isinstance(node, Record) else ():
-            if field.name == step:
-                return self._below(field.schema, value.get(step), depth + 1)
-        return "absent"

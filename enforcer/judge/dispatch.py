@@ -7,13 +7,17 @@ Whatever has failed is handed to Python to be explained.
 """
 
 from typing import Any
-from uuid import UUID
 
 import cython
 
 from enforcer.judge.verdict import SchemaNeeded
+from enforcer.wire.base import Misframed
 
 COMPILED = cython.compiled
+MAX_REMEMBERED_FRAMES = 2_000
+MAX_REMEMBERED_BYTES = 64  # of each
+
+_UNSEEN = cython.declare(object, object())
 
 
 @cython.final
@@ -22,6 +26,8 @@ class Plan:
     """How to treat the records of one writer schema, or of one fault in the framing.
 
     `ruling` is for a record that shows nothing else. Without a scanner, that is every record.
+    Where the writer has event types, the scan leaves a key of `by_type` in its first slot. That
+    type's plan shares the scanner, and has its own `calls`.
     """
 
     ruling = cython.declare(object, visibility="readonly")
@@ -30,10 +36,20 @@ class Plan:
     scan: Any
     slots: list[Any]
     plain: cython.bint
+    calls: list[Any] | None
+    by_type: dict[Any, Any] | None
 
     def __init__(
-        self, ruling: Any, scanner: Any = None, writer: Any = None, plain: bool = True
+        self,
+        ruling: Any,
+        scanner: Any = None,
+        writer: Any = None,
+        plain: bool = True,
+        calls: list[Any] | None = None,
+        by_type: dict[Any, Any] | None = None,
     ) -> None:
+        self.calls = calls
+        self.by_type = by_type
         self.ruling = ruling
         self.scanner = scanner
         self.writer = writer
@@ -45,68 +61,118 @@ class Plan:
 @cython.final
 @cython.cclass
 class Framing:
-    """Finds the plan for a key or a value. `start` is then where its datum begins."""
+    """Finds the plan for a key or a value. Its body is then `inflated`, or begins at `start`.
+
+    The wire is asked once about each prefix and each header, which keeps Python off this path.
+    """
 
     start = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    inflated = cython.declare(object, visibility="readonly")
+    wire = cython.declare(object, visibility="readonly")
     plans: dict[Any, Any]
-    confluent: cython.bint
-    bare: cython.bint
-    part: str
-    header: str
+    part: Any
+    header: Any
+    other_headers: tuple[Any, ...]
+    prefix: bytes  # the latest that was met, and its ref
+    prefix_ref: Any
+    recent_prefixes: list[bytes]  # by their last byte
+    recent_refs: list[Any]
+    by_prefix: dict[Any, Any]
+    by_header: dict[bytes, Any]
     missing: Any
     misframed: Any
 
     def __init__(
-        self, wire: str, part: str, plans: dict[Any, Any], missing: Any, misframed: Any
+        self, wire: Any, part: Any, plans: dict[Any, Any], missing: Any, misframed: Any
     ) -> None:
-        """`missing(ref)` gives a plan or None for a ref not in `plans`; `misframed` a refusal."""
-        self.confluent = wire == "confluent"
-        self.bare = wire == "bare"
+        """`missing` gives a plan or None for a ref not in `plans`; `misframed` a refusal."""
+        names = wire.id_headers(part)
+        self.wire = wire
         self.part = part
-        self.header = f"__{part}_schema_id"
+        self.header = names[0] if len(names) == 1 else None
+        self.other_headers = names if len(names) > 1 else ()
         self.plans = plans
         self.missing = missing
         self.misframed = misframed
         self.start = 0
+        self.inflated = None
+        self.prefix = b""
+        self.prefix_ref = _UNSEEN
+        self.recent_prefixes = [b""] * 256
+        self.recent_refs = [_UNSEEN] * 256
+        self.by_prefix = {}
+        self.by_header = {}
+
+    def buffer(self, data: bytes) -> Any:
+        """What to scan from `start`, for the data last given to `find`."""
+        return data if self.inflated is None else self.inflated
 
     @cython.ccall
     def find(self, data: bytes, headers: Any) -> Any:
-        ref: Any
-        if self.confluent:
-            envelope: bytes = data
-            in_header: cython.bint = False
-            if headers is not None:
-                for name, content in headers:
-                    if name == self.header and content is not None:
-                        envelope, in_header = content, True
-            size: cython.Py_ssize_t = len(envelope)
-            view: cython.p_const_uchar = envelope
-            if size >= 5 and view[0] == 0:
-                number: cython.longlong = view[1] - 256 if view[1] >= 128 else view[1]
-                ref = ((number * 256 + view[2]) * 256 + view[3]) * 256 + view[4]
-                self.start = 5
-            elif size >= 17 and view[0] == 1:
-                ref = str(UUID(bytes=envelope[1:17]))
-                self.start = 17
-            else:
-                return self.misframed(envelope, in_header)
-            if in_header:
-                if size != self.start:
-                    return self.misframed(envelope, True)
-                self.start = 0
-        elif self.bare:
-            ref = None
-        elif len(data) >= 10 and data[0] == 0xC3 and data[1] == 1:
-            ref = data[2:10]
-            self.start = 10
-        else:
-            return self.misframed(data, False)
+        ref: Any = _UNSEEN
+        header: Any = None
+        memorable: cython.bint = True
+        self.inflated = None
+        if headers is not None and self.header is not None:
+            for name, content in headers:
+                if name == self.header and content is not None:
+                    header = content
+        elif headers is not None and self.other_headers:
+            for name, _ in headers:
+                memorable = memorable and name not in self.other_headers
+        if header is not None:
+            self.start = 0
+            ref = self.by_header.get(header, _UNSEEN)
+        elif memorable:
+            self.start = len(self.prefix)
+            if data.startswith(self.prefix):
+                ref = self.prefix_ref
+            elif len(data) >= self.start:
+                # Event types take turns, and their ids nearly always differ in the last byte.
+                last: cython.Py_ssize_t = data[self.start - 1]
+                recent: bytes = self.recent_prefixes[last]
+                if len(recent) == self.start and data.startswith(recent):
+                    ref = self.recent_refs[last]
+                else:
+                    ref = self.by_prefix.get(self.prefix_key(data), _UNSEEN)
+        if ref is _UNSEEN:
+            frame = self.wire.unframe(data, headers, self.part)
+            if type(frame) is Misframed:
+                return self.misframed(frame, data, headers)
+            ref, self.start, self.inflated = frame
+            if memorable and self.inflated is None:
+                self.remember(ref, data, header)
         plan = self.plans.get(ref)
         if plan is None:
-            plan = self.missing(ref)
+            plan = self.missing(ref, data, headers)
         if plan is None:
-            raise SchemaNeeded(self.part, ref)  # type: ignore[arg-type]
+            raise SchemaNeeded(self.part, ref)
         return plan
+
+    @cython.cfunc
+    def prefix_key(self, data: bytes) -> Any:
+        """Stands for the bytes before `start`. A number is far cheaper to make and to hash."""
+        if self.start > 7 or self.start > len(data):
+            return data[: self.start]
+        view: cython.p_const_uchar = data
+        number: cython.longlong = 1
+        i: cython.Py_ssize_t
+        for i in range(self.start):
+            number = number * 256 + view[i]
+        return number
+
+    def remember(self, ref: Any, data: bytes, header: Any) -> None:
+        if len(self.by_prefix) + len(self.by_header) >= MAX_REMEMBERED_FRAMES:
+            self.by_prefix.clear()
+            self.by_header.clear()
+        if header is None and self.start <= MAX_REMEMBERED_BYTES:
+            self.prefix = data[: self.start]
+            self.prefix_ref = self.by_prefix[self.prefix_key(data)] = ref
+            if self.prefix:
+                self.recent_prefixes[self.prefix[-1]] = self.prefix
+                self.recent_refs[self.prefix[-1]] = ref
+        elif header is not None and self.start == 0 and len(header) <= MAX_REMEMBERED_BYTES:
+            self.by_header[header] = ref
 
 
 @cython.final
@@ -166,7 +232,12 @@ class Dispatcher:
         if value is None:
             return self.explainer.tombstone(key, headers, now_ms)
         plan: Plan = self.framing.find(value, headers)
-        return self.judge_datum(plan, value, self.framing.start, key, headers, now_ms)
+        if self.framing.inflated is None:
+            return self.judge_datum(plan, value, self.framing.start, key, headers, now_ms)
+        ruling = self.judge_datum(plan, self.framing.inflated, 0, key, headers, now_ms)
+        if ruling.value is not None:  # a masked body, in a ruling that is not shared
+            ruling.value = self.framing.wire.frame(ruling.schema_id, ruling.value)
+        return ruling
 
     @cython.ccall
     def judge_datum(
@@ -176,11 +247,16 @@ class Dispatcher:
         if plan.scan is None:
             return plan.ruling
         failed: cython.Py_ssize_t = plan.scan(value, start, now_ms)
+        if plan.by_type is not None:
+            plan = plan.by_type[plan.slots[0]]
+            if plan.scan is None:
+                return plan.ruling
         if failed < 0:
-            return self.explainer.unreadable(plan, key, now_ms)
+            return self.explainer.unreadable(plan, value, key, headers, now_ms)
         bad_key = None if self.check_key is None else self.check_key(key, headers, plan.slots)
         broken: Any = None
-        for call in self.calls:
+        calls: list[Any] = self.calls if plan.calls is None else plan.calls
+        for call in calls:
             error = None
             try:
                 if call.holds(plan.slots, (now_ms, key, headers) if call.uses_context else None):
@@ -193,3 +269,42 @@ class Dispatcher:
         if failed == 0 and broken is None and bad_key is None and plan.plain:
             return plan.ruling
         return self.explainer.conclude(plan, bad_key, broken, value, start, key, now_ms)
+
+
+@cython.final
+@cython.cclass
+class Reader:
+    """See `ContractJudge.reader`. Each writer keeps the scanner that `build` gives under `name`."""
+
+    framing: Framing
+    name: Any
+    build: Any
+    nested: list[Any]  # the slots whose paths have several `*`, and how many
+    nothing: tuple[Any, ...]
+    writer: Any  # the latest that was met, and its scanner
+    scan: Any
+    slots: list[Any]
+
+    def __init__(self, framing: Any, name: Any, build: Any, nested: list[Any], slots: int) -> None:
+        self.framing = framing
+        self.name = name
+        self.build = build
+        self.nested = nested
+        self.nothing = (None,) * slots
+        self.writer = _UNSEEN
+
+    def read(self, value: bytes, headers: Any) -> tuple[Any, ...]:
+        plan: Plan = self.framing.find(value, headers)
+        if plan.writer is not self.writer:
+            reading = plan.writer.readers.get(self.name)
+            if reading is None:
+                reading = plan.writer.readers[self.name] = self.build(plan.writer.schema)
+            self.writer, self.scan, self.slots = plan.writer, reading.scan, reading.slots
+        body = value if self.framing.inflated is None else self.framing.inflated
+        if self.scan(body, self.framing.start, 0) < 0:
+            return self.nothing  # too many values to build
+        slots: list[Any] = self.slots
+        for slot, stars in self.nested:
+            for _ in range(stars - 1 if slots[slot] else 0):
+                slots[slot] = [item for items in slots[slot] for item in items or ()]
+        return tuple(slots)

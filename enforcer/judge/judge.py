@@ -1,27 +1,30 @@
 """The one judge behind the relay, the gate, the CLI and the Python API."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
-from enforcer.avro import scanner
-from enforcer.avro.scanner_hooks import PathWatch
-from enforcer.avro.scanner_table import build_scanner
 from enforcer.contract.contract import Contract
+from enforcer.formats import format_named
+from enforcer.formats.base import Format
+from enforcer.formats.hooks import Mark, Shape, watch_for
 from enforcer.judge import dispatch
 from enforcer.judge.admission import Admission
 from enforcer.judge.checks import Checks
-from enforcer.judge.dispatch import Dispatcher
+from enforcer.judge.dispatch import Dispatcher, Plan, Reader
 from enforcer.judge.enforcement import Enforcement, ruling_of
-from enforcer.judge.explaining import Explainer
+from enforcer.judge.exposure import Exposure
 from enforcer.judge.keys import KeyCheck
-from enforcer.judge.showing import RecordViewer
+from enforcer.judge.render import RecordViewer
 from enforcer.judge.verdict import Headers, Part, Ruling, SchemaNeeded, SchemaRef, Violation
+from enforcer.judge.violations import Explainer
 from enforcer.judge.writers import Answer, Writers
 from enforcer.rules.cel import EvaluationError
 from enforcer.rules.values import WITHHELD, shortened
+from enforcer.schema.events import type_steps
+from enforcer.wire.resemblance import ID_HEADERS
 
-COMPILED: bool = scanner.COMPILED and dispatch.COMPILED
+COMPILED: bool = format_named().compiled and dispatch.COMPILED
 NOT_COMPILED = (
     "enforcer was installed without a C compiler, so it gives the same verdicts far more slowly; "
     "install gcc or clang and Python's headers, then install enforcer again"
@@ -42,17 +45,20 @@ class ContractJudge:
         self.unchecked = _unchecked(contract)
         self.enforcement = Enforcement(spec)
         self.checks = Checks(contract)
+        # The headers on which a ruling can depend. None stands for any.
+        self.read_headers = None if self.checks.uses_context else tuple(map(str.encode, ID_HEADERS))
         keyed = spec.key.format != "any" or spec.key.equals is not None
         self._check_key = KeyCheck(contract, self.checks, self.enforcement) if keyed else None
+        operation = self.checks.capture("op", Shape()) if contract.has_envelope and keyed else None
+        exposure = Exposure(contract, self.checks) if contract.masks else None
         secret = mask_key.encode() if isinstance(mask_key, str) else mask_key
         admission = Admission(contract, self.checks, self.enforcement, secret)
-        own = [listed.parsed for listed in (*contract.history, contract.schema)]
+        own = [*contract.history, contract.schema]
         self.writers = Writers(contract, "value", own, self.enforcement, admission)
         self._key_writers = self._check_key.writers if self._check_key else None
-        self.explainer = Explainer(contract, self.enforcement, self._check_key)
+        self.explainer = Explainer(contract, self.enforcement, self._check_key, operation, exposure)
         self._holds_pii = lru_cache(1024)(contract.holds_pii)
-        key_framing = self._key_writers.framing if self._key_writers else None
-        self.show = RecordViewer(contract, self.writers.framing, key_framing).show
+        self.show = RecordViewer(contract, self.writers, self._key_writers).show
         self.dispatcher = Dispatcher(
             self.writers.framing,
             self.checks.calls,
@@ -65,13 +71,36 @@ class ContractJudge:
 
     def learn(self, part: Part, ref: SchemaRef, answer: Answer) -> bool:
         """Takes the registry's answer about `ref`, and says whether the schema is admitted."""
-        writers = self.writers if part == "value" else self._key_writers
-        return writers is not None and writers.learn(ref, answer)
+        plan = self.prepare(part, ref, answer)
+        self.install(part, ref, plan)
+        return plan is not None and plan.scanner is not None
+
+    def prepare(self, part: Part, ref: SchemaRef, answer: Answer) -> Plan | None:
+        """The costly half of `learn`, and the one method that any thread may call."""
+        writers = self._writers_of(part)
+        return None if writers is None or answer is None else writers.prepare(ref, answer)
+
+    def install(self, part: Part, ref: SchemaRef, plan: Plan | None) -> None:
+        if writers := self._writers_of(part):
+            writers.install(ref, plan)
+
+    def format_of(self, part: Part) -> Format:
+        return (self._writers_of(part) or self.writers).format
+
+    def _writers_of(self, part: Part) -> Writers | None:
+        return self.writers if part == "value" else self._key_writers
 
     def forget_unknown(self) -> None:
         """Lets ids that the registry lacked be asked about again."""
         for writers in filter(None, (self.writers, self._key_writers)):
             writers.forget_unknown()
+
+    def expire_waivers(self, now_ms: int) -> None:
+        """Takes the wall clock. A week after its end, a waiver applies to no record.
+
+        Producers choose a record's time, so by itself it could revive any waiver.
+        """
+        self.enforcement.expire_waivers(now_ms)
 
     def schemas_needed(
         self, value: bytes | None, key: bytes | None, headers: Headers | None
@@ -99,7 +128,7 @@ class ContractJudge:
     ) -> Ruling:
         """Adds violations found outside the judge, under the contract's actions and waivers."""
         added = []
-        for one in violations:
+        for one in map(partial(self.explainer.typed, ruling), violations):
             if one.rule == "stream.unchecked":  # our lag, and no breach of the producer's
                 added.append(one._replace(action="warn"))
             else:
@@ -112,38 +141,27 @@ class ContractJudge:
         refusal = violation._replace(action=self.enforcement.strictly)
         return Ruling(refusal.action, (refusal,))
 
-    def reader(self, paths: Sequence[str]) -> Callable[[bytes, Headers | None], tuple[Any, ...]]:
+    def reader(
+        self, paths: Sequence[str], absent: Hashable = None
+    ) -> Callable[[bytes, Headers | None], tuple[Any, ...]]:
         """Reads the values at `paths` from records whose ruling is `readable`.
 
         Values are raw, in the units of the contract's schema: a decimal is its unscaled integer,
         and a time its count. A path with `*` gives one flat list, and a null ancestor None.
+        A path that the record's event type lacks gives `absent`, which must be falsy.
         """
-        watch = PathWatch()
+        schema = self.contract.schema
+        watch = watch_for(schema.parsed)
         for slot, path in enumerate(paths):
             watch.capture_path(path, slot)
+            for step in type_steps(schema.parsed).values() if absent is not None else ():
+                if not self.contract.meets(step, path):
+                    watch.mark(step, Mark(slot, absent))
         nested = [(slot, p.count("*")) for slot, p in enumerate(paths) if p.count("*") > 1]
-        framing, schema = self.writers.framing, self.contract.schema.parsed
-        raw, name, nothing = (
-            self.contract.spec.wire == "confluent",
-            tuple(paths),
-            (None,) * len(paths),
-        )
-
-        def read(value: bytes, headers: Headers | None) -> tuple[Any, ...]:
-            writer = framing.find(value, headers).writer
-            reading = writer.readers.get(name)
-            if reading is None:
-                reading = build_scanner(writer.schema, schema, watch, len(name), raw_bytes=raw)
-                writer.readers[name] = reading
-            if reading.scan(value, framing.start, 0) < 0:
-                return nothing  # too many values to build
-            slots = reading.slots
-            for slot, stars in nested:
-                for _ in range(stars - 1 if slots[slot] else 0):
-                    slots[slot] = [item for items in slots[slot] for item in items or ()]
-            return tuple(slots)
-
-        return read
+        name = (*paths, absent)
+        build = partial(schema.format.scanner, reader=schema.parsed, watch=watch, slots=len(paths))
+        self.writers.readers[name] = build
+        return Reader(self.writers.framing, name, build, nested, len(paths)).read
 
 
 def _unchecked(contract: Contract) -> tuple[str, ...]:

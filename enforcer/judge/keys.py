@@ -4,19 +4,18 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from enforcer.avro.compatibility import meaning_changes, read_problems
-from enforcer.avro.kinds import kind_of
-from enforcer.avro.paths import resolve
-from enforcer.avro.scanner_faults import describe_fault
-from enforcer.avro.scanner_hooks import PathWatch, Shape
-from enforcer.avro.scanner_table import build_scanner
-from enforcer.avro.schema import Record, Schema
 from enforcer.contract.contract import Contract
+from enforcer.contract.model import KEY_WIDTHS
+from enforcer.formats.hooks import PathWatch, Shape
 from enforcer.judge.checks import Checks
 from enforcer.judge.enforcement import Enforcement
 from enforcer.judge.verdict import Headers, Violation
 from enforcer.judge.writers import Writer, Writers
-from enforcer.rules.values import WITHHELD, plain, shown, shown_bytes, untag
+from enforcer.rules.values import WITHHELD, counted, plain, shown, shown_bytes
+from enforcer.schema.aliases import under_own_names
+from enforcer.schema.kinds import kind_of, untag
+from enforcer.schema.model import Record, Schema
+from enforcer.schema.paths import resolve
 
 Typed: TypeAlias = tuple[Schema, Any]
 
@@ -27,6 +26,7 @@ class KeyCheck:
     def __init__(self, contract: Contract, checks: Checks, enforcement: Enforcement) -> None:
         self._contract = contract
         self._format, self._path = contract.spec.key.format, contract.spec.key.equals
+        self._width = KEY_WIDTHS.get(self._format)
         self._everyone = contract.read_by("")
         self._plains: dict[Schema, Callable[[Any], Any]] = {}
         self.writers: Writers | None = None
@@ -38,11 +38,11 @@ class KeyCheck:
             self._read_by = contract.read_by(self._path)
             self._private = contract.holds_pii(self._path)
         if contract.key_schema is not None:
-            self._schema = contract.key_schema.parsed
+            self._schema, self._key_format = contract.key_schema.parsed, contract.key_schema.format
             self._watch = PathWatch()
             if self._path is not None:
                 self._watch.capture((), 0, Shape(tagged=True))
-            self.writers = Writers(contract, "key", [self._schema], enforcement, self._admit)
+            self.writers = Writers(contract, "key", [contract.key_schema], enforcement, self._admit)
 
     def __call__(
         self, key: bytes | None, headers: Headers | None, slots: list[Any] | None
@@ -55,7 +55,9 @@ class KeyCheck:
             if slots is not None and (value := slots[slot]) is not None:
                 field = node, value[1] if type(value) is tuple else value
         if self.writers is not None:
-            return self._avro(self.writers, key, headers, field)
+            return self._framed(self.writers, key, headers, field)
+        if self._width is not None:
+            return self._number(key, field)
         if field is not None and type(field[1]) is str and field[1].encode() == key:
             return None
         if self._format == "string" and not key.isascii():
@@ -67,6 +69,15 @@ class KeyCheck:
             return None
         return self._unequal(field, self._shown(key))
 
+    def _number(self, key: bytes, field: Typed | None) -> Violation | None:
+        if len(key) != self._width:
+            expected = f"a big-endian {self._format} of {self._width} bytes"
+            return self._misfit(expected, counted(len(key), "byte"))
+        digits = b"%d" % int.from_bytes(key, "big", signed=True)
+        if field is None or self._spells(digits, field):
+            return None
+        return self._unequal(field, self._shown(digits))
+
     def _spells(self, key: bytes, field: Typed) -> bool:
         node, value = field
         if isinstance(value, bool):
@@ -75,18 +86,18 @@ class KeyCheck:
         raw = b"%d" % value if is_count else value
         return key == raw or key == str(self._plain(node, value)).encode()
 
-    def _avro(
+    def _framed(
         self, writers: Writers, key: bytes, headers: Headers | None, field: Typed | None
     ) -> Violation | None:
         plan = writers.framing.find(key, headers)
         if plan.scanner is None:
             why = plan.ruling.violations[0]
-            return self._misfit(f"an Avro key: {why.expected}", why.observed)
-        if plan.scanner.scan(key, writers.framing.start, 0) < 0:
-            _, expected, observed = describe_fault(
-                plan.scanner.fault, private=self._contract.has_pii
-            )
-            return self._misfit(f"an Avro key: {expected}", observed)
+            misfit = self._misfit(f"{writers.format.noun} key: {why.expected}", why.observed)
+            spec = self._contract.spec
+            return misfit._replace(action=spec.on_refused_schema) if plan.writer else misfit
+        if plan.scanner.scan(writers.framing.buffer(key), writers.framing.start, 0) < 0:
+            why = writers.format.describe_fault(plan.scanner.fault, private=self._contract.has_pii)
+            return self._misfit(f"{writers.format.noun} key: {why.expected}", why.observed)
         if field is None:
             return None
         ours = self._comparable(*field)
@@ -119,14 +130,13 @@ class KeyCheck:
         return self._plains[node](value)
 
     def _admit(self, schema: Schema) -> Writer:
-        problems = read_problems(self._schema, schema) or meaning_changes(self._schema, schema)
+        format, ours = self._key_format, self._schema
+        named = under_own_names(ours, schema)
+        problems = format.read_problems(ours, named) or format.meaning_changes(ours, schema)
         if problems:
             expected = "a schema that the contract's key schema can read"
             return Writer(schema, (Violation("key.format", "", expected, problems[0].message),))
-        raw = self._contract.spec.wire == "confluent"
-        return Writer(
-            schema, scanner=build_scanner(schema, self._schema, self._watch, 1, raw_bytes=raw)
-        )
+        return Writer(schema, scanner=format.scanner(schema, ours, self._watch, 1))
 
     def _misfit(self, expected: str, observed: str) -> Violation:
         return Violation("key.format", "", expected, observed, self._everyone)

@@ -1,90 +1,205 @@
 """Judges records that never met Kafka: a producer's own objects, and those in files."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
+from uuid import UUID
 
-from enforcer.avro.encoding import MISSING, Encoder, Misfit
-from enforcer.avro.scanner_faults import LIMIT
-from enforcer.avro.scanner_table import is_plain_bytes
+from enforcer.contract.contract import Contract
+from enforcer.contract.model import KEY_WIDTHS, ContractSpec, Key
+from enforcer.formats import format_named
+from enforcer.formats.base import MISSING, PLAIN, Misfit, SchemaFile
 from enforcer.judge.dispatch import Plan
 from enforcer.judge.enforcement import ruling_of
-from enforcer.judge.explaining import contract_path
 from enforcer.judge.judge import ContractJudge
-from enforcer.judge.verdict import Ruling
-from enforcer.rules.cel.syntax import Node, parse
+from enforcer.judge.verdict import Headers, Ruling, Violation
+from enforcer.judge.violations import contract_path
+from enforcer.rules.cel.syntax import SyntaxNode, parse
 from enforcer.rules.values import WITHHELD, quoted, shortened
+from enforcer.schema.events import type_steps
+from enforcer.schema.model import Record
+from enforcer.schema.paths import walk
 
 MAX_UNKNOWN_FIELDS = 20
 
 
-class UnframedJudge:
-    """Such a record has no key and no headers, so the rules about those are `unchecked`."""
+class Unwritable(Exception):
+    """No serializer could write this record or key."""
 
-    def __init__(self, judge: ContractJudge) -> None:
-        self._judge = judge
+    def __init__(self, ruling: Ruling, encoding: str | None = None) -> None:
+        super().__init__(ruling)
+        self.ruling = ruling
+        self.encoding = encoding  # the one that it seems to be in
+
+
+class UnframedJudge:
+    """Rules about a key or headers that a record doesn't come with are `unchecked`."""
+
+    def __init__(self, judge: ContractJudge, encoding: str = PLAIN) -> None:
+        self.judge = judge
         self._contract = judge.contract
-        spec = self._contract.spec
-        keyed = {
-            "key.missing": spec.key.format != "any" or spec.key.equals,
-            "key.format": spec.key.format != "any",
-            "key.equals": spec.key.equals,
-        }
-        self._skipped = [rule for rule, applies in keyed.items() if applies] + [
-            name for name, rule in spec.rules.items() if _reads_key_or_header(parse(rule.check))
-        ]
-        self.unchecked = (*self._skipped, *judge.unchecked)
+        self._encode = self._contract.format.encoder(encoding)
+        self._needs = _needs(self._contract.spec)
+        self.unchecked = self.unchecked_with(MISSING, None)
         self.unknown_fields: set[str] = set()  # keys of records that a serializer would drop
         self._current = judge.writers.plan(self._contract.schema.parsed, None)
+        self.expire_waivers = judge.expire_waivers
+
+    @classmethod
+    def of(cls, contract: Contract, encoding: str = PLAIN) -> Self:
+        """With a judge that takes keys and values bare, so that neither needs a schema id."""
+
+        def bare(file: SchemaFile) -> SchemaFile:
+            return replace(file, format=format_named(file.format.name))
+
+        key = contract.key_schema and bare(contract.key_schema)
+        unframed = replace(contract, schema=bare(contract.schema), key_schema=key)
+        return cls(ContractJudge(unframed), encoding)
+
+    @cached_property
+    def field_names(self) -> set[str]:
+        return {target.path.rpartition(".")[2] for target in walk(self._contract.schema.parsed)}
+
+    def unchecked_with(self, key: Any, headers: Headers | None) -> tuple[str, ...]:
+        return (*self._skipped(key, headers), *self.judge.unchecked)
+
+    def _skipped(self, key: Any, headers: Headers | None) -> list[str]:
+        lacking = {"key": key is MISSING, "header": headers is None}
+        return [rule for rule, needs in self._needs.items() if any(map(lacking.get, needs))]
 
     def plan(self, document: Any, references: Sequence[Any] = ()) -> Plan:
-        """For a writer schema as parsed JSON."""
-        return self._judge.writers.plan_answer((document, references), None)
+        """For a writer schema as its format's document."""
+        return self.judge.writers.prepare(None, (document, references))
 
     def schema(self, plan: Plan, now_ms: int) -> Ruling:
         if plan.scanner is None:
             refusal: Ruling = plan.ruling
             return refusal
-        found = self._judge.explainer.settled(plan.writer.findings, None, now_ms)
+        found = self.judge.explainer.settled(plan.writer.findings, None, now_ms)
         return ruling_of(found, plan.ruling, readable=False)
 
-    def datum(self, plan: Plan, data: bytes, now_ms: int) -> Ruling:
-        start = 0
-        confluent = self._contract.spec.wire == "confluent"
-        if confluent and plan.scanner is not None and is_plain_bytes(plan.writer.schema):
-            # The plan expects these as Confluent frames them, without their length.
-            start = next((i + 1 for i, byte in enumerate(data) if byte < 0x80), 0)
-        ruling: Ruling = self._judge.dispatcher.judge_datum(plan, data, start, None, None, now_ms)
-        if not self._skipped:
+    def datum(
+        self,
+        plan: Plan,
+        data: bytes,
+        now_ms: int,
+        key: bytes | None = MISSING,
+        headers: Headers | None = None,
+    ) -> Ruling:
+        start = self._contract.format.body_start(plan.writer.schema, data) if plan.scanner else 0
+        sent = None if key is MISSING else key
+        ruling: Ruling = self.judge.dispatcher.judge_datum(plan, data, start, sent, headers, now_ms)
+        return self._without_skipped(ruling, key, headers)
+
+    def _without_skipped(self, ruling: Ruling, key: Any, headers: Headers | None) -> Ruling:
+        if not ruling.violations:
             return ruling
-        kept = (one for one in ruling.violations if one.rule not in self._skipped)
+        skipped = self._skipped(key, headers)
+        kept = (one for one in ruling.violations if one.rule not in skipped)
         return ruling_of(kept, ruling, readable=ruling.readable)
 
-    def record(self, record: Any, now_ms: int) -> Ruling:
+    def record(
+        self, record: Any, now_ms: int, key: Any = MISSING, headers: Headers | None = None
+    ) -> Ruling:
         """Encodes it with the contract's schema, and judges the bytes."""
-        encoder = Encoder()
         try:
-            data = encoder.encode(self._contract.schema.parsed, record)
+            return self.written(self.value_bytes(record), now_ms, self.key_bytes(key), headers)
+        except Unwritable as refused:
+            return refused.ruling
+
+    def written(
+        self,
+        data: bytes | None,
+        now_ms: int,
+        key: bytes | None = MISSING,
+        headers: Headers | None = None,
+    ) -> Ruling:
+        """For what `value_bytes` and `key_bytes` gave. None is a tombstone."""
+        if data is None:
+            ruling = self.judge.judge(None, None if key is MISSING else key, headers, now_ms)
+            return self._without_skipped(ruling, key, headers)
+        return self.datum(self._current, data, now_ms, key, headers)
+
+    def value_bytes(self, record: Any) -> bytes:
+        """Raises `Unwritable`."""
+        unknown = set[str]()
+        limit = f"{self._contract.format.name}.limit"
+        try:
+            return self._encode(self._contract.schema.parsed, record, unknown)
         except Misfit as misfit:
             # Text in a record's place may be that record, serialized once too often.
             private = self._contract.holds_pii(contract_path(misfit.trail))
-            observed = "more" if misfit.rule == LIMIT else _observed(misfit.value, private)
-            return self.refusal(misfit.rule, misfit.expected, observed, misfit.trail)
+            observed = "more" if misfit.rule == limit else _observed(misfit.value, private)
+            refusal = self.refusal(misfit.rule, misfit.expected, observed, misfit.trail)
+            if isinstance(misfit.branch, Record):
+                refusal.type = type_steps(self._contract.schema.parsed).get(misfit.branch)
+                refusal.violations = (self.judge.explainer.typed(refusal, *refusal.violations),)
+            raise Unwritable(refusal, misfit.encoding) from None
         except RecursionError:
-            return self.refusal(LIMIT, "less nesting", "more than the stack can hold")
+            refusal = self.refusal(limit, "less nesting", "more than the stack can hold")
+            raise Unwritable(refusal) from None
         finally:
             if len(self.unknown_fields) < MAX_UNKNOWN_FIELDS:
-                self.unknown_fields |= encoder.unknown
-        return self.datum(self._current, data, now_ms)
+                self.unknown_fields |= unknown
+
+    def key_bytes(self, key: Any) -> bytes | None:
+        """As the stock serializer for the contract's key format writes it. Raises `Unwritable`."""
+        schema, format = self._contract.key_schema, self._contract.spec.key.format
+        if key is MISSING or key is None:
+            absent: None = key
+            return absent
+        expected = f"a key of the format {format}" if format in KEY_WIDTHS else "text or bytes"
+        try:
+            if schema is not None:
+                return schema.format.encode(schema.parsed, key, set())
+            if isinstance(key, bytes | bytearray | memoryview):
+                return bytes(key)
+            if format not in KEY_WIDTHS and (isinstance(key, str | UUID) or type(key) is int):
+                return str(key).encode(errors="surrogatepass")
+            if type(key) is int:
+                return key.to_bytes(KEY_WIDTHS[format], "big", signed=True)
+        except Misfit as misfit:
+            expected, key = f"a key with {misfit.expected}", misfit.value
+        except OverflowError:
+            pass
+        observed = _observed(key, self._contract.has_pii)
+        misfit_key = Violation("key.format", "", expected, observed, self._contract.read_by(""))
+        raise Unwritable(self.judge.refuse(misfit_key, None, 0))
 
     def refusal(self, rule: str, expected: str, observed: str, trail: Sequence[Any] = ()) -> Ruling:
-        violation = self._judge.explainer.at(list(trail), rule, expected, observed)
+        violation = self.judge.explainer.at(list(trail), rule, expected, observed)
         return Ruling(violation.action, (violation,))
 
 
-def _reads_key_or_header(node: Node) -> bool:
-    is_call = node.kind == "call" and node.text in ("key", "header")
-    return is_call or any(map(_reads_key_or_header, node.children))
+def for_values_alone(contract: Contract) -> tuple[Contract, list[str]]:
+    """The contract less the rules that depend on a key or headers, and the ids of those."""
+    spec = contract.spec
+    # A rollout draws on the key, so there is no telling whether the relay would enforce it.
+    partial = [name for name, rule in spec.rules.items() if rule.rollout not in (None, 1)]
+    left_out = list(dict.fromkeys([*_needs(spec), *partial]))
+    rules = {name: rule for name, rule in spec.rules.items() if name not in left_out}
+    alone = spec.model_copy(update={"key": Key(), "rules": rules})
+    return replace(contract, spec=alone, key_schema=None), left_out
+
+
+def _needs(spec: ContractSpec) -> dict[str, set[str]]:
+    """The rules that need more than the value: "key", "header" or both."""
+    keyed = {
+        "key.missing": spec.key.format != "any" or spec.key.equals,
+        "key.format": spec.key.format != "any",
+        "key.equals": spec.key.equals,
+        "key.exposes": any(clause.mask for clause in spec.fields.values()),
+    }
+    needs = {rule: {"key"} for rule, applies in keyed.items() if applies}
+    calls = {name: _calls(parse(rule.check)) for name, rule in spec.rules.items()}
+    return needs | {name: called for name, called in calls.items() if called}
+
+
+def _calls(node: SyntaxNode) -> set[str]:
+    own = {node.text} if node.kind == "call" and node.text in ("key", "header") else set()
+    return own.union(*map(_calls, node.children))
 
 
 def _observed(value: Any, private: bool) -> str:

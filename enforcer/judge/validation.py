@@ -1,5 +1,6 @@
 """Loading for use: adds what only compiling a contract can find to the loader's own problems."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,8 +9,11 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.loading import load_contract
 from enforcer.contract.model import Constraints
 from enforcer.contract.problems import Keys, Problem
-from enforcer.rules.cel import RuleError, compile_rule
-from enforcer.rules.patterns import PatternError, compile_pattern
+from enforcer.formats.masks import Masks
+from enforcer.judge.typed_rules import typed_rules
+from enforcer.rules.cel import RuleError
+from enforcer.rules.regex.patterns import PatternError, compile_pattern
+from enforcer.schema.paths import walk
 
 CONTEXT_CHARACTERS = 30
 
@@ -19,10 +23,11 @@ def compile_problems(contract: Contract) -> list[Problem]:
     problems = []
     for name, rule in spec.rules.items():
         try:
-            compile_rule(rule.check, contract.schema.parsed)
+            typed_rules(rule, contract.schema.parsed)
         except RuleError as error:
             spot = rule.check[error.position :][:CONTEXT_CHARACTERS].partition("\n")[0]
             message = f"{error}, at `{spot}`" if spot else str(error)
+            message += _ignored_types(contract, rule.check)
             problems.append(contract.problem(("rules", name, "check"), message))
     clauses: dict[Keys, Constraints] = {("fields", path): one for path, one in spec.fields.items()}
     for name, consumer in spec.consumers.items():
@@ -34,7 +39,21 @@ def compile_problems(contract: Contract) -> list[Problem]:
                 compile_pattern(clause.pattern)
         except PatternError as error:
             problems.append(contract.problem((*keys, "pattern"), str(error)))
-    return problems
+    return problems + (_mask_problems(contract) if contract.masks else [])
+
+
+def _mask_problems(contract: Contract) -> list[Problem]:
+    misfits = contract.format.mask_misfits(Masks(contract.schema.parsed, contract.masks, None))
+    return [contract.problem(("fields",), why, "field") for why in misfits]
+
+
+def _ignored_types(contract: Contract, check: str) -> str:
+    """The likely cause, where a rule names a field whose logical type has no effect."""
+    words = set(re.findall(r"\w+", check))
+    for target in walk(contract.schema.parsed):
+        if target.ignored and any(field.name in words for field in target.fields):
+            return f"; {target.path} is {target.describe()}: {target.ignored}"
+    return ""
 
 
 def load_checked_contract(path: Path | str) -> Contract:

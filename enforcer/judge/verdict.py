@@ -1,37 +1,17 @@
 """What the judge says about a record."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
 
-Action: TypeAlias = Literal["forward", "warn", "quarantine", "halt"]
-Part: TypeAlias = Literal["value", "key"]
-SchemaRef: TypeAlias = int | str  # a registry's id or GUID
-Headers: TypeAlias = list[tuple[str, bytes | None]]
+from enforcer.judge.ruling import MAX_VIOLATIONS as MAX_VIOLATIONS
+from enforcer.judge.ruling import SEVERITY as SEVERITY
+from enforcer.judge.ruling import Ruling as Ruling
+from enforcer.violation import Action as Action
+from enforcer.violation import Violation as Violation
+from enforcer.wire.base import Headers as Headers
+from enforcer.wire.base import Part as Part
+from enforcer.wire.base import SchemaRef as SchemaRef
 
-SEVERITY: dict[str, int] = {"forward": 0, "warn": 1, "quarantine": 2, "halt": 3}
-MAX_VIOLATIONS = 50
-
-
-class Violation(NamedTuple):
-    rule: str
-    path: str  # such as lines[2].quantity; "" for the record as a whole
-    expected: str
-    observed: str
-    read_by: tuple[str, ...] = ()
-    action: Action = "quarantine"
-
-
-@dataclass(slots=True, eq=False)
-class Ruling:
-    """A verdict with all that the relay needs. Rulings are shared, so never change one."""
-
-    action: Action
-    violations: tuple[Violation, ...] = ()
-    schema_id: SchemaRef | None = None
-    listed: bool = False
-    readable: bool = False  # the value is one valid datum of an admitted schema
-    warnings: bytes | None = None  # the `enforcer.warnings` header
-    value: bytes | None = None  # to publish in place of the original, under a mask
+UNCHECKABLE = "an error: "  # starts what is observed of a rule that could not be evaluated
 
 
 @dataclass(frozen=True)
@@ -44,6 +24,24 @@ class Verdict:
     def conforms(self) -> bool:
         """True without any violation, even one that only warns."""
         return not self.violations
+
+    def __bool__(self) -> bool:
+        return self.conforms
+
+
+def spoken(violation: Violation) -> str:
+    """One line for a person."""
+    rule, path, expected, observed, read_by, action = violation
+    what = f"expected {expected.removesuffix('.')}; observed {observed}"
+    if observed.startswith(UNCHECKABLE):
+        why = observed.removeprefix(UNCHECKABLE)
+        what = f"{expected.removesuffix('.')}. The rule could not be checked, because {why}"
+    return (
+        f"{'warning: ' * (action == 'warn')}{rule}: "
+        + (f"{path}: " if path and path != rule.rpartition(":")[0] else "")
+        + what
+        + (f" (read by {', '.join(read_by)})" if read_by else "")
+    )
 
 
 class SchemaNeeded(Exception):

@@ -1,41 +1,57 @@
-"""The writer schemas that the judge has met, each admitted or refused once."""
+"""The writer schemas that the judge has met, each admitted or refused once.
 
-from collections.abc import Callable, Sequence
+`prepare` does the costly part and may run on any thread. All else belongs to the judge's own.
+"""
+
+import hashlib
+import threading
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
-from enforcer.avro.canonical import fingerprint
-from enforcer.avro.parse import SchemaError, parse_schema
-from enforcer.avro.scanner import Scanner
-from enforcer.avro.schema import Schema
+from cachetools import FIFOCache
+
 from enforcer.contract.contract import Contract
-from enforcer.judge.dispatch import Framing, Plan
+from enforcer.formats.base import SchemaError, SchemaFile
+from enforcer.formats.hooks import Scanner
+from enforcer.formats.masks import Masker
+from enforcer.judge.dispatch import Framing, Plan, RuleCall
 from enforcer.judge.enforcement import Enforcement, ruling_of
-from enforcer.judge.verdict import Part, Ruling, SchemaRef, Violation
+from enforcer.judge.verdict import Ruling
 from enforcer.rules.values import counted, shortened, shown_bytes
+from enforcer.schema.events import event_types
+from enforcer.schema.kinds import holders_within
+from enforcer.schema.model import Schema
+from enforcer.violation import Violation
+from enforcer.wire.base import Headers, Misframed, Part, Rooted, SchemaId, SchemaRef, id_of
+from enforcer.wire.resemblance import wire_hint
 
 MAX_KNOWN_IDS = 1_000
 MAX_UNKNOWN_IDS = 10_000
+MAX_WRITER_BYTES = 32 * 1024 * 1024
+BYTES_PER_TYPE = 400  # a parsed node, and the field that holds it
 
-# A schema and its references as parsed JSON; None for "no such schema"; or why it isn't Avro.
+# A schema and its references as the format's documents; None for "no such schema"; or why it is
+# not of this format.
 Answer: TypeAlias = tuple[Any, Sequence[Any]] | str | None
-
-_FRAMINGS = {
-    "confluent": "byte 0 and a four-byte schema id, or the __{}_schema_id header",
-    "single_object": "the bytes C3 01 and an eight-byte schema fingerprint",
-}
 
 
 @dataclass(eq=False)
 class Writer:
     """A writer schema. Without a scanner it is refused, for `findings`."""
 
-    schema: Schema | None
+    schema: Schema
     findings: tuple[Violation, ...] = ()
     listed: bool = False
     scanner: Scanner | None = None
-    mask: Callable[[bytes, int], bytes | None] | None = None
-    readers: dict[object, Scanner] = field(default_factory=dict)  # other scans, made on first use
+    mask: Masker | None = None
+    readers: dict[Hashable, Scanner] = field(default_factory=dict)  # other scans of its records
+    size: int = 0  # an estimate, in bytes
+    type: str | None = None  # where it is one event type: that type's step, and its rules
+    calls: list[RuleCall] | None = None
+    # Where it is a union of event types: each by its step, and under None any that is unknown.
+    branches: dict[str | None, "Writer"] = field(default_factory=dict)
 
 
 class Writers:
@@ -45,81 +61,132 @@ class Writers:
         self,
         contract: Contract,
         part: Part,
-        own: Sequence[Schema],
+        own: Sequence[SchemaFile],
         enforcement: Enforcement,
         admit: Callable[[Schema], Writer],
     ) -> None:
         """`own` are the contract's schemas for this part, the current one last."""
-        self._contract, self._part, self._enforcement = contract, part, enforcement
-        self._admit = admit
+        self._contract, self._enforcement, self._admit = contract, enforcement, admit
+        self._part = part
+        self.format = own[-1].format
+        # What builds each of an admitted writer's `readers`, so that `prepare` can do it.
+        self.readers: dict[Hashable, Callable[[Schema], Scanner]] = {}
         self._everyone = contract.read_by("")
-        self._plans: dict[Any, Plan] = {}
+        self._compiling = threading.Lock()
+        self._by_digest: WeakValueDictionary[bytes, Writer] = WeakValueDictionary()
+        self._plans: dict[Any, Plan] = {}  # a plain dict, since every record is looked up in it
+        self._kept = _KeptWriters(self._plans)
         # Apart from the plans, so that a flood of made-up ids evicts no real one.
-        self._unknown: dict[Any, Plan] = {}
-        wire = contract.spec.wire
+        self._unknown: FIFOCache[SchemaRef, Plan] = FIFOCache(MAX_UNKNOWN_IDS)
+        wire = self.format.wire
         self.framing = Framing(wire, part, self._plans, self._missing, self._misframed)
-        if wire == "bare":
-            self._plans[None] = self.plan(own[-1], None)
-        elif wire == "single_object":
+        if wire.name == "bare":
+            self._plans[None] = self.plan(own[-1].parsed, None)
+        elif not wire.uses_registry:
             # Schemas that differ only in meaning share a fingerprint; the newest stands for them.
-            for schema in own:
-                mark = fingerprint(schema).to_bytes(8, "little")
-                self._plans[mark] = self.plan(schema, mark[::-1].hex())
+            for file in own:
+                for schema in (*event_types(file.parsed), file.parsed):
+                    mark = self.format.fingerprint(schema)
+                    self._plans[mark] = self.plan(schema, mark)
 
-    def learn(self, ref: SchemaRef, answer: Answer) -> bool:
-        if answer is None:
-            _remember(self._unknown, ref, self._unknown_plan(ref, "the registry"), MAX_UNKNOWN_IDS)
-            return False
-        plan = self.plan_answer(answer, ref)
-        self._unknown.pop(ref, None)
-        _remember(self._plans, ref, plan, MAX_KNOWN_IDS)
-        return plan.scanner is not None
-
-    def forget_unknown(self) -> None:
-        self._unknown.clear()
-
-    def plan_answer(self, answer: tuple[Any, Sequence[Any]] | str, ref: SchemaRef | None) -> Plan:
+    def prepare(self, ref: SchemaRef | None, answer: tuple[Any, Sequence[Any]] | str) -> Plan:
+        schema_id = None if ref is None else id_of(ref)
         if not isinstance(answer, str):
             try:
-                schema = parse_schema(answer[0], references=answer[1], strict_defaults=False)
-                return self.plan(schema, ref)
+                root = ref.root if isinstance(ref, Rooted) else None
+                return self.plan(self.format.parse(*answer, root), schema_id)
             except SchemaError as error:
                 answer = str(error)
-        return self._refusal("schema.invalid", "an Avro schema", shortened(answer, 300), ref)
+        expected = f"{self.format.noun} schema"
+        return self._refusal("schema.invalid", expected, shortened(answer, 300), schema_id)
 
-    def plan(self, schema: Schema, ref: SchemaRef | None) -> Plan:
-        writer = self._admit(schema)
-        like = Ruling("forward", (), ref, writer.listed)
+    def install(self, ref: SchemaRef, plan: Plan | None) -> None:
+        """None says that the registry has no such schema."""
+        if plan is None:
+            self._unknown[ref] = self._unknown_plan(id_of(ref), "the registry")
+            return
+        self._unknown.pop(ref, None)
+        if plan.writer is not None:
+            self._kept[plan.writer] = min(plan.writer.size, MAX_WRITER_BYTES)
+        if ref not in self._plans and len(self._plans) >= MAX_KNOWN_IDS:
+            del self._plans[next(iter(self._plans))]
+        self._plans[ref] = plan
+
+    def forget_unknown(self) -> None:
+        self._unknown = FIFOCache(MAX_UNKNOWN_IDS)
+
+    def plan(self, schema: Schema, schema_id: SchemaId | None) -> Plan:
+        return self._plan(self._writer(schema), schema_id)
+
+    def _plan(self, writer: Writer, schema_id: SchemaId | None) -> Plan:
+        like = Ruling("forward", (), schema_id, writer.listed, type=writer.type)
         ruling = ruling_of(writer.findings, like, readable=writer.scanner is not None)
-        return Plan(ruling, writer.scanner, writer, not writer.findings and writer.mask is None)
+        plain = not writer.findings and writer.mask is None
+        by_type = {step: self._plan(one, schema_id) for step, one in writer.branches.items()}
+        return Plan(ruling, writer.scanner, writer, plain, writer.calls, by_type or None)
 
-    def _missing(self, ref: Any) -> Plan | None:
-        if isinstance(ref, bytes):
-            return self._unknown_plan(ref[::-1].hex(), "the contract")
-        return self._unknown.get(ref)
+    def _writer(self, schema: Schema) -> Writer:
+        """Equal schemas share one, whatever their ids."""
+        text = self.format.identity(schema) + self.format.standalone(schema)
+        digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+        # The lock also guards the checks that admission compiles on first use.
+        with self._compiling:
+            writer = self._by_digest.get(digest)
+            if writer is None:
+                writer = self._admit(schema)
+                types = sum(map(len, holders_within(schema).values())) + 1
+                writer.size = len(text) + BYTES_PER_TYPE * types
+                if writer.scanner is not None:
+                    builders = self.readers.copy().items()
+                    writer.readers = {name: build(schema) for name, build in builders}
+                    scans = 1 + (writer.mask is not None) + len(writer.readers)
+                    writer.size += writer.scanner.size * scans
+                self._by_digest[digest] = writer
+        return writer
 
-    def _unknown_plan(self, ref: SchemaRef, source: str) -> Plan:
+    def _missing(self, ref: SchemaRef, data: bytes, headers: Headers | None) -> Plan | None:
+        if not self.format.wire.uses_registry:
+            return self._unknown_plan(id_of(ref), "the contract")
+        plan = self._unknown.get(ref)
+        if plan is not None and (hint := self._hint(data, headers)):
+            return self._unknown_plan(id_of(ref), "the registry", hint)
+        return plan
+
+    def _hint(self, data: bytes, headers: Headers | None) -> str:
+        return wire_hint(self.format.wire.name, data, headers, self._part)
+
+    def _unknown_plan(self, ref: SchemaId, source: str, hint: str = "") -> Plan:
         # What passes for an id may be the first bytes of something else, which can be personal.
         private = self._contract.has_pii and isinstance(ref, str)
         observed = "an unknown id" if private else f"schema {ref}"
+        observed += hint
         expected = f"a schema that {source} has"
         return self._refusal("wire.unknown_schema", expected, observed, None if private else ref)
 
-    def _misframed(self, data: bytes, in_header: bool) -> Plan:
-        expected = _FRAMINGS[self._contract.spec.wire].format(self._part)
-        observed = counted(len(data), "byte")
+    def _misframed(self, fault: Misframed, data: bytes, headers: Headers | None) -> Plan:
+        hint = self._hint(data, headers)
+        where, data = ("", data) if fault.header is None else ("a header of ", fault.header)
+        observed = where + counted(len(data), "byte")
         if data and not self._contract.has_pii:
             observed += f" that start {shown_bytes(data[:16], private=False)}"
-        where = "a header of " if in_header else ""
-        return self._refusal("wire.framing", expected, where + observed, None)
+        return self._refusal("wire.framing", fault.expected, observed + hint, None)
 
-    def _refusal(self, rule: str, expected: str, observed: str, ref: SchemaRef | None) -> Plan:
-        action = self._enforcement.strictly
+    def _refusal(self, rule: str, expected: str, observed: str, ref: SchemaId | None) -> Plan:
+        refused = self._contract.spec.on_refused_schema
+        action = refused if rule == "schema.invalid" else self._enforcement.strictly
         violation = Violation(rule, "", expected, observed, self._everyone, action)
         return Plan(Ruling(action, (violation,), ref))
 
 
-def _remember(cache: dict[Any, Plan], ref: SchemaRef, plan: Plan, most: int) -> None:
-    if ref not in cache and len(cache) >= most:
-        del cache[next(iter(cache))]
-    cache[ref] = plan
+class _KeptWriters(FIFOCache[Writer, int]):
+    """Writers and their sizes. Evicting one forgets every id that names it."""
+
+    def __init__(self, plans: dict[Any, Plan]) -> None:
+        super().__init__(MAX_WRITER_BYTES, getsizeof=int)
+        self._plans = plans
+
+    def popitem(self) -> tuple[Writer, int]:
+        writer, size = super().popitem()
+        for ref in [ref for ref, plan in self._plans.items() if plan.writer is writer]:
+            del self._plans[ref]
+        return writer, size

@@ -1,78 +1,56 @@
-"""One Kafka cluster: clients with our settings, and the admin calls that we make.
+"""One Kafka cluster, and the admin calls that we make on it.
 
 Every call has a timeout and raises KafkaTrouble. The admin calls are safe from any thread.
 """
 
 import io
-import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from confluent_kafka import (
     OFFSET_INVALID,
-    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
-    Producer,
+    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import (
     AdminClient,
     ConfigResource,
+    ConfigSource,
     ListOffsetsResultInfo,
     OffsetSpec,
     ResourceType,
 )
 from confluent_kafka.cimpl import NewTopic
 
-from enforcer.errors import EnforcerError
-from enforcer.kafka.failures import DENIED, UNANSWERED, UNKNOWN_TOPIC, KafkaTrouble, explain
-from enforcer.kafka.properties import check_properties
+from enforcer.kafka.clients import Consumer
+from enforcer.kafka.connector import Connector
+from enforcer.kafka.creation import REFUSALS, Negotiation, replicated
+from enforcer.kafka.failures import DENIED, UNANSWERED, UNKNOWN_TOPIC, KafkaTrouble
 from enforcer.kafka.topics import TopicPlan
 from enforcer.settings import Settings
 
-Client = TypeVar("Client")
 Result = TypeVar("Result")
 
+# A timeout discards the client, so one that is shorter than a distant broker's handshakes recurs.
 TIMEOUT_SECONDS = 10.0
-CAUSE_LIFE_SECONDS = 60.0
 IDLE_OFFSET_READERS = 2
-_TELLING = (KafkaError._AUTHENTICATION, KafkaError._SSL)
-
-_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
-
-# Ours where the user says nothing.
-_CONSUMER_DEFAULTS = {
-    # 8 MB of prefetch costs no speed against the default 64 MB, given the short back-off.
-    "queued.max.messages.kbytes": 8192,
-    "fetch.queue.backoff.ms": 5,
-}
-_PRODUCER_DEFAULTS = {
-    "compression.type": "lz4",
-    # Topics set their own limits; the client's must not be the tighter one.
-    "message.max.bytes": 100_000_000,
-    "topic.metadata.propagation.max.ms": 2000,
-    "partitioner": "murmur2_random",
-    # With the default, sending offsets hangs for ever after the only broker restarts.
-    "metadata.recovery.strategy": "none",
-}
+_OVERRIDE = ConfigSource.DYNAMIC_TOPIC_CONFIG.value
 
 
-class Cluster:
+class Cluster(Connector):
     def __init__(self, settings: Settings) -> None:
-        check_properties(settings.kafka)
-        self.settings = settings
+        super().__init__(settings)
         self._admin: AdminClient | None = None
         self._offset_readers: dict[tuple[str, bool], deque[Consumer]] = {}
         self._lock = threading.Lock()
-        self._cause: KafkaError | None = None
-        self._cause_at = 0.0
 
     @property
     def admin(self) -> AdminClient:
@@ -80,74 +58,6 @@ class Cluster:
             if self._admin is None:
                 self._admin = self._client(AdminClient, {}, {})
             return self._admin
-
-    def consumer(
-        self, group: str, *, defaults: Mapping[str, Any] | None = None, **properties: Any
-    ) -> Consumer:
-        """Keywords are librdkafka properties with `_` for `.`; users may override `defaults`."""
-        fixed = {
-            "group.id": group,
-            "enable.auto.commit": False,
-            "enable.auto.offset.store": False,
-            "isolation.level": "read_committed",
-            "auto.offset.reset": "earliest",
-        }
-        return self._client(
-            Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, fixed | properties
-        )
-
-    def producer(
-        self,
-        transactional_id: str | None = None,
-        *,
-        defaults: Mapping[str, Any] | None = None,
-        **properties: Any,
-    ) -> Producer:
-        fixed: dict[str, Any] = {"enable.idempotence": True}
-        if transactional_id is not None:
-            fixed["transactional.id"] = transactional_id
-        return self._client(
-            Producer, {**_PRODUCER_DEFAULTS, **(defaults or {})}, fixed | properties
-        )
-
-    def _client(
-        self,
-        kind: Callable[[dict[str, Any]], Client],
-        defaults: Mapping[str, Any],
-        fixed: Mapping[str, Any],
-    ) -> Client:
-        config = {
-            "client.id": self.settings.namespace,
-            # The client's own lines are not JSON; what matters in them reaches error_cb.
-            **({} if "debug" in self.settings.kafka else {"log_level": 0, "logger": _SILENT}),
-            "reconnect.backoff.max.ms": 1000,
-            "enable.metrics.push": False,
-            "allow.auto.create.topics": False,
-            **defaults,
-            **self.settings.kafka,
-            "bootstrap.servers": self.settings.bootstrap,
-            "error_cb": self.note_error,
-            **{name.replace("_", "."): v for name, v in fixed.items() if not _is_python(name)},
-            **{name: value for name, value in fixed.items() if _is_python(name)},
-        }
-        try:
-            return kind(config)
-        except KafkaException as error:
-            raise EnforcerError(f"a Kafka property is wrong: {error.args[0].str()}") from None
-
-    def note_error(self, error: KafkaError) -> None:
-        """Remembers why connections fail, for the next call that times out."""
-        if error.code() in _TELLING or (
-            error.code() in (KafkaError._TRANSPORT, KafkaError._RESOLVE)
-            and not ((cause := self._recent_cause()) and cause.code() in _TELLING)
-        ):
-            self._cause, self._cause_at = error, time.monotonic()
-
-    def _recent_cause(self) -> KafkaError | None:
-        return self._cause if time.monotonic() - self._cause_at < CAUSE_LIFE_SECONDS else None
-
-    def trouble(self, doing: str, error: KafkaError) -> KafkaTrouble:
-        return explain(doing, error, self.settings.bootstrap, self._recent_cause())
 
     @contextmanager
     def doing(self, what: str) -> Iterator[None]:
@@ -181,6 +91,19 @@ class Cluster:
         self.admin.poll(0)  # unserved callbacks would pile up for as long as we run
         return {name: len(topic.partitions) for name, topic in topics.items() if topic.partitions}
 
+    def replication(self) -> tuple[int, dict[str, int]]:
+        """How many brokers there are, and the fewest replicas among each topic's partitions."""
+        with self.doing("list topics"):
+            found = self.admin.list_topics(timeout=TIMEOUT_SECONDS)
+        placed = {
+            name: [partition.replicas for partition in topic.partitions.values()]
+            for name, topic in found.topics.items()
+            if topic.partitions
+        }
+        # A broker that is down is not listed, but still holds replicas.
+        brokers = {*found.brokers, *(b for each in placed.values() for ids in each for b in ids)}
+        return len(brokers), {name: min(map(len, each)) for name, each in placed.items()}
+
     def partitions(self, topic: str) -> list[int]:
         with self.doing(f"describe the topic {topic}"):
             found = self.admin.list_topics(topic, timeout=TIMEOUT_SECONDS).topics[topic]
@@ -194,7 +117,26 @@ class Cluster:
             raise self.trouble(f"describe the topic {topic}", found.error)
         return sorted(found.partitions)
 
-    def topic_configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
+    def topic_ids(self, topics: Iterable[str], timeout: float = TIMEOUT_SECONDS) -> dict[str, str]:
+        """Leaves out the topics that are missing, and those to which the broker gives no id."""
+        ids = {}
+        with self.doing("describe topics"):
+            wanted = TopicCollection(sorted(set(topics)))
+            asked = self.admin.describe_topics(wanted, request_timeout=timeout)
+            for name, future in asked.items():
+                try:
+                    found = future.result(timeout + 2).topic_id
+                except KafkaException as error:
+                    if error.args[0].code() not in DENIED | UNKNOWN_TOPIC:
+                        raise
+                else:
+                    if found.get_most_significant_bits() or found.get_least_significant_bits():
+                        ids[name] = str(found)
+        return ids
+
+    def topic_configs(
+        self, topics: Iterable[str], *, overrides_only: bool = False
+    ) -> dict[str, dict[str, str]]:
         """Leaves out the topics that are missing or that we may not describe."""
         resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in set(topics)]
         if not resources:
@@ -209,7 +151,11 @@ class Cluster:
                     if error.args[0].code() not in DENIED | UNKNOWN_TOPIC:
                         raise
                 else:
-                    configs[resource.name] = {name: e.value for name, e in entries.items()}
+                    configs[resource.name] = {
+                        name: entry.value
+                        for name, entry in entries.items()
+                        if not overrides_only or entry.source == _OVERRIDE
+                    }
         return configs
 
     def create_topics(self, plans: Iterable[TopicPlan]) -> list[str]:
@@ -218,22 +164,44 @@ class Cluster:
         missing = {plan.name: plan for plan in plans if plan.name not in existing}
         if not missing:
             return []
-        requests = [
-            NewTopic(plan.name, plan.partitions, config=dict(plan.config))
-            for plan in missing.values()
-        ]
-        asked = self.admin.create_topics(requests, request_timeout=TIMEOUT_SECONDS)
-        for name, future in asked.items():
-            try:
-                with self.doing(f"create the topic {name}"):
-                    self.result(future)
-            except KafkaTrouble as trouble:
-                if trouble.code != KafkaError.TOPIC_ALREADY_EXISTS:  # another replica was first
-                    raise
+        chosen, (brokers, replicas) = self.settings.replication, self.replication()
+        models = {name for plan in missing.values() for name in plan.beside if name in existing}
+        overrides = self.topic_configs(models, overrides_only=True)
+        wanted = [replicated(p, chosen, brokers, replicas, overrides) for p in missing.values()]
+        negotiation = Negotiation(self._validate, replicas_chosen=chosen is not None)
+        refused = self._create(wanted, tolerated=REFUSALS)
+        self._create([negotiation.nearest(plan) for plan in refused])
         deadline = time.monotonic() + TIMEOUT_SECONDS
         while missing.keys() - self.partition_counts().keys() and time.monotonic() < deadline:
             time.sleep(0.05)
         return list(missing)
+
+    def _validate(self, plan: TopicPlan) -> None:
+        self._create([plan], validate_only=True)
+
+    def _create(
+        self, plans: list[TopicPlan], tolerated: Container[int] = (), *, validate_only: bool = False
+    ) -> list[TopicPlan]:
+        """Returns those that failed with a tolerated code."""
+        requests = [
+            NewTopic(p.name, p.partitions, p.replicas, config=dict(p.config)) for p in plans
+        ]
+        if not requests:
+            return []
+        admin, failed = self.admin, []
+        asked = admin.create_topics(
+            requests, request_timeout=TIMEOUT_SECONDS, validate_only=validate_only
+        )
+        for plan in plans:
+            try:
+                with self.doing(f"create the topic {plan.name}"):
+                    self.result(asked[plan.name])
+            except KafkaTrouble as trouble:
+                if trouble.code in tolerated:
+                    failed.append(plan)
+                elif trouble.code != KafkaError.TOPIC_ALREADY_EXISTS:  # another replica was first
+                    raise
+        return failed
 
     def committed(
         self, group: str, topic: str, partitions: Iterable[int] = (), *, stable: bool = False
@@ -261,12 +229,16 @@ class Cluster:
 
     def assigned(self, group: str) -> set[tuple[str, int]] | None:
         """The partitions that a group has handed out, or None while it is rebalancing."""
-        # The older of the two calls, because the newer can abort the process, as above.
+        # `list_groups` is deprecated, but must stay. Its successor `describe_consumer_groups` goes
+        # through the coordinator: in librdkafka 2.16, once such a call has timed out, the
+        # coordinator's return aborts the process. A command exits at that timeout; a relay goes on.
         with self.doing(f"describe the group {group}"):
             found = self.admin.list_groups(group, timeout=TIMEOUT_SECONDS)
         if not found or found[0].state != "Stable":
             return None
-        return {place for member in found[0].members for place in _places(member.assignment)}
+        return {
+            each for member in found[0].members for each in _assigned_partitions(member.assignment)
+        }
 
     def watermarks(self, topic: str, *, committed: bool = True) -> dict[int, tuple[int, int]]:
         """First and end offset by partition. With `committed`, the end is what readers can see."""
@@ -276,25 +248,31 @@ class Cluster:
         return {partition: (first[partition], end[partition]) for partition in partitions}
 
     def watermarks_of(
-        self, places: Iterable[tuple[str, int]]
+        self, places: Iterable[tuple[str, int]], *, committed: bool = True
     ) -> dict[tuple[str, int], tuple[int, int]]:
         """The same for partitions of many topics, leaving out those that do not answer."""
         wanted = [TopicPartition(*place) for place in places]
+        isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         with self.doing("read offsets"):
             first, end = (
                 self.admin.list_offsets(
                     dict.fromkeys(wanted, spec),
-                    isolation_level=IsolationLevel.READ_COMMITTED,
+                    isolation_level=isolation,
                     request_timeout=TIMEOUT_SECONDS,
                 )
                 for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
             )
-            marks = {}
+            watermarks = {}
             for at in wanted:
                 with suppress(KafkaException):
-                    marks[at.topic, at.partition] = self._offset(first[at]), self._offset(end[at])
-            self._find_leaders({at.topic for at in wanted if (at.topic, at.partition) not in marks})
-        return marks
+                    watermarks[at.topic, at.partition] = (
+                        self._offset(first[at]),
+                        self._offset(end[at]),
+                    )
+            self._find_leaders(
+                {at.topic for at in wanted if (at.topic, at.partition) not in watermarks}
+            )
+        return watermarks
 
     def offsets_at(self, topic: str, time_ms: int) -> dict[int, int]:
         """By partition, the first offset stamped `time_ms` or later; else the end."""
@@ -338,12 +316,7 @@ class Cluster:
                 self.admin.list_topics(topic, timeout=TIMEOUT_SECONDS)
 
 
-def _is_python(name: str) -> bool:
-    """Whether a keyword is one of the binding's callbacks, whose names keep their underscore."""
-    return name.endswith("_cb") or name.startswith("on_")
-
-
-def _places(assignment: bytes | None) -> Iterator[tuple[str, int]]:
+def _assigned_partitions(assignment: bytes | None) -> Iterator[tuple[str, int]]:
     """Reads the consumer protocol's assignment: a version, then topics with their partitions."""
     stream = io.BytesIO(assignment or b"")
 

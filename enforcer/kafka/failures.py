@@ -45,7 +45,7 @@ def explain(
     if code in (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED):
         advice = (
             f"Kafka at {bootstrap} refused the credentials. "
-            "Check sasl.mechanism, sasl.username and sasl.password"
+            "Check sasl.mechanism, sasl.username and sasl.password, or the OAuth client or IAM role"
         )
     elif code == KafkaError._SSL:
         advice = (
@@ -57,6 +57,8 @@ def explain(
             f"Kafka at {bootstrap} does not answer. "
             "Check that it is up, --bootstrap, and security.protocol"
         )
+    elif code == KafkaError.INVALID_REPLICATION_FACTOR:
+        advice = "it has too few brokers. Pass a lower --replication"
     elif code in DENIED:
         advice = "Kafka denied it. Grant the ACLs listed in docs/guarantees.md"
     else:

@@ -25,6 +25,10 @@ _FIXED: dict[str, tuple[tuple[str, ...], str]] = {
     "test.mock.num.brokers": ((), "the embedded cluster has no real transactions"),
 }
 
+# The Python binding's own, beside its callbacks.
+_OBJECTS = ("logger", "on_commit", "on_delivery", "default.topic.config")
+_OAUTH_ADVICE = ". For MSK use --kafka-auth msk-iam, and otherwise sasl.oauthbearer.method=oidc"
+
 # We calculate with these. librdkafka would take "64k" for 64.
 _NUMBERS = ("transaction.timeout.ms", "batch.size")
 
@@ -36,6 +40,9 @@ def check_properties(properties: Mapping[str, str]) -> None:
         fixed = _FIXED.get(name.removeprefix("topic."))
         if fixed and value.lower() not in fixed[0]:
             refusals.append(f"the Kafka property {name} cannot be changed: {fixed[1]}")
+        if name.replace(".", "_").endswith("_cb") or name in _OBJECTS:
+            advice = _OAUTH_ADVICE if name.startswith("oauth") else ""
+            refusals.append(f"the Kafka property {name} takes code, so it cannot be set{advice}")
         if name in _NUMBERS and not (value.isascii() and value.isdigit()):
             refusals.append(f"the Kafka property {name} takes a whole number, not {value!r}")
     if refusals:

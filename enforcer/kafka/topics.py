@@ -1,14 +1,21 @@
-"""Which topics a contract needs, and how the missing ones are made."""
+"""Which topics a contract needs, how the missing ones are made, and what makes one unfit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from typing import NamedTuple
 
+from enforcer.clock import milliseconds
 from enforcer.contract.contract import Contract
 
 DEFAULT_PARTITIONS = 1
 DEFAULT_MESSAGE_BYTES = 1_048_588  # the broker's own default
 DEAD_LETTER_ROOM_BYTES = 65_536  # for our headers, beyond the largest ingress record
+ROLES = ("ingress", "published", "dead_letter")
+
+_LOST_TO_COMPACTION = {
+    "ingress": "records can vanish before they are judged",
+    "dead_letter": "only each key's last dead letter would last",
+}
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,15 @@ class TopicPlan:
     name: str
     partitions: int = 1
     config: Mapping[str, str] = field(default_factory=dict)
+    beside: tuple[str, ...] = ()  # it is made as safe as the first of these that exists
+    replicas: int = -1  # the cluster's default, until `creation.replicated` decides
+
+
+class TopicFault(NamedTuple):
+    role: str  # of several missing topics, the last
+    rule: str
+    message: str
+    refuses: bool = True  # the relay will not start the contract
 
 
 def message_limit(config: Mapping[str, str] | None) -> int:
@@ -42,13 +58,49 @@ def contract_topics(
     )
     shared = {"cleanup.policy": "delete"}
     if contract.spec.retention is not None:
-        shared["retention.ms"] = str(contract.spec.retention // timedelta(milliseconds=1))
+        shared["retention.ms"] = str(milliseconds(contract.spec.retention))
     known = (configs or {}).get(topics.ingress) or (configs or {}).get(topics.published)
     limit = message_limit(known)
     sized = {**shared, "max.message.bytes": str(limit)}
     roomy = {**shared, "max.message.bytes": str(limit + DEAD_LETTER_ROOM_BYTES)}
+    beside = (topics.published, topics.ingress)
     return [
-        TopicPlan(topics.ingress, partitions, sized),
-        TopicPlan(topics.published, partitions, sized),
-        TopicPlan(topics.dead_letter, partitions, roomy),
+        TopicPlan(topics.ingress, partitions, sized, beside),
+        TopicPlan(topics.published, partitions, sized, beside),
+        TopicPlan(topics.dead_letter, partitions, roomy, beside),
     ]
+
+
+def topic_faults(
+    contract: Contract, counts: Mapping[str, int], configs: Mapping[str, Mapping[str, str]]
+) -> Iterator[TopicFault]:
+    """What would stop the relay or lose records. The relay, `doctor` and `publish` all ask here."""
+    topics = contract.spec.topics
+    if missing := [role for role in ROLES if getattr(topics, role) not in counts]:
+        names = ", ".join(getattr(topics, role) for role in missing)
+        yield TopicFault(missing[-1], "topic.missing", missing_advice(names))
+    ingress, published = counts.get(topics.ingress), counts.get(topics.published)
+    if ingress and published and ingress != published:
+        consequence = (
+            "keys would move to other partitions, so the relay refuses the contract. "
+            f"Raise {topics.ingress} to {published} partitions"
+            if ingress < published
+            else "records in the extra partitions wait, since each keeps its number. "
+            f"Raise {topics.published} to {ingress} partitions"
+        )
+        message = (
+            f"{topics.ingress} has {ingress} partitions and {topics.published} has "
+            f"{published}: {consequence}"
+        )
+        yield TopicFault("ingress", "topic.partitions", message, refuses=ingress < published)
+    for role, loss in _LOST_TO_COMPACTION.items():
+        if is_compacted(configs.get(topic := getattr(topics, role))):
+            message = f"{topic} is compacted, so {loss}. Set cleanup.policy=delete on it"
+            yield TopicFault(role, "topic.compacted", message)
+
+
+def missing_advice(topics: str) -> str:
+    return (
+        f"no such topic, or no right to see it: {topics}. Release the contract with "
+        "`enforcer publish`, or start `enforcer run` with --create-topics"
+    )

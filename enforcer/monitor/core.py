@@ -13,14 +13,18 @@ from enforcer.journal.ledger import (
     DRIFT,
     HOUR_MS,
     Acknowledgement,
+    Breach,
 )
-from enforcer.monitor import conditions, signals
-from enforcer.monitor.breaches import Breaches, Change
-from enforcer.monitor.directory import Directory
+from enforcer.monitor import retirement
+from enforcer.monitor.breaches import conditions, signals
+from enforcer.monitor.breaches.directory import Directory
+from enforcer.monitor.breaches.lifecycle import BreachChange, Breaches
+from enforcer.monitor.breaches.pending import ClearedLetters
+from enforcer.monitor.breaches.scrubbing import scrub, scrubbed_halt
+from enforcer.monitor.breaches.signals import Signal
+from enforcer.monitor.delivery.outbox import Outbox
 from enforcer.monitor.drift import Drift
 from enforcer.monitor.flows import Flows, current_positions, judged_through
-from enforcer.monitor.outbox import Outbox
-from enforcer.monitor.signals import Signal
 
 RETIRED_MS = HOUR_MS  # how long a contract that left the catalog must go unreported
 
@@ -42,6 +46,7 @@ class MonitorCore:
         self.retentions: dict[str, int] = {}  # of halted ingress topics, where the broker told
         self.flows = Flows(saved)
         self.outbox = Outbox(saved)
+        self.cleared = ClearedLetters(saved)
         self.breaches = Breaches(
             Directory(catalog, others, namespace),
             saved,
@@ -54,14 +59,30 @@ class MonitorCore:
         for breach in list(self.breaches.open()):
             if stored := saved.get(ACKNOWLEDGEMENTS + breach.id):
                 self.breaches.acknowledge(breach.id, Acknowledgement.decode(stored))
+        self._same_files = False  # as those that the flows were last compared with
+        self._follow(self.directory)
+        self.ledger_needs_scrubbing = True
+        self.scrub_ledger(saved)
 
     @property
     def directory(self) -> Directory:
         return self.breaches.directory
 
     def use(self, catalog: Catalog, others: Mapping[str, Contract] = MappingProxyType({})) -> None:
-        self.breaches.directory = Directory(catalog, others, self.directory.namespace)
-        self.drift.follow(self.directory.contracts)
+        marked = _pii_marks(self.directory)
+        self._follow(Directory(catalog, others, self.directory.namespace))
+        self.ledger_needs_scrubbing |= not _pii_marks(self.directory) <= marked
+
+    def scrub_ledger(self, saved: Mapping[str, bytes]) -> None:
+        """Withholds pii from the breaches that are too old to be in memory."""
+        contracts, breaches = self.directory.contracts, self.breaches
+        for key in saved if _pii_marks(self.directory) else ():
+            breach_id = key.removeprefix(BREACHES)
+            if key.startswith(BREACHES) and breach_id not in breaches.by_id:
+                breach = breaches.changed.get(breach_id) or Breach.decode(saved[key])
+                if scrub(breach, contracts.get(breach.contract)):
+                    breaches.touch(breach)
+        self.ledger_needs_scrubbing = False
 
     def feed(self, event: Event, now: int) -> None:
         at = min(event.at, now)  # a relay whose clock runs ahead must not postpone a recovery
@@ -69,22 +90,33 @@ class MonitorCore:
             self.breaches.count(tally, at, now)
         self.flows.feed(event, now)  # second, so that a new breach saw the last good version
         for trouble in event.troubles:
-            self.breaches.sight(signals.relay_trouble(trouble, at), at, now)
+            if trouble.kind == "reload_refused":
+                self.breaches.note_refusal(trouble, event.instance, at, now)
+            else:
+                self.breaches.sight(signals.relay_trouble(trouble, at), at, now)
+        for name in {position.contract for position in event.positions if position.halted}:
+            self._scrub_halts(name)
         self.drift.feed(event)
 
     def miss(self, detail: str, now: int) -> None:
         """Tells the platform team of events that could not be counted."""
         self.breaches.sight(signals.missed_events(detail, now), now, now)
 
-    def tick(self, now: int) -> list[Change]:
+    def tick(self, now: int) -> list[BreachChange]:
         """Judges what only time can show. Call it once every event up to `now` has been fed."""
+        for breach in self.breaches.by_id.values():
+            if breach.quarantined and self.cleared.update(breach):
+                self.breaches.touch(breach)
+        retirement.note_deletions(self.flows, self.directory, now, same_files=self._same_files)
+        self._same_files = True
+        retirement.note_retirements(self.flows, self.directory, now)
         self.breaches.hold(self._conditions(now), now)
         self.breaches.review(lambda contract: self._judged_through(contract, now), now)
         changes = self.announce(now)
         self.breaches.forget_old(self.outbox.breach_ids(), now)
         return changes
 
-    def announce(self, now: int) -> list[Change]:
+    def announce(self, now: int) -> list[BreachChange]:
         """Addresses the changes since the last call to their channels, and returns them."""
         changes = self.breaches.take_changes()
         for change in changes:
@@ -98,15 +130,34 @@ class MonitorCore:
             **self.flows.changes(),
             **{BREACHES + breach_id: breach for breach_id, breach in breaches.items()},
             **self.outbox.changes(),
+            **self.cleared.changes(),
         }
         encoded = {key: entry.encode() if entry else None for key, entry in entries.items()}
         return encoded | self.drift.save()
+
+    def _follow(self, directory: Directory) -> None:
+        self.breaches.follow(directory)
+        self.outbox.scrub(directory.contracts)
+        self.drift.follow(directory.contracts)
+        for flow in self.flows:
+            self._scrub_halts(flow.contract)
+
+    def _scrub_halts(self, name: str) -> None:
+        flow, contract = self.flows.get(name), self.directory.contracts.get(name)
+        if flow is None or contract is None:
+            return
+        for key, held in flow.positions.items():
+            halted = held.position.halted
+            if halted and (clean := scrubbed_halt(halted, contract)) is not halted:
+                position = held.position.model_copy(update={"halted": clean})
+                flow.positions[key] = held.model_copy(update={"position": position})
+                self.flows.touch(flow)
 
     def _retired(self, contract: str, now: int) -> bool:
         if contract in self.directory.served:
             return False
         flow = self.flows.get(contract)
-        return flow is None or now - flow.heard_at > RETIRED_MS
+        return flow is None or flow.retired or now - flow.heard_at > RETIRED_MS
 
     def _judged_through(self, contract: str, now: int) -> int:
         if self._retired(contract, now):
@@ -149,3 +200,12 @@ class MonitorCore:
                     count=drifting.count,
                     observing=observing,
                 )
+
+
+def _pii_marks(directory: Directory) -> set[tuple[str, str]]:
+    return {
+        (name, path)
+        for name, contract in directory.contracts.items()
+        for path, clause in contract.spec.fields.items()
+        if clause.pii or clause.mask
+    }

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 
+from cachetools import LRUCache
+
 from enforcer.journal.entry import Entry
 from enforcer.journal.events import Event, Position, Tally
 from enforcer.journal.ledger import (
+    ENFORCER_ERROR,
     FLOWS,
     MINUTE_MS,
     PAGING,
-    Counts,
     Flow,
-    Held,
+    ReportedPosition,
     SchemaUse,
     Series,
     Step,
+    StoredCounts,
     Week,
     series_key,
     week_key,
@@ -21,13 +24,14 @@ from enforcer.journal.ledger import (
 )
 
 MAX_SCHEMAS = 64  # per contract; the one unused for longest goes first
+MAX_INSTANCES = 10_000
 SUPERSEDED_MS = MINUTE_MS
 # While a relay waits for one of these it cannot yet know that the partition is halted.
 _BLIND_HOLDS = ("starting", "broker", "rebuild")
 
 
-class _Book:
-    """One contract. A tally only adds to plain integers; `settle` moves them into entries."""
+class _Counter:
+    """One contract. A tally only adds to plain integers; `flush` moves them into entries."""
 
     def __init__(self, flow: Flow, saved: Mapping[str, bytes]) -> None:
         self.flow = flow
@@ -35,7 +39,7 @@ class _Book:
         self.clock = flow.clock
         self.good_version = flow.last_good_version
         self._run: tuple[int, str, str, bool] | None = None
-        self._forwarded = self._quarantined = self._warned = self._replayed = 0
+        self._forwarded = self._quarantined = self._warned = self._replayed = self._errors = 0
         self._written: dict[tuple[str, bool], int] = {}
         self._pages: dict[Step, Series] = {}
         for step in PAGING:
@@ -49,13 +53,18 @@ class _Book:
             at = self.clock
         run = (at // MINUTE_MS, tally.owner, tally.version, tally.observed)
         if run != self._run:
-            self.settle()
+            self.flush()
             self._run = run
         self.clock = at
         self._forwarded += tally.forwarded
         self._quarantined += tally.quarantined
         self._warned += tally.warned
         self._replayed += tally.replayed
+        for violated in tally.violations:
+            if violated.rule == ENFORCER_ERROR and (
+                violated.action != "warn" or not tally.observed
+            ):
+                self._errors += violated.count
         if tally.forwarded > tally.warned:
             self.good_version = tally.version
         written = self._written
@@ -63,7 +72,7 @@ class _Book:
             key = (schema.schema_id, schema.listed)
             written[key] = written.get(key, 0) + schema.count
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         if self._run is None:
             return
         flow = self.flow
@@ -73,18 +82,30 @@ class _Book:
         flow.last_good_version = self.good_version
         if self._forwarded + self._quarantined > self._replayed:
             flow.last_record_at = self.clock
-        self._settle_schemas()
-        self._settle_week()
+        self._flush_schemas()
+        self._flush_week()
         for step in PAGING:
-            self._settle_series(step)
+            self._flush_series(step)
         self.touch()
         self._run = None
-        self._forwarded = self._quarantined = self._warned = self._replayed = 0
+        self._forwarded = self._quarantined = self._warned = self._replayed = self._errors = 0
 
     def touch(self) -> None:
         self.changed[FLOWS + self.flow.contract] = self.flow
 
-    def _settle_schemas(self) -> None:
+    def reset_positions(self) -> None:
+        """Offsets, lags and halts of a deleted topic say nothing of its namesake.
+
+        The positions stay, since a partition without one reads as served by no relay.
+        """
+        unknown: dict[str, object] = {"lag": 0, "halted": None, "open_transaction_since": None}
+        unknown |= {"hold": "starting", "why": "its ingress topic was replaced"}
+        for key, reported in self.flow.positions.items():
+            position = reported.position.model_copy(update=unknown)
+            self.flow.positions[key] = reported.model_copy(update={"position": position})
+        self.touch()
+
+    def _flush_schemas(self) -> None:
         uses = self.flow.schemas
         for (schema_id, listed), count in self._written.items():
             before = uses.pop(schema_id, None)
@@ -99,24 +120,25 @@ class _Book:
         while len(uses) > MAX_SCHEMAS:
             del uses[next(iter(uses))]
 
-    def _settle_week(self) -> None:
+    def _flush_week(self) -> None:
         start = week_start(self.clock)
         if self._week is None or self._week.start != start:
             self._week = Week(contract=self.flow.contract, start=start)
         counts = self._week.by_team.get(self.flow.owner)
         if counts is None:
-            counts = self._week.by_team[self.flow.owner] = Counts()
+            counts = self._week.by_team[self.flow.owner] = StoredCounts()
         if self.flow.observing:
             counts.observed += self._forwarded
-            counts.would_quarantine += self._quarantined
+            counts.would_quarantine += self._quarantined - self._errors
         else:
             counts.forwarded += self._forwarded
             counts.quarantined += self._quarantined
             counts.warned += self._warned
             counts.replayed += self._replayed
+            counts.enforcer_errors += self._errors
         self.changed[week_key(self.flow.contract, start)] = self._week
 
-    def _settle_series(self, step: Step) -> None:
+    def _flush_series(self, step: Step) -> None:
         step_ms, page_ms, _ = PAGING[step]
         start = self.clock - self.clock % page_ms
         page = self._pages.get(step)
@@ -129,61 +151,76 @@ class _Book:
             quarantined + self._quarantined,
             warned + self._warned,
         )
+        if self.flow.observing and self._quarantined:
+            page.would_quarantine[slot] = page.would_quarantine.get(slot, 0) + self._quarantined
         self.changed[series_key(self.flow.contract, step, start)] = page
 
 
 class Flows:
     def __init__(self, saved: Mapping[str, bytes]) -> None:
         flows = [Flow.decode(saved[key]) for key in saved if key.startswith(FLOWS)]
-        self._books = {flow.contract: _Book(flow, saved) for flow in flows}
+        self._counters = {flow.contract: _Counter(flow, saved) for flow in flows}
+        self.last_report: LRUCache[str, int] = LRUCache(MAX_INSTANCES)  # by relay
 
     def __iter__(self) -> Iterator[Flow]:
-        return (book.flow for book in self._books.values())
+        return (counter.flow for counter in self._counters.values())
 
     def get(self, contract: str) -> Flow | None:
-        book = self._books.get(contract)
-        return book.flow if book else None
+        counter = self._counters.get(contract)
+        return counter.flow if counter else None
+
+    def touch(self, flow: Flow) -> None:
+        self._counters[flow.contract].touch()
 
     def last_good_version(self, contract: str) -> str | None:
-        book = self._books.get(contract)
-        return book.good_version if book else None
+        counter = self._counters.get(contract)
+        return counter.good_version if counter else None
 
     def feed(self, event: Event, now: int) -> None:
-        at, books = min(event.at, now), self._books
+        at, counters = min(event.at, now), self._counters
         for tally in event.tallies:
-            (books.get(tally.contract) or self._open(tally.contract, tally.version)).add(tally, at)
+            (counters.get(tally.contract) or self._open(tally.contract, tally.version)).add(
+                tally, at
+            )
+        for trouble in event.troubles:
+            if trouble.kind == "ingress_replaced" and (counter := counters.get(trouble.contract)):
+                counter.reset_positions()
+        if event.positions:
+            self.last_report[event.instance] = at
         for position in event.positions:
-            self._place(position, at)
+            self._note_position(position, event.instance, at)
 
-    def _place(self, position: Position, at: int) -> None:
-        book = self._books.get(position.contract) or self._open(position.contract, position.version)
-        flow, key = book.flow, f"{position.topic}/{position.partition}"
+    def _note_position(self, position: Position, instance: str, at: int) -> None:
+        counter = self._counters.get(position.contract) or self._open(
+            position.contract, position.version
+        )
+        flow, key = counter.flow, f"{position.topic}/{position.partition}"
         before = flow.positions.get(key)
         if before and before.position.halted and not position.halted:  # noqa: SIM102
             if position.hold in _BLIND_HOLDS:
                 position = position.model_copy(update={"halted": before.position.halted})
-        flow.positions[key] = Held(position=position, heard_at=at)
-        flow.version = position.version
+        flow.positions[key] = ReportedPosition(position=position, heard_at=at, instance=instance)
+        flow.version, flow.retired = position.version, False
         flow.heard_at = max(flow.heard_at, at)
-        book.touch()
+        counter.touch()
 
     def changes(self) -> dict[str, Entry]:
         """The entries that changed since the last call."""
         changed: dict[str, Entry] = {}
-        for book in self._books.values():
-            book.settle()
-            changed |= book.changed
-            book.changed = {}
+        for counter in self._counters.values():
+            counter.flush()
+            changed |= counter.changed
+            counter.changed = {}
         return changed
 
-    def _open(self, contract: str, version: str) -> _Book:
-        book = self._books[contract] = _Book(Flow(contract=contract, version=version), {})
-        return book
+    def _open(self, contract: str, version: str) -> _Counter:
+        counter = self._counters[contract] = _Counter(Flow(contract=contract, version=version), {})
+        return counter
 
 
-def current_positions(flow: Flow) -> list[Held]:
+def current_positions(flow: Flow) -> list[ReportedPosition]:
     """Leaves out the topics that relays stopped reading, as after a change of mode."""
-    newest: dict[str, Held] = {}
+    newest: dict[str, ReportedPosition] = {}
     for held in flow.positions.values():
         topic = held.position.topic
         if topic not in newest or held.heard_at > newest[topic].heard_at:
@@ -197,7 +234,7 @@ def current_positions(flow: Flow) -> list[Held]:
     ]
 
 
-def unheld_partitions(positions: list[Held], heard_since: int) -> int:
+def unheld_partitions(positions: list[ReportedPosition], heard_since: int) -> int:
     """How many of the partitions no relay has reported on since that time."""
     expected: dict[str, int] = {}
     for held in positions:

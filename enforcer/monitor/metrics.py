@@ -5,17 +5,26 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from enforcer.journal.ledger import Breach
+from enforcer.clock import now_ms
+from enforcer.journal.ledger import MONITOR_SILENT_MS, Breach
 
 
 class MonitorMetrics:
     def __init__(self, registry: CollectorRegistry) -> None:
-        self.active = Gauge(
+        self._saved_at: int | None = None  # in this term
+        self._progressed_at = now_ms()
+        # These two are computed at each scrape, since a thread that hangs can't set a gauge.
+        Gauge(
             "enforcer_monitor_active",
-            "1 on the replica whose monitor is active.",
+            "1 on the replica whose monitor is active and stores its progress.",
             registry=registry,
-        )
-        self.saved_at = Gauge(
+        ).set_function(self._active)
+        Gauge(
+            "enforcer_monitor_stalled_seconds",
+            "Since this replica's monitor last checked every contract, or polled as a standby.",
+            registry=registry,
+        ).set_function(lambda: max(now_ms() - self._progressed_at, 0) / 1000)
+        self._checkpoint = Gauge(
             "enforcer_monitor_checkpoint_timestamp_seconds",
             "When this replica's monitor last stored its progress.",
             registry=registry,
@@ -40,6 +49,13 @@ class MonitorMetrics:
         )
         self._shown: set[tuple[str, ...]] = set()
 
+    def progressed(self) -> None:
+        self._progressed_at = now_ms()
+
+    def saved(self, at: int) -> None:
+        self._saved_at = at
+        self._checkpoint.set(at / 1000)
+
     def delivered(self, channel: str, team: str, arrived: bool) -> None:
         self._deliveries.labels(channel, team, "delivered" if arrived else "failed").inc()
 
@@ -52,6 +68,10 @@ class MonitorMetrics:
         self._shown = set(counts)
 
     def stand_by(self) -> None:
-        self.active.set(0)
+        self._saved_at = None
         self.pending.set(0)
         self.show(())
+
+    def _active(self) -> float:
+        saved_at = self._saved_at
+        return saved_at is not None and now_ms() - saved_at <= MONITOR_SILENT_MS

@@ -8,15 +8,16 @@ from contextlib import closing
 import structlog
 from prometheus_client import CollectorRegistry
 
+from enforcer.backoff import Backoff
+from enforcer.clock import now_ms
 from enforcer.contract.catalog import Catalog
 from enforcer.errors import EnforcerError
-from enforcer.journal.audit import now_ms
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
-from enforcer.monitor.blackout import Blackout
-from enforcer.monitor.election import Election
+from enforcer.monitor.leader.election import Election
+from enforcer.monitor.leader.outage_alert import OutageAlert
+from enforcer.monitor.leader.term import LeaderTerm
 from enforcer.monitor.metrics import MonitorMetrics
-from enforcer.monitor.term import Term
 
 log = structlog.get_logger()
 
@@ -33,10 +34,10 @@ class Monitor:
         self._cluster = cluster
         self._catalog = catalog
         self._metrics = MonitorMetrics(metrics)
-        self._blackout = Blackout(catalog(), cluster.settings, self._metrics)
-        # Only the replica that was active last reports a blackout, or every replica would.
+        self._outage_alert = OutageAlert(catalog(), cluster.settings, self._metrics)
+        # Only the replica that was active last reports the outage, or every replica would.
         self._on_duty = False
-        self._failures = 0
+        self._backoff = Backoff(0.25, MAX_PAUSE_SECONDS)
         self._fatal_offsets: deque[int] = deque(maxlen=MAX_FATAL_OFFSETS)
 
     def run(self, stop: threading.Event) -> None:
@@ -53,7 +54,7 @@ class Monitor:
 
     def _take_part(self, stop: threading.Event) -> None:
         names = Names.of(self._cluster)
-        topics = self._cluster.partition_counts(PROBE_SECONDS)
+        topics = self._cluster.partition_counts()
         if missing := [topic for topic in (names.events, names.ledger) if topic not in topics]:
             raise EnforcerError(
                 f"the topic {missing[0]} does not exist. `enforcer publish` creates it, "
@@ -62,17 +63,18 @@ class Monitor:
         # Leaving after a failure lets a healthier replica take over.
         with closing(Election(self._cluster)) as election:
             while not stop.is_set():
+                self._metrics.progressed()
                 if election.poll(0.5):
                     self._serve(election, stop)
                 elif self._on_duty and self._relieved(election):
                     self._on_duty = False
-                    self._blackout.end()
-                self._blackout.step(self._catalog(), now_ms())
+                    self._outage_alert.end()
+                self._outage_alert.step(self._catalog(), now_ms())
 
     def _serve(self, election: Election, stop: threading.Event) -> None:
         self._on_duty = True
         try:
-            term = Term(self._cluster, self._catalog, self._metrics, self._fatal_offsets)
+            term = LeaderTerm(self._cluster, self._catalog, self._metrics, self._fatal_offsets)
             with closing(term):
                 term.step()
                 log.info("this monitor is active")
@@ -80,9 +82,9 @@ class Monitor:
                 while not stop.is_set() and election.poll(0):
                     term.step()
                     if now_ms() - began >= STEADY_MS:
-                        self._failures = 0
-                        self._blackout.end()
-                    self._blackout.step(self._catalog(), now_ms())
+                        self._backoff.reset()
+                        self._outage_alert.end()
+                    self._outage_alert.step(self._catalog(), now_ms())
                 if election.won:
                     term.finish()
         finally:
@@ -97,9 +99,10 @@ class Monitor:
     def _pause(self, why: str, stop: threading.Event) -> None:
         try:
             if self._on_duty:
-                self._blackout.begin(why, now_ms())
-            self._blackout.step(self._catalog(), now_ms())
+                self._outage_alert.begin(why, now_ms())
+            self._outage_alert.step(self._catalog(), now_ms())
         except Exception:
             log.exception("the monitor cannot report its own outage")
-        stop.wait(min(0.25 * 2 ** min(self._failures, 10), MAX_PAUSE_SECONDS))
-        self._failures += 1
+        self._metrics.progressed()  # it waits for a reason that it has logged
+        self._backoff.failed(0)
+        stop.wait(self._backoff.retry_at)

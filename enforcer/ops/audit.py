@@ -9,8 +9,8 @@ from enforcer.contract.contract import Contract
 from enforcer.judge.verdict import SEVERITY, Action, Violation
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import Headers, UnreadableHeaders, headers_of, place_of
+from enforcer.ops.cluster.recent import recent_records
 from enforcer.ops.offline import QUOTING_RULES, REJECTING, OfflineJudge
-from enforcer.ops.recent import recent_records
 from enforcer.registry.client import Registry
 from enforcer.rules.values import WITHHELD
 
@@ -19,7 +19,7 @@ PROGRESS_STEP = 1000
 
 
 @dataclass(frozen=True)
-class Example:
+class ExampleRecord:
     partition: int
     offset: int
     timestamp: int
@@ -34,7 +34,7 @@ class RuleSummary:
     action: Action  # the gravest that it led to
     records: int = 0
     read_by: list[str] = field(default_factory=list)
-    examples: list[Example] = field(default_factory=list)
+    examples: list[ExampleRecord] = field(default_factory=list)
 
 
 @dataclass
@@ -88,9 +88,9 @@ def audit(
     newly_rejected = newly_passed = 0
     for message in recent_records(cluster, topic, since_ms=since_ms, limit=limit):
         try:
-            headers: Headers | None = headers_of(message)
-        except UnreadableHeaders:
-            headers = None
+            headers: Headers | UnreadableHeaders = headers_of(message)
+        except UnreadableHeaders as why:
+            headers = why
         ruling = offline.rule_message(message, headers)
         rejected = ruling.action in REJECTING
         result.records += 1
@@ -134,9 +134,9 @@ def _note(
             summary.examples.append(_example(found, message, discreet=discreet))
 
 
-def _example(found: Violation, message: Message, *, discreet: bool) -> Example:
+def _example(found: Violation, message: Message, *, discreet: bool) -> ExampleRecord:
     place = (*place_of(message), message.timestamp()[1])
     if not discreet:
-        return Example(*place, found.path, found.expected, found.observed)
+        return ExampleRecord(*place, found.path, found.expected, found.observed)
     expected = WITHHELD if found.rule in QUOTING_RULES else found.expected
-    return Example(*place, "", expected, WITHHELD)  # a path may hold a map's key
+    return ExampleRecord(*place, "", expected, WITHHELD)  # a path may hold a map's key

@@ -2,11 +2,12 @@
 
 from confluent_kafka import Message
 
+from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
-from enforcer.journal.audit import now_ms
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.verdict import Ruling
-from enforcer.kafka.reading import Headers
+from enforcer.kafka.reading import Headers, UnreadableHeaders
+from enforcer.kafka.record import record_time
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import judge_fetching
 
@@ -19,18 +20,17 @@ class OfflineJudge:
         self.judge = ContractJudge(contract)
         self._registry = registry
 
-    def rule(self, value: bytes | None, key: bytes | None, headers: Headers, stamp: int) -> Ruling:
-        return judge_fetching(self.judge, self._registry, value, key, headers, record_time(stamp))
+    def rule(
+        self, value: bytes | None, key: bytes | None, headers: Headers, timestamp: int
+    ) -> Ruling:
+        self.judge.expire_waivers(now_ms())
+        return judge_fetching(
+            self.judge, self._registry, value, key, headers, record_time(timestamp, now_ms())
+        )
 
-    def rule_message(self, message: Message, headers: Headers | None) -> Ruling:
-        """`headers` is None where they could not be read."""
-        key, stamp = message.key(), message.timestamp()[1]
-        if headers is not None:
-            return self.rule(message.value(), key, headers, stamp)
-        found = self.judge.violation("wire.headers", "", "header names in UTF-8", "one that is not")
-        return self.judge.refuse(found, key, record_time(stamp))
-
-
-def record_time(stamp: int) -> int:
-    """The time in a rule: the record's own, capped at the clock."""
-    return min(stamp, now_ms()) if stamp > 0 else now_ms()
+    def rule_message(self, message: Message, headers: Headers | UnreadableHeaders) -> Ruling:
+        key, timestamp = message.key(), message.timestamp()[1]
+        if not isinstance(headers, UnreadableHeaders):
+            return self.rule(message.value(), key, headers, timestamp)
+        found = self.judge.violation("wire.headers", "", headers.expected, headers.observed)
+        return self.judge.refuse(found, key, record_time(timestamp, now_ms()))

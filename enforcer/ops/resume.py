@@ -3,8 +3,10 @@
 import time
 from collections.abc import Collection
 
+from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
-from enforcer.journal.audit import AuditRecord, now_ms
+from enforcer.errors import EnforcerError
+from enforcer.journal.audit import AuditRecord
 from enforcer.journal.halts import Halt, Resume, halt_key, resume_key
 from enforcer.journal.names import Names
 from enforcer.journal.table import Row, read_table, write_rows
@@ -15,7 +17,13 @@ POLL_SECONDS = 0.3
 
 def halts_of(cluster: Cluster, contract: Contract) -> dict[int, Halt]:
     ingress = contract.spec.topics.ingress
-    rows = read_table(cluster, Names.of(cluster).halts)
+    topic = Names.of(cluster).halts
+    rows = read_table(cluster, topic, {"halt/": Halt})
+    if not rows and topic not in cluster.partition_counts():
+        raise EnforcerError(
+            f"cannot tell whether {contract.name} is halted: {topic} does not exist. Check "
+            "--namespace. A running relay creates it again and stores its halts within a minute"
+        )
     keys = {partition: halt_key(ingress, partition) for partition in cluster.partitions(ingress)}
     return {partition: Halt.decode(rows[key]) for partition, key in keys.items() if key in rows}
 

@@ -1,119 +1,176 @@
 """A live topic's schema and some of its newest records, from which `init` drafts a contract."""
 
-import io
-import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import fastavro
-
-from enforcer.avro.canonical import to_json
-from enforcer.avro.compatibility import meaning_changes, read_problems
-from enforcer.avro.schema import Schema
-from enforcer.contract.loading import load_bundle
-from enforcer.contract.problems import ContractError
 from enforcer.errors import EnforcerError
-from enforcer.judge.dispatch import Framing
-from enforcer.judge.judge import ContractJudge
+from enforcer.formats import DEFAULT, NAMES, format_named
+from enforcer.formats.base import Format, Misfit, SchemaError, SchemaFileError
+from enforcer.formats.hooks import Mark, Scanner, watch_for
 from enforcer.judge.verdict import SchemaRef
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import UnreadableHeaders, headers_of
-from enforcer.ops.recent import recent_records
-from enforcer.ops.subjects import parsed
-from enforcer.registry.client import RegisteredSchema, Registry, subject_of
+from enforcer.ops.cluster.recent import recent_records
+from enforcer.ops.cluster.subjects import parsed
+from enforcer.ops.sampled_types import Seen, Strategy, separate_types, strategy_of
+from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.judging import fetch_in
+from enforcer.registry.subjects import subject_of
+from enforcer.schema.debezium import is_envelope
+from enforcer.schema.events import type_steps
+from enforcer.schema.model import Schema
+from enforcer.wire.base import Frame, Rooted, id_of
+from enforcer.wire.resemblance import resembled
 
 MAX_SAMPLE_BYTES = 64 * 1024 * 1024
 MAX_WRITERS = 50
 
-_BARE_CONTRACT = """{enforcer: 1, contract: sample, version: 1.0.0, owner: nobody, wire: bare,
-topics: {ingress: a, published: b}, schema: sample.avsc}"""
+
+class NoSchemaIds(EnforcerError):
+    """No record leads to a schema, so at most its own content says what it is."""
 
 
 @dataclass(frozen=True)
 class TopicSample:
     document: Any  # the newest writer schema, as JSON that needs no references
     schema: Schema
-    records: list[Any]  # as fastavro reads them through that schema
+    records: list[Any]  # as a consumer reads them through that schema; an event as {its type: it}
     keys: list[bytes | None]  # one for each record
-    key_document: Any | None  # where the keys are Avro too
+    key_document: Any | None  # where the keys have a schema too
     partitions: int
     retention: timedelta | None
     tombstones: int
     skipped: int  # not framed, damaged, or of a schema that the newest can't read
+    subjects: Strategy = "topic"
+    format: Format = field(default_factory=format_named)
+    # Where each event type has a schema of its own: those, by name, in place of `document`.
+    type_documents: dict[str, Any] = field(default_factory=dict)
 
 
 class _Framed(NamedTuple):
     ref: SchemaRef
     body: bytes
     key: bytes | None
+    at: int
 
 
 @dataclass
 class _Writer:
     registered: RegisteredSchema
     schema: Schema
+    format: Format
 
-    @cached_property
+    @property
     def document(self) -> Any:
-        """Its own JSON, with its docs and properties, if a contract could use that as it is."""
-        own = self.registered.answer[0]
+        """Its own, with its docs and properties, if a contract could use that as it is."""
+        if self.format.root_of(self.schema) is not None:  # its text names no top-level type
+            return self.format.document(self.format.standalone(self.schema, indent=2))
+        text = self.format.file_text(self.registered.text, self.registered.dependencies)
         try:
-            _judge_of(own)
-        except ContractError:
-            return to_json(self.schema)
-        return own
+            return self.format.load([(Path(), text)]).document
+        except SchemaFileError:
+            return self.format.document(self.format.standalone(self.schema))
 
     @cached_property
-    def judge(self) -> ContractJudge:
-        return _judge_of(self.document)
+    def scanner(self) -> Scanner:
+        return self.format.scanner(self.schema, self.schema)
 
-    @cached_property
-    def codec(self) -> Any:
-        return fastavro.parse_schema(to_json(self.schema))
+    def reads(self, older: Schema) -> bool:
+        return _reads(self.format, self.schema, older)
+
+
+def _reads(format: Format, reader: Schema, writer: Schema) -> bool:
+    return not format.read_problems(reader, writer) and not format.meaning_changes(writer, reader)
+
+
+def _reader(format: Format, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
+    read = format.sample_reader(writer, reader)
+    if not type_steps(reader):
+        return read
+    watch = watch_for(reader)
+    for step in type_steps(reader).values():
+        watch.mark(step, Mark(0, step))
+    scanner = format.scanner(writer, reader, watch, 1)
+
+    def read_event(body: bytes) -> Any:
+        value = read(body)
+        scanner.scan(body, 0, 0)
+        return {scanner.slots[0]: value}
+
+    return read_event
 
 
 def sample_topic(
-    cluster: Cluster, registry: Registry | None, topic: str, limit: int = 1000
+    cluster: Cluster,
+    registry: Registry | None,
+    topic: str,
+    limit: int = 1000,
+    wire: str = "confluent",
 ) -> TopicSample:
-    """Without a usable record, the schema is the latest under the topic's subject."""
-    if registry is None:
-        raise EnforcerError(f"the schema of {topic} is in its registry: pass --registry URL")
-    framed, key_refs, tombstones, seen = _read(cluster, topic, limit)
+    """Without a record, the schema is the latest under the topic's subject."""
+    format = format_named(DEFAULT, wire)
+    if registry is None and format.wire.has_subjects:
+        raise NoSchemaIds(f"the schema of {topic} is in its registry: pass --registry URL")
+    framed, key_refs, tombstones, seen, looks = _read(cluster, format, topic, limit)
     subject = subject_of(topic, "value")
-    writers = _writers(registry, subject, Counter(record.ref for record in framed))
-    newest = _newest(writers) or _latest(registry, subject)
-    if newest is None:
-        raise EnforcerError(
-            f"none of the {seen:,} newest records on {topic} names an Avro schema in the registry, "
-            f"and {subject} has none. Check --registry, or draft from the .avsc file instead"
+    own = _format_of(registry, subject, framed) if registry and wire == "confluent" else format
+    if own is not format:
+        format = own
+        framed, key_refs, tombstones, seen, looks = _read(cluster, format, topic, limit)
+    counts = Counter(record.ref for record in framed)
+    writers = _writers(registry, format, subject, counts)
+    newest = _newest(writers) if seen > tombstones else _latest(registry, format, subject)
+    if newest is None or (framed and not any(_is_datum(writers, one) for one in framed)):
+        cause = _why_unread(registry, format, subject, framed, seen - tombstones)
+        other = max(looks, key=looks.__getitem__, default=None)
+        if other not in (None, wire):
+            way = f"Pass --wire {other}" if other != "single_object" else "No registry has those"
+            cause = f"its records look like `wire: {other}`. {way}"
+        raise (EnforcerError if framed else NoSchemaIds)(
+            f"nothing can be drafted from {topic}: {cause}. "
+            f"Or draft from the schema's {format.suffix} file"
         )
-    usable = {
-        ref: writer
+    if is_envelope(newest.schema):
+        # A table has one schema at a time, whether or not it can read the one before.
+        known = [record for record in framed if record.ref in writers]
+        newest = (
+            writers[max(reversed(known), key=lambda record: record.at).ref] if known else newest
+        )
+    written = [
+        Seen(writer.registered.id or 0, writer.schema, writer.document, counts[ref])
         for ref, writer in writers.items()
-        if not read_problems(newest.schema, writer.schema)
-        and not meaning_changes(writer.schema, newest.schema)
+    ]
+    asked = registry if wire == "confluent" else None  # other wires' ids name no subject
+    strategy = strategy_of(asked, topic, written[0]) if asked and written else "topic"
+    types = separate_types(asked, format, topic, written, strategy)
+    schema = types.schema if types else newest.schema
+    readers = {
+        ref: _reader(format, writer.schema, schema)
+        for ref, writer in writers.items()
+        if _reads(format, schema, writer.schema)
     }
     records, keys = [], []
-    for ref, body, key in framed:
-        # fastavro can hang or crash on bytes that the scanner has not passed.
-        if (writer := usable.get(ref)) and writer.judge.judge(body, None, None, 0).readable:
-            reader = None if writer is newest else newest.codec
-            try:
-                records.append(fastavro.schemaless_reader(io.BytesIO(body), writer.codec, reader))
-            except (ValueError, OverflowError, fastavro.read.SchemaResolutionError):
-                continue  # legal Avro that Python can't hold, such as Debezium's infinite dates
-            keys.append(key)
+    for ref, body, key, _ in framed:
+        if read := readers.get(ref):
+            with suppress(Misfit):
+                records.append(read(body))
+                keys.append(key)
     # A plain binary key can look framed by chance, but not most of them with the same id.
     keyed = any(count * 2 > len(framed) for count in key_refs.values())
-    key_writer = _newest(_writers(registry, subject_of(topic, "key"), key_refs)) if keyed else None
+    key_writer = (
+        _newest(_writers(registry, format, subject_of(topic, "key"), key_refs)) if keyed else None
+    )
     config = cluster.topic_configs([topic]).get(topic, {})
     kept_ms = int(config["retention.ms"]) if "delete" in config.get("cleanup.policy", "") else -1
     return TopicSample(
         document=newest.document,
-        schema=newest.schema,
+        schema=schema,
         records=records,
         keys=keys,
         key_document=key_writer and key_writer.document,
@@ -121,19 +178,43 @@ def sample_topic(
         retention=timedelta(milliseconds=kept_ms) if 0 < kept_ms < 2**45 else None,
         tombstones=tombstones,
         skipped=seen - tombstones - len(records),
+        subjects=strategy,
+        format=format,
+        type_documents=types.documents if types else {},
     )
+
+
+def unframed_records(
+    cluster: Cluster, topic: str, limit: int
+) -> tuple[list[bytes], list[bytes | None]]:
+    """The newest values as they are, and the key of each."""
+    values, keys, size = [], [], 0
+    for message in recent_records(cluster, topic, limit=limit):
+        if (value := message.value()) is not None:
+            values.append(value)
+            keys.append(message.key())
+            if (size := size + len(value) + len(keys[-1] or b"")) > MAX_SAMPLE_BYTES:
+                break
+    return values, keys
+
+
+def _format_of(registry: Registry, subject: str, framed: list[_Framed]) -> Format:
+    """That of the commonest schema, or without a record that of the subject's latest."""
+    registered = None
+    for ref, _ in Counter(record.ref for record in framed).most_common(1):
+        registered = registry.fetch(id_of(ref), subject)
+    if not framed:
+        registered = next(reversed(registry.versions(subject).values()), None)
+    name = registered.kind.lower() if registered else DEFAULT
+    return format_named(name if name in NAMES else DEFAULT, "confluent")
 
 
 def _read(
-    cluster: Cluster, topic: str, limit: int
-) -> tuple[list[_Framed], Counter[SchemaRef], int, int]:
-    """The framed records, their keys' schemas, and the counts of tombstones and of all."""
-    # With no plans to find, a framing hands back what `missing` makes of the id.
-    values, keys = (
-        Framing("confluent", part, {}, lambda ref: ref, lambda *_: None)
-        for part in ("value", "key")
-    )
+    cluster: Cluster, format: Format, topic: str, limit: int
+) -> tuple[list[_Framed], Counter[SchemaRef], int, int, Counter[str | None]]:
+    """The framed records, their keys' schemas, and counts of tombstones, of all, and by look."""
     framed, key_refs = [], Counter[SchemaRef]()
+    looks = Counter[str | None]()
     tombstones = seen = size = 0
     for message in recent_records(cluster, topic, limit=limit):
         seen += 1
@@ -145,25 +226,61 @@ def _read(
             headers = headers_of(message)
         except UnreadableHeaders:
             continue
-        if (ref := values.find(value, headers)) is not None:
-            framed.append(_Framed(ref, value[values.start :], key))
-            if key is not None and (key_ref := keys.find(key, headers)) is not None:
-                key_refs[key_ref] += 1
+        looks[resembled(value, headers, "value")] += 1
+        frame = format.wire.unframe(value, headers, "value")
+        if isinstance(frame, Frame) and frame.ref is not None:
+            framed.append(_Framed(frame.ref, frame.body(value), key, message.timestamp()[1]))
+            key_frame = format.wire.unframe(key or b"", headers, "key")
+            if key is not None and isinstance(key_frame, Frame) and key_frame.ref is not None:
+                key_refs[key_frame.ref] += 1
             if (size := size + len(value) + len(key or b"")) > MAX_SAMPLE_BYTES:
                 break
-    return framed, key_refs, tombstones, seen
+    return framed, key_refs, tombstones, seen, looks
 
 
 def _writers(
-    registry: Registry, subject: str, refs: Counter[SchemaRef]
+    registry: Registry | None, format: Format, subject: str, refs: Counter[SchemaRef]
 ) -> dict[SchemaRef, _Writer]:
     """The commonest first."""
     writers = {}
     for ref, _ in refs.most_common(MAX_WRITERS):
-        registered = registry.fetch(ref, subject)
-        if registered and (schema := parsed(registered)):
-            writers[ref] = _Writer(registered, schema)
+        registered = fetch_in(registry, format, ref, subject)
+        root = ref.root if isinstance(ref, Rooted) else None
+        if registered and (schema := parsed(registered, format, root=root)):
+            writers[ref] = _Writer(registered, schema, format)
     return writers
+
+
+def _is_datum(writers: dict[SchemaRef, _Writer], record: _Framed) -> bool:
+    return record.ref in writers and writers[record.ref].scanner.scan(record.body, 0, 0) >= 0
+
+
+def _why_unread(
+    registry: Registry | None, format: Format, subject: str, framed: list[_Framed], values: int
+) -> str:
+    if values and not framed:
+        return (
+            f"none of its {values:,} newest records starts with a schema id as Confluent's "
+            "serializers write it. Check their format, and how they are framed"
+        )
+    if framed:
+        [(ref, _)] = Counter(record.ref for record in framed).most_common(1)
+        registered, named = fetch_in(registry, format, ref, subject), f"schema {id_of(ref)}"
+        if registered is None:
+            return f"its records name {named}, which the registry lacks. Check --registry"
+    else:
+        registered = registry.latest(subject) if registry else None
+        if registered is None:
+            return f"it has no record, and {subject} has no schema. Check --registry"
+        named = f"the latest schema of {subject}"
+    answer = registered.answer_in(format)
+    try:
+        if not isinstance(answer, str):
+            format.parse(*answer)
+            return f"its records name {named}, but are not valid under it. Check --registry"
+    except SchemaError as error:
+        answer = str(error)
+    return f"{named} is refused as {format.noun} schema: {answer}. Register a valid one"
 
 
 def _newest(writers: dict[SchemaRef, _Writer]) -> _Writer | None:
@@ -171,22 +288,12 @@ def _newest(writers: dict[SchemaRef, _Writer]) -> _Writer | None:
     if not writers:
         return None
     commonest = next(iter(writers.values())).schema
-    heirs = (
-        writer
-        for writer in writers.values()
-        if not read_problems(writer.schema, commonest)
-        and not meaning_changes(commonest, writer.schema)
-    )
+    heirs = (writer for writer in writers.values() if writer.reads(commonest))
     return max(heirs, key=lambda writer: writer.registered.id or 0)
 
 
-def _latest(registry: Registry, subject: str) -> _Writer | None:
-    for registered in reversed(registry.versions(subject).values()):
-        if schema := parsed(registered):
-            return _Writer(registered, schema)
+def _latest(registry: Registry | None, format: Format, subject: str) -> _Writer | None:
+    for registered in reversed(registry.versions(subject).values() if registry else ()):
+        if schema := parsed(registered, format):
+            return _Writer(registered, schema, format)
     return None
-
-
-def _judge_of(document: Any) -> ContractJudge:
-    bundle = {"contract.yaml": _BARE_CONTRACT, "sample.avsc": json.dumps(document)}
-    return ContractJudge(load_bundle(bundle))

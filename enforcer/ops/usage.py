@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, TypeAlias
 
-from enforcer.avro.canonical import fingerprint, identity
 from enforcer.contract.contract import Contract
-from enforcer.contract.schema_file import SchemaFile
+from enforcer.formats.base import SchemaFile
 from enforcer.journal.ledger import SchemaUse
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
-from enforcer.monitor.view import View
-from enforcer.ops.groups import Reading, readings
-from enforcer.ops.subjects import parsed
-from enforcer.registry.client import Registry, subject_of
+from enforcer.monitor.query.view import View
+from enforcer.ops.cluster.groups import GroupReading, readings
+from enforcer.ops.cluster.subjects import parsed
+from enforcer.registry.client import Registry
+from enforcer.registry.judging import fetch_writer
 
 # `unknown` is a registered consumer that names no group, so it cannot be looked for.
 ReaderState: TypeAlias = Literal["reading", "stopped", "not seen", "unknown"]
@@ -24,7 +24,7 @@ SchemaStanding: TypeAlias = Literal["current", "earlier", "listed", "unlisted"]
 
 
 @dataclass(frozen=True)
-class Reader:
+class TopicReader:
     group: str | None
     consumer: str | None  # its name in the contract
     team: str | None
@@ -39,7 +39,7 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Writer:
+class SchemaInUse:
     schema_id: str
     standing: SchemaStanding
     file: str | None
@@ -54,8 +54,8 @@ class Usage:
     version: str
     topic: str
     sunset: date | None
-    readers: list[Reader]
-    writers: list[Writer]
+    readers: list[TopicReader]
+    writers: list[SchemaInUse]
 
 
 def usage(
@@ -76,7 +76,9 @@ def usage(
     return result
 
 
-def _readers(cluster: Cluster, contract: Contract, found: list[Reading]) -> Iterator[Reader]:
+def _readers(
+    cluster: Cluster, contract: Contract, found: list[GroupReading]
+) -> Iterator[TopicReader]:
     consumers = sorted(contract.spec.consumers.items())
     marks = cluster.watermarks(contract.spec.topics.published) if found else {}
     for reading in found:
@@ -86,33 +88,33 @@ def _readers(cluster: Cluster, contract: Contract, found: list[Reading]) -> Iter
             (name, consumer.team) for name, consumer in consumers if consumer.group == reading.group
         ]
         for name, team in known or [(None, None)]:
-            yield Reader(reading.group, name, team, state, reading.members, lag, since)
+            yield TopicReader(reading.group, name, team, state, reading.members, lag, since)
     groups = {reading.group for reading in found}
     for name, consumer in consumers:
         if consumer.group not in groups:
             state = "not seen" if consumer.group else "unknown"
-            yield Reader(consumer.group, name, consumer.team, state)
+            yield TopicReader(consumer.group, name, consumer.team, state)
 
 
 def _unread(
-    cluster: Cluster, reading: Reading, marks: dict[int, tuple[int, int]]
+    cluster: Cluster, reading: GroupReading, marks: dict[int, tuple[int, int]]
 ) -> tuple[int | None, int | None]:
     if not reading.offsets:
         return None, None
     starts = {p: max(first, reading.offsets.get(p, first)) for p, (first, _) in marks.items()}
     # One offset short is caught up when that offset is only a transaction's marker.
     ends = {p: end for p, (_, end) in marks.items() if starts[p] < end}
-    lag, stamps = 0, []
+    lag, timestamps = 0, []
     for partition, end in ends.items():
         start = {partition: starts[partition]}
         with closing(read_topic(cluster, reading.topic, start=start, end=ends)) as messages:
             if (oldest := next(messages, None)) is not None:
                 lag += end - starts[partition]
-                stamps.append(oldest.timestamp()[1])
-    return lag, min(stamps, default=None)
+                timestamps.append(oldest.timestamp()[1])
+    return lag, min(timestamps, default=None)
 
 
-def _writer(contract: Contract, registry: Registry | None, use: SchemaUse) -> Writer:
+def _writer(contract: Contract, registry: Registry | None, use: SchemaUse) -> SchemaInUse:
     standing: SchemaStanding
     listed = next(iter(_matching(contract, registry, use.schema_id)), None)
     if listed is None:
@@ -120,7 +122,7 @@ def _writer(contract: Contract, registry: Registry | None, use: SchemaUse) -> Wr
     else:
         standing = "current" if listed is contract.schema else "earlier"
     file = listed.file.name if listed else None
-    return Writer(use.schema_id, standing, file, use.count, use.first_at, use.last_at)
+    return SchemaInUse(use.schema_id, standing, file, use.count, use.first_at, use.last_at)
 
 
 def _matching(
@@ -128,12 +130,12 @@ def _matching(
 ) -> Iterable[SchemaFile]:
     """The contract's schemas that have this id, newest first."""
     files = [contract.schema, *reversed(contract.history)]
-    if contract.spec.wire != "confluent":
-        return (file for file in files if f"{fingerprint(file.parsed):016x}" == schema_id)
-    if registry is None:
+    if not contract.format.wire.uses_registry:
+        return (file for file in files if file.format.fingerprint(file.parsed) == schema_id)
+    if registry is None and contract.format.wire.has_subjects:
         return ()
     ref = int(schema_id) if schema_id.isdecimal() else schema_id
-    stored = registry.fetch(ref, subject_of(contract.spec.topics.ingress, "value"))
-    schema = None if stored is None else parsed(stored)
-    written = None if schema is None else identity(schema)
+    stored = fetch_writer(registry, contract, "value", ref)
+    schema = None if stored is None else parsed(stored, contract.format, contract.schema.parsed)
+    written = None if schema is None else contract.format.identity(schema)
     return (file for file in files if file.identity == written)

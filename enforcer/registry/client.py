@@ -4,6 +4,8 @@ Only the registry's own "no such schema" counts as absence. Anything else that g
 a 404 from a wrong URL included, is RegistryUnavailable: our outage, not the producer's breach.
 """
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -12,41 +14,39 @@ from uuid import UUID
 from pydantic import TypeAdapter, ValidationError
 
 from enforcer.errors import EnforcerError
-from enforcer.registry.cache import SizedCache
-from enforcer.registry.errors import AnswerTooLarge, RegistryRefused, RegistryUnavailable
-from enforcer.registry.schemas import Receipt, Reference, RegisteredSchema, Stored
-from enforcer.registry.transport import MAX_ANSWER_BYTES, Reply, Transport
+from enforcer.registry.access import Access
+from enforcer.registry.apicurio import CONFLUENT_API, ApicurioSource
+from enforcer.registry.errors import RegistryRefused, RegistryUnavailable
+from enforcer.registry.http import Reply
+from enforcer.registry.resolver import Resolver
+from enforcer.registry.schemas import LATEST, Reference, RegisteredSchema, Registration, Stored
+from enforcer.registry.subjects import context_of
+from enforcer.registry.transport import Transport
 from enforcer.settings import Settings
 
-__all__ = ["RegisteredSchema", "Registry", "RegistryRefused", "RegistryUnavailable", "subject_of"]
+__all__ = ["RegisteredSchema", "Registry", "RegistryRefused", "RegistryUnavailable"]
 
 Shape = TypeVar("Shape")
 
 TIMEOUT_SECONDS = 10.0
-CACHE_BYTES = 16 * 1024 * 1024
-MAX_REFERENCES = 200
 MAX_ID = 2**31 - 1
 
 NO_SUBJECT, NO_VERSION, NO_SCHEMA, NO_SUBJECT_SETTING = 40401, 40402, 40403, 40408
-REFUSALS = (401, 403, 405, 409, 422)
+REFUSALS = (401, 403, 404, 405, 409, 422)
+LEVEL = "compatibility"  # the key of a subject's settings
 
 _STORED = TypeAdapter(Stored)
-_RECEIPT = TypeAdapter(Receipt)
+_RECEIPT = TypeAdapter(Registration)
 _NUMBERS = TypeAdapter(list[int])
 _SETTINGS = TypeAdapter(dict[str, Any])
 
 
-def subject_of(topic: str, part: str) -> str:
-    """Where stock serializers look. `part` is "key" or "value"."""
-    return f"{topic}-{part}"
-
-
-class _Unusable(Exception):
-    """The registry has the schema, but no reader could use it."""
+class _Forbidden(RegistryUnavailable):
+    """HTTP 403."""
 
 
 class Registry:
-    """Blocking, and safe from any thread. Each request ends within `timeout_seconds`."""
+    """A SchemaSource that also manages subjects. Each request ends within `timeout_seconds`."""
 
     def __init__(
         self,
@@ -55,21 +55,32 @@ class Registry:
         token: str | None = None,
         ca: Path | None = None,
         timeout_seconds: float = TIMEOUT_SECONDS,
+        *,
+        access: Access | None = None,
     ) -> None:
-        self._transport = Transport(url, auth, token, ca, timeout_seconds)
-        self._fetched: SizedCache[RegisteredSchema] = SizedCache(CACHE_BYTES)
-        self._referenced: SizedCache[Stored] = SizedCache(CACHE_BYTES // 4)
+        self._transport = Transport(url, access or Access(auth, token, ca), timeout_seconds)
+        self._resolver = Resolver(self)
+        self._apicurio = Resolver(ApicurioSource(self._transport))
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
         if not settings.registry:
             raise EnforcerError(
-                "a contract with `wire: confluent` needs a schema registry: "
+                "a contract with `wire: confluent` or `apicurio` needs a schema registry: "
                 "pass --registry URL or set ENFORCER_REGISTRY"
             )
-        return cls(
-            settings.registry, settings.registry_auth, settings.registry_token, settings.registry_ca
+        access = Access(
+            auth=settings.registry_auth,
+            token=settings.registry_token,
+            ca=settings.registry_ca,
+            cert=settings.registry_cert,
+            key=settings.registry_key,
+            oauth_url=settings.registry_oauth_url,
+            oauth=settings.registry_oauth,
+            oauth_scope=settings.registry_oauth_scope,
+            headers=settings.registry_headers,
         )
+        return cls(settings.registry, access=access)
 
     @classmethod
     def if_configured(cls, settings: Settings) -> Self | None:
@@ -80,25 +91,63 @@ class Registry:
         """Without credentials, so it is fit for messages."""
         return self._transport.url
 
+    @property
+    def checks_references(self) -> bool:
+        """Under a level, Apicurio 2.3 refuses all that follows a version with references."""
+        api = CONFLUENT_API.search(self.url)
+        return api is None or api[1] != "6"
+
     def close(self) -> None:
         self._transport.close()
 
-    def fetch(self, ref: int | str, subject: str | None = None) -> RegisteredSchema | None:
-        """By id or GUID. Absence is not cached: the schema may be registered a moment later."""
-        if (known := self._fetched.get((ref, subject))) is not None:
-            return known
+    def fetch(
+        self, ref: int | str, subject: str | None = None, witnesses: Sequence[str] = ()
+    ) -> RegisteredSchema | None:
+        """By id or GUID, with all that it refers to.
+
+        Under ACLs, Redpanda answers 403 for an id that nobody has, and Karapace 404 for one that
+        we may not read. So either answer stands only if we can read one of `witnesses`, the
+        subjects that would hold the schema; by default, `subject`. That proof is never kept, or
+        the moments after a right is withdrawn would blame producers.
+        """
+        if not witnesses and subject and subject != context_of(subject):
+            witnesses = [subject]
         try:
-            stored = self._by_id(ref, subject) if isinstance(ref, int) else self._by_guid(ref)
-        except AnswerTooLarge:
-            # Waiting would not shrink it, and one record must not hold a partition for ever.
-            schema = RegisteredSchema("", problem=_too_large())
+            found = self._resolver.fetch(ref, subject)
+        except _Forbidden:
+            if not witnesses:
+                raise
+            self._prove_readable(ref, witnesses, denials_are_plain=True)
         else:
-            if stored is None:
-                return None
-            schema = self._resolve(stored, ref if isinstance(ref, int) else stored.id)
-        if schema.problem is None:
-            self._fetched.put((ref, subject), schema, schema.size)
-        return schema
+            if found or not (witnesses and self._transport.identified):
+                return found
+            self._prove_readable(ref, witnesses, denials_are_plain=False)
+        try:
+            return self._resolver.fetch(ref, subject)  # the right may have come in between
+        except _Forbidden:
+            return None
+
+    def fetch_apicurio(self, ref: int | str) -> RegisteredSchema | None:
+        """By a ref of `wire: apicurio`."""
+        return self._apicurio.fetch(ref)
+
+    def schema_by_id(self, ref: int | str, subject: str | None) -> Stored | None:
+        return self._by_id(ref, subject) if isinstance(ref, int) else self._by_guid(ref)
+
+    def referenced_schema(self, reference: Reference) -> Stored | None:
+        version = "latest" if reference.version == LATEST else reference.version
+        path = f"/subjects/{_segment(reference.subject)}/versions/{version}?deleted=true"
+        try:
+            found = self._get(path, _STORED, NO_SUBJECT, NO_VERSION)
+            # A registry keeps what is referred to, so under ACLs a gap is a denial in disguise.
+            if found is not None or not self._transport.identified:
+                return found
+        except _Forbidden:
+            pass
+        raise RegistryUnavailable(
+            f"the schema registry at {self.url} does not show version {version} of "
+            f"{reference.subject[:200]!r}, which another schema refers to. Grant read on it"
+        )
 
     def versions(self, subject: str) -> dict[int, RegisteredSchema]:
         """Oldest first; empty if the subject does not exist."""
@@ -106,16 +155,26 @@ class Registry:
         versions = {}
         for number in sorted(self._get(path, _NUMBERS, NO_SUBJECT) or ()):
             if stored := self._get(f"{path}/{number}", _STORED, NO_SUBJECT, NO_VERSION):
-                versions[number] = self._resolve(stored, stored.id)
+                versions[number] = self._resolver.resolve(stored, stored.id, context_of(subject))
         return versions
 
-    def holds(self, subject: str, schema: RegisteredSchema) -> bool:
-        """Whether a serializer that may not register would find it there."""
-        reply = self._transport.request("POST", f"/subjects/{_segment(subject)}", schema.request())
+    def latest(self, subject: str) -> RegisteredSchema | None:
+        path = f"/subjects/{_segment(subject)}/versions/latest"
+        stored = self._get(path, _STORED, NO_SUBJECT, NO_VERSION)
+        return self._resolver.resolve(stored, stored.id, context_of(subject)) if stored else None
+
+    def lookup(
+        self, subject: str, schema: RegisteredSchema, *, deleted: bool = False
+    ) -> Stored | None:
+        """What a serializer that may not register would find; `deleted` adds the soft-deleted."""
+        path = f"/subjects/{_segment(subject)}{'?deleted=true' * deleted}"
+        reply = self._transport.request("POST", path, schema.request())
         if reply.status == 404 and reply.error_code in (NO_SUBJECT, NO_SCHEMA):
-            return False
-        self._shaped(reply, _STORED)
-        return True
+            return None
+        return self._shaped(reply, _STORED)
+
+    def holds(self, subject: str, schema: RegisteredSchema) -> bool:
+        return self.lookup(subject, schema) is not None
 
     def register(self, subject: str, schema: RegisteredSchema) -> int:
         """Returns its id. Registering it again changes nothing."""
@@ -123,15 +182,58 @@ class Registry:
         reply = self._write("POST", path, schema.request(), f"register a schema under {subject}")
         return self._shaped(reply, _RECEIPT).id
 
+    def can_check(self, subject: str, schema: RegisteredSchema) -> bool:
+        """False where the registry fails on the subject's own versions, whatever it is given."""
+        path = f"/compatibility/subjects/{_segment(subject)}/versions/latest"
+        bare = replace(schema, metadata=None, rule_set=None)
+        return self._transport.request("POST", path, bare.request()).status != 422
+
+    def config(self, subject: str) -> dict[str, Any]:
+        """The subject's own settings, as `configure` takes them."""
+        found = self._get(f"/config/{_segment(subject)}", _SETTINGS, NO_SUBJECT, NO_SUBJECT_SETTING)
+        named = ((LEVEL if k == "compatibilityLevel" else k, v) for k, v in (found or {}).items())
+        return {name: value for name, value in named if value is not None}
+
+    def configure(self, subject: str, settings: Mapping[str, Any]) -> None:
+        """Those that are not named stay as they are."""
+        doing = f"set the {', '.join(settings)} of {subject}"
+        self._write("PUT", f"/config/{_segment(subject)}", dict(settings), doing)
+
+    def unconfigure(self, subject: str) -> None:
+        """The subject follows the registry's defaults again."""
+        path = f"/config/{_segment(subject)}"
+        reply = self._transport.request("DELETE", path)
+        if reply.status == 405:  # Apicurio lacks this call, and drops the subject's rule for NONE
+            if self.compatibility(subject) not in (None, "NONE"):
+                self.configure(subject, {LEVEL: "NONE"})
+        elif reply.status not in (200, 204, 404):
+            raise self._refusal(reply, f"remove the settings of {subject}")
+
     def compatibility(self, subject: str) -> str | None:
         """The subject's own level, such as FULL_TRANSITIVE; None if it follows the default."""
-        found = self._get(f"/config/{_segment(subject)}", _SETTINGS, NO_SUBJECT, NO_SUBJECT_SETTING)
-        level = (found or {}).get("compatibilityLevel")
+        level = self.config(subject).get(LEVEL)
         return level if isinstance(level, str) else None
 
-    def set_compatibility(self, subject: str, level: str) -> None:
-        path = f"/config/{_segment(subject)}"
-        self._write("PUT", path, {"compatibility": level}, f"set the compatibility of {subject}")
+    def default_compatibility(self) -> str:
+        """Of a subject that has no level. Where we may not read it, Confluent's own default."""
+        level = self._transport.request("GET", "/config").get("compatibilityLevel")
+        return level if isinstance(level, str) else "BACKWARD"
+
+    def _prove_readable(
+        self, ref: int | str, witnesses: Sequence[str], *, denials_are_plain: bool
+    ) -> None:
+        """Where a denial is a plain 403, "no such subject" also shows that we may read it."""
+        for subject in witnesses:
+            reply = self._transport.request("GET", f"/subjects/{_segment(subject)}/versions/latest")
+            absent = reply.status == 404 and reply.error_code in (NO_SUBJECT, NO_VERSION)
+            if reply.status == 200 or (absent and denials_are_plain):
+                return
+        raise RegistryUnavailable(
+            f"cannot tell whether schema {ref if isinstance(ref, int) else 'GUID'} exists: the "
+            f"schema registry at {self.url} shows us neither it nor {witnesses[-1]} "
+            f"({self._transport.describe(reply)}). Grant read on that subject; if it is missing, "
+            "run `enforcer publish`"
+        )
 
     def _by_id(self, schema_id: int, subject: str | None) -> Stored | None:
         if not 0 <= schema_id <= MAX_ID:
@@ -139,11 +241,14 @@ class Registry:
         path = f"/schemas/ids/{schema_id}"
         # The subject picks the context and the permission. Some registries also filter by it,
         # and a producer may have registered under another.
-        if subject is not None:
+        context = context_of(subject)
+        if subject is not None and subject != context:
             narrowed = f"{path}?subject={quote(subject, safe='')}"
             if found := self._get(narrowed, _STORED, NO_SCHEMA, NO_SUBJECT):
                 return found
-        return self._get(path, _STORED, NO_SCHEMA)
+        # Without its context, the id would name another schema.
+        widened = f"{path}?subject={quote(context, safe='')}" if context else path
+        return self._get(widened, _STORED, NO_SCHEMA)
 
     def _by_guid(self, guid: str) -> Stored | None:
         reply = self._transport.request("GET", f"/schemas/guids/{UUID(guid)}")
@@ -155,54 +260,6 @@ class Registry:
             self._by_id(MAX_ID, None)
         return None
 
-    def _resolve(self, stored: Stored, schema_id: int | None) -> RegisteredSchema:
-        texts: dict[tuple[str, int], str] = {}
-        problem = None
-        if stored.kind == "AVRO":
-            try:
-                self._collect(stored.references, texts, ())
-            except _Unusable as unusable:
-                texts, problem = {}, str(unusable)
-            except AnswerTooLarge:
-                texts, problem = {}, _too_large()
-        # Two subjects may hold the same type.
-        dependencies = tuple(dict.fromkeys(texts.values()))
-        return RegisteredSchema(
-            stored.text, stored.kind, stored.references, schema_id, dependencies, problem
-        )
-
-    def _collect(
-        self,
-        references: tuple[Reference, ...],
-        texts: dict[tuple[str, int], str],
-        users: tuple[tuple[str, int], ...],
-    ) -> None:
-        for reference in references:
-            place = (reference.subject, reference.version)
-            if place in texts:
-                continue
-            if place in users:
-                raise _Unusable("a schema whose references form a cycle")
-            if len(texts) + len(users) >= MAX_REFERENCES:
-                raise _Unusable(f"a schema with over {MAX_REFERENCES} references")
-            stored = self._referenced_schema(*place)
-            self._collect(stored.references, texts, (*users, place))
-            texts[place] = stored.text
-            if sum(map(len, texts.values())) > MAX_ANSWER_BYTES:
-                raise _Unusable(_too_large())
-
-    def _referenced_schema(self, subject: str, version: int) -> Stored:
-        if stored := self._referenced.get((subject, version)):
-            return stored
-        name = "latest" if version == -1 else version
-        path = f"/subjects/{_segment(subject)}/versions/{name}?deleted=true"
-        stored = self._get(path, _STORED, NO_SUBJECT, NO_VERSION)
-        if stored is None:
-            raise _Unusable(f"a reference to version {version} of {subject[:200]}, which is gone")
-        if name != "latest":
-            self._referenced.put((subject, version), stored, len(stored.text))
-        return stored
-
     def _get(self, path: str, shape: TypeAdapter[Shape], *absent: int) -> Shape | None:
         reply = self._transport.request("GET", path)
         if reply.status == 404 and reply.error_code in absent:
@@ -211,18 +268,25 @@ class Registry:
 
     def _write(self, method: str, path: str, body: dict[str, Any], doing: str) -> Reply:
         reply = self._transport.request(method, path, body)
-        if reply.status in REFUSALS:
-            said = self._transport.describe(reply)
-            raise RegistryRefused(f"the schema registry refused to {doing} ({said})", reply.status)
+        if reply.status in REFUSALS and (reply.status != 404 or reply.error_code == NO_SUBJECT):
+            raise self._refusal(reply, doing)
         self._shaped(reply, _SETTINGS)
         return reply
+
+    def _refusal(self, reply: Reply, doing: str) -> RegistryRefused:
+        # A write needs no subject to exist, so "no such subject" is Karapace's denial.
+        advice = ". Grant write on that subject" if reply.status in (403, 404) else ""
+        said = self._transport.describe(reply)
+        message = f"the schema registry refused to {doing} ({said}){advice}"
+        return RegistryRefused(message, reply.status)
 
     def _shaped(self, reply: Reply, shape: TypeAdapter[Shape]) -> Shape:
         said = self._transport.describe(reply)
         if reply.status in (401, 403):
-            raise RegistryUnavailable(
-                f"the schema registry at {self.url} denied access ({said}). "
-                "Check ENFORCER_REGISTRY_AUTH (user:password) or ENFORCER_REGISTRY_TOKEN"
+            raise (_Forbidden if reply.status == 403 else RegistryUnavailable)(
+                f"the schema registry at {self.url} denied access ({said}). Check its ACLs, and "
+                "ENFORCER_REGISTRY_AUTH (user:password), ENFORCER_REGISTRY_TOKEN or "
+                "ENFORCER_REGISTRY_OAUTH"
             )
         if reply.status == 200:
             try:
@@ -238,7 +302,3 @@ class Registry:
 def _segment(subject: str) -> str:
     # Bare dots would be read as a relative path.
     return quote(subject, safe="") if subject.strip(".") else subject.replace(".", "%2E")
-
-
-def _too_large() -> str:
-    return f"a schema of over {MAX_ANSWER_BYTES >> 20} MB"

@@ -1,15 +1,17 @@
 """A schema as the registry holds it."""
 
-import json
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from enforcer.contract.schema_file import without_comments
+from enforcer import formats
+from enforcer.formats.base import Format, SchemaError
 
-# A schema and those that it refers to, as parsed JSON; or why it is not Avro.
+# A schema and those that it refers to, as a format's documents; or why it is not of that format.
 Answer: TypeAlias = tuple[Any, tuple[Any, ...]] | str
+
+LATEST = -1  # as the version of a reference
 
 
 class Reference(BaseModel):
@@ -20,7 +22,12 @@ class Reference(BaseModel):
     version: int
 
 
-class Receipt(BaseModel):
+class Dependency(NamedTuple):
+    name: str  # what its user calls it: an Avro type, a JSON Schema `$ref` or a Protobuf import
+    text: str
+
+
+class Registration(BaseModel):
     id: int
 
 
@@ -33,6 +40,9 @@ class Stored(BaseModel):
     kind: str = Field("AVRO", alias="schemaType")
     references: tuple[Reference, ...] = ()
     id: int | None = None
+    version: int | None = None
+    metadata: dict[str, Any] | None = None
+    rule_set: dict[str, Any] | None = Field(None, alias="ruleSet")
 
     @field_validator("kind", "references", mode="before")
     @classmethod
@@ -42,32 +52,42 @@ class Stored(BaseModel):
 
 @dataclass(frozen=True)
 class RegisteredSchema:
-    """Registering it under another subject copies it verbatim, with its references."""
+    """Registering it under another subject copies it verbatim, with its references and rules."""
 
     text: str
     kind: str = "AVRO"
     references: tuple[Reference, ...] = ()
     id: int | None = None
-    dependencies: tuple[str, ...] = ()  # all that it refers to, each once and before its users
+    dependencies: tuple[Dependency, ...] = ()  # all that it refers to, each before its users
     problem: str | None = None  # why the above is incomplete
+    metadata: dict[str, Any] | None = field(default=None, hash=False)
+    rule_set: dict[str, Any] | None = field(default=None, hash=False)
 
     @property
     def size(self) -> int:
-        return len(self.text) + sum(map(len, self.dependencies))
+        return len(self.text) + sum(len(dependency.text) for dependency in self.dependencies)
 
     @property
     def answer(self) -> Answer:
+        """In its own format, to compare with another's."""
+        name = self.kind.lower()
+        try:
+            format = formats.format_named(name if name in formats.NAMES else formats.DEFAULT)
+        except formats.MissingExtra:
+            format = formats.format_named()  # no contract that loaded is of that format
+        return self.answer_in(format)
+
+    def answer_in(self, format: Format) -> Answer:
         """What `ContractJudge.learn` takes."""
-        if self.kind != "AVRO":
+        if self.kind != format.name.upper():
             return f"a {self.kind[:20]} schema"
         if self.problem is not None:
             return self.problem
         try:
-            return _parse(self.text), tuple(map(_parse, self.dependencies))
-        except ValueError:
-            return "text that is not JSON"
-        except RecursionError:
-            return "JSON that is nested too deeply"
+            references = tuple(format.reference(one.name, one.text) for one in self.dependencies)
+            return format.document(self.text), references
+        except SchemaError as error:
+            return str(error)
 
     def request(self) -> dict[str, Any]:
         body: dict[str, Any] = {"schema": self.text}
@@ -75,9 +95,8 @@ class RegisteredSchema:
             body["schemaType"] = self.kind
         if self.references:
             body["references"] = [reference.model_dump() for reference in self.references]
+        if self.metadata is not None:
+            body["metadata"] = self.metadata
+        if self.rule_set is not None:
+            body["ruleSet"] = self.rule_set
         return body
-
-
-def _parse(text: str) -> Any:
-    # Java's parser takes comments, so registries that keep a schema's text verbatim may hold some.
-    return json.loads(without_comments(text))

@@ -1,59 +1,58 @@
-"""HTTP to the registry: one deadline for an exchange, a size limit, and no secret in errors."""
+"""HTTP to the registry: failing over, keeping to its rate limit, and no secret in errors."""
 
 import json
-import socket
 import ssl
-import threading
-from base64 import b64encode
-from collections import deque
+import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
+from math import ceil
 from typing import Any
 
 import httpx
 
 from enforcer.errors import EnforcerError
-from enforcer.registry.errors import AnswerTooLarge, RegistryUnavailable
+from enforcer.registry.access import Access, Credentials, tls_context
+from enforcer.registry.errors import RegistryUnavailable
+from enforcer.registry.http import Reply, exchange
 
-MAX_ANSWER_BYTES = 8 * 1024 * 1024
 MAX_MESSAGE_CHARACTERS = 300
-MAX_IDLE_CONNECTIONS = 4
+# For each server. With fewer kept alive, the pool closes a surplus connection that it has just
+# handed to another thread, whose request then fails with EBADF.
+LIMITS = httpx.Limits(max_connections=32, max_keepalive_connections=32)
 MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
+THROTTLED_TRIES = 3
+UNSTATED_PAUSE_SECONDS = 0.5  # after a 429 without Retry-After
+LONGEST_PAUSE_SECONDS = 300.0
 
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    body: Any  # parsed JSON, or None
-
-    @property
-    def error_code(self) -> object:
-        return self.body.get("error_code") if isinstance(self.body, dict) else None
+_HEADERS = {
+    "Accept": f"{MEDIA_TYPE}, application/json",
+    "Accept-Encoding": "identity",  # so the size limit is a limit on memory
+    "Content-Type": MEDIA_TYPE,
+}
 
 
 class Transport:
     """Safe from any thread. `url` may list several servers, with commas, to fail over between."""
 
-    def __init__(
-        self, url: str, auth: str | None, token: str | None, ca: Path | None, timeout_seconds: float
-    ) -> None:
+    def __init__(self, url: str, access: Access, timeout_seconds: float) -> None:
         servers = [_parse(part.strip()) for part in url.split(",")]
-        auth = auth or next((f"{s.username}:{s.password}" for s in servers if s.userinfo), None)
+        in_url = next((f"{s.username}:{s.password}" for s in servers if s.userinfo), None)
+        self._credentials = Credentials(
+            replace(access, auth=access.auth or in_url), timeout_seconds
+        )
+        self.identified = self._credentials.identified
         self._servers = [str(server.copy_with(userinfo=b"")).rstrip("/") for server in servers]
         self._current = 0
-        self._headers = {
-            "Accept": f"{MEDIA_TYPE}, application/json",
-            "Accept-Encoding": "identity",  # so the size limit is a limit on memory
-            "Content-Type": MEDIA_TYPE,
-        }
-        self._secrets: list[str] = []
-        if auth or token:
-            self._authorize((auth or "").strip("\r\n"), (token or "").strip())
-        self._tls = _tls_context(ca) if any(s.scheme == "https" for s in servers) else None
+        secure = any(server.scheme == "https" for server in servers)
+        if (access.cert or access.key) and not (secure and access.cert):
+            raise EnforcerError("mutual TLS needs --registry-cert, and an https:// registry")
+        # Where every URL is plain HTTP, loading certificates would be wasted time.
+        self._tls = tls_context(access) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._timeout_seconds = timeout_seconds
-        self._idle: deque[_Connection] = deque()
+        self._clients: dict[str, httpx.Client] = {}
+        self._quiet_until: dict[str, float] = {}
 
     @property
     def url(self) -> str:
@@ -61,7 +60,10 @@ class Transport:
         return self._servers[self._current]
 
     def request(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Reply:
-        """Any reply but an outage's. Repeating is safe: each call that we make is idempotent."""
+        """Any reply but an outage's. Repeating is safe: each call that we make is idempotent.
+
+        Each `/..` at the start of `path` takes one step up from the registry's URL.
+        """
         for _ in self._servers[1:]:
             try:
                 return self._request_once(method, path, body)
@@ -71,143 +73,82 @@ class Transport:
 
     def describe(self, reply: Reply) -> str:
         """The status and the registry's own words, shortened to one line."""
-        message = reply.body.get("message") if isinstance(reply.body, dict) else None
+        message = reply.get("message")
         if not isinstance(message, str):
             return f"HTTP {reply.status}"
         return f"HTTP {reply.status}: {self._quote(message)}"
 
     def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
-
-    def _authorize(self, auth: str, token: str) -> None:
-        if auth and token:
-            raise EnforcerError("the registry takes a user and password or a token, not both")
-        if token:
-            if not (token.isascii() and token.isprintable()):
-                raise EnforcerError("the registry's token must be one line of ASCII")
-            self._headers["Authorization"] = f"Bearer {token}"
-            self._secrets = [token]
-            return
-        _, colon, password = auth.partition(":")
-        if not colon:
-            raise EnforcerError("ENFORCER_REGISTRY_AUTH must have the form user:password")
-        encoded = b64encode(auth.encode(errors="surrogateescape")).decode()
-        self._headers["Authorization"] = f"Basic {encoded}"
-        self._secrets = [encoded, password] if password else [encoded]
+        clients, self._clients = self._clients, {}
+        for client in clients.values():
+            client.close()
 
     def _quote(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        line = " ".join(text.split())[:MAX_MESSAGE_CHARACTERS]
+        line = " ".join(self._credentials.masked(text).split())[:MAX_MESSAGE_CHARACTERS]
         return "".join(character for character in line if character.isprintable())
 
     def _request_once(self, method: str, path: str, body: Mapping[str, Any] | None) -> Reply:
         url = self.url
         try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = _Connection(self._headers, self._tls, self._timeout_seconds)
-        try:
-            reply = connection.exchange(method, url + path, body)
-            if reply.status == 500 and body is not None:
-                # Apicurio answers so when two clients first store the same schema at once.
-                reply = connection.exchange(method, url + path, body)
-        except httpx.TimeoutException:
+            reply = self._paced(method, url, path, body)
+            # Apicurio answers 500 when two clients first store the same schema at once.
+            collided = reply.status == 500 and body is not None
+            if collided or (reply.status == 401 and self._credentials.renew()):
+                reply = self._paced(method, url, path, body)
+        except (httpx.TimeoutException, TimeoutError):
             raise RegistryUnavailable(
                 f"the schema registry at {url} gave no answer within {self._timeout_seconds:g} s"
             ) from None
         except (httpx.HTTPError, OSError) as error:
-            flag = "--registry-ca" if "CERTIFICATE_VERIFY" in str(error) else "--registry"
+            flags = "--registry and --registry-cert" if url.startswith("https") else "--registry"
+            if "CERTIFICATE_VERIFY" in str(error):
+                flags = "--registry-ca"
             raise RegistryUnavailable(
                 f"cannot reach the schema registry at {url} ({self._quote(str(error))}). "
-                f"Check that it is up, and {flag}"
+                f"Check that it is up, and {flags}"
             ) from None
-        finally:
-            if len(self._idle) < MAX_IDLE_CONNECTIONS:
-                self._idle.append(connection)
-            else:
-                connection.close()
         if reply.status >= 500 or reply.status in (408, 429):
+            state = "limits our requests" if reply.status == 429 else "is in trouble"
             raise RegistryUnavailable(
-                f"the schema registry at {url} is in trouble ({self.describe(reply)})"
+                f"the schema registry at {url} {state} ({self.describe(reply)})"
             )
         return reply
 
-
-class _Connection:
-    """One kept-alive connection, used by one thread at a time.
-
-    httpx times each read, so a server that drips a byte at a time could hold it for ever.
-    A timer therefore shuts the socket down when the whole exchange is overdue.
-    """
-
-    def __init__(self, headers: dict[str, str], tls: ssl.SSLContext | None, seconds: float) -> None:
-        # Without `tls` every URL is plain HTTP, and loading certificates would be wasted time.
-        verify = tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        limits = httpx.Limits(max_connections=1)
-        self._client = httpx.Client(headers=headers, verify=verify, timeout=seconds, limits=limits)
-        self._seconds = seconds
-        self._socket: socket.socket | None = None
-        self._overdue = False
-
-    def exchange(self, method: str, url: str, body: Mapping[str, Any] | None) -> Reply:
-        self._overdue = False
-        timer = threading.Timer(self._seconds, self._cut)
-        timer.daemon = True
-        timer.start()
-        try:
-            reply = self._read(method, url, body)
-        except (httpx.HTTPError, OSError):
-            if not self._overdue:
-                raise
-        finally:
-            timer.cancel()
-            timer.join()
-        if self._overdue:  # a reply without a length looks whole when it is cut
-            raise httpx.ReadTimeout("overdue")
+    def _paced(self, method: str, url: str, path: str, body: Mapping[str, Any] | None) -> Reply:
+        """A pause that the server asks for holds for every thread. A short one is waited out."""
+        patience = time.monotonic() + self._timeout_seconds
+        for _ in range(THROTTLED_TRIES):
+            wait = (until := self._quiet_until.get(url, 0.0)) - time.monotonic()
+            if until > patience:
+                raise RegistryUnavailable(
+                    f"the schema registry at {url} limits our requests, "
+                    f"and asks for none in the next {ceil(wait)} s"
+                )
+            time.sleep(max(wait, 0))
+            reply = self._exchange(method, url, path, body)
+            if reply.status != 429 and not (reply.status == 503 and reply.retry_after):
+                break
+            self._quiet_until[url] = time.monotonic() + _pause_seconds(reply.retry_after)
         return reply
 
-    def close(self) -> None:
-        self._client.close()
-        self._drop_socket()
-
-    def _read(self, method: str, url: str, body: Mapping[str, Any] | None) -> Reply:
+    def _exchange(self, method: str, url: str, path: str, body: Mapping[str, Any] | None) -> Reply:
+        seconds = self._timeout_seconds
+        client = self._clients.get(url) or self._clients.setdefault(
+            url, httpx.Client(headers=_HEADERS, verify=self._tls, timeout=seconds, limits=LIMITS)
+        )
         content = None if body is None else json.dumps(body)
-        extensions = {"trace": self._trace}
-        with self._client.stream(method, url, content=content, extensions=extensions) as response:
-            received = bytearray()
-            for chunk in response.iter_raw():
-                received += chunk
-                if len(received) > MAX_ANSWER_BYTES:
-                    if response.is_success and received.startswith((b"{", b"[")):
-                        limit = MAX_ANSWER_BYTES >> 20
-                        raise AnswerTooLarge(f"the schema registry's answer is over {limit} MB")
-                    return Reply(response.status_code, None)
-        try:
-            return Reply(response.status_code, json.loads(received))
-        except (ValueError, RecursionError):
-            return Reply(response.status_code, None)
+        headers = self._credentials.headers()
+        request = client.build_request(method, url + path, content=content, headers=headers)
+        return exchange(client, request, seconds)
 
-    def _trace(self, event: str, details: Mapping[str, Any]) -> None:
-        if event.endswith("connect_tcp.complete"):
-            self._drop_socket()
-            # A duplicate, because TLS takes the original's descriptor away from it.
-            self._socket = details["return_value"].get_extra_info("socket").dup()
-            if self._overdue:
-                self._cut()
 
-    def _cut(self) -> None:
-        self._overdue = True
-        if (connected := self._socket) is not None:
-            with suppress(OSError):
-                connected.shutdown(socket.SHUT_RDWR)
-
-    def _drop_socket(self) -> None:
-        connected, self._socket = self._socket, None
-        if connected is not None:
-            connected.close()
+def _pause_seconds(retry_after: str | None) -> float:
+    """The header holds seconds or a date."""
+    seconds, text = UNSTATED_PAUSE_SECONDS, retry_after or ""
+    with suppress(ValueError, OverflowError):
+        is_count = text.isdecimal()
+        seconds = int(text) if is_count else parsedate_to_datetime(text).timestamp() - time.time()
+    return min(max(seconds, 0), LONGEST_PAUSE_SECONDS)
 
 
 def _parse(url: str) -> httpx.URL:
@@ -221,12 +162,3 @@ def _parse(url: str) -> httpx.URL:
         "the registry's URL must look like https://host:8081 or https://host/path, "
         "with any user and password percent-encoded"
     )
-
-
-def _tls_context(ca: Path | None) -> ssl.SSLContext:
-    if ca is None:
-        return httpx.create_ssl_context()
-    try:
-        return ssl.create_default_context(cafile=ca)
-    except OSError as error:
-        raise EnforcerError(f"{ca} is not a readable PEM certificate: {error.strerror}") from None

@@ -1,22 +1,24 @@
-"""Fetches the writer schemas that lanes wait for, without making any other lane wait."""
+"""Fetches and compiles the writer schemas that partitions wait for, off the poll loop."""
 
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import structlog
 
 from enforcer.errors import EnforcerError
-from enforcer.judge.judge import ContractJudge
+from enforcer.executor import Executor, Tasks
+from enforcer.judge.dispatch import Plan
 from enforcer.judge.verdict import Part, SchemaRef
-from enforcer.kafka.reading import UnreadableHeaders, headers_of
-from enforcer.registry.client import RegisteredSchema, Registry, RegistryRefused, subject_of
-from enforcer.relay.chores import Chores
-from enforcer.relay.lane import Lane
-from enforcer.relay.route import Route
+from enforcer.registry.client import Registry
+from enforcer.registry.judging import fetch_writer
+from enforcer.relay.mirror import Mirror
+from enforcer.relay.pipeline.pipeline import Pipeline
 
 log = structlog.get_logger()
 
@@ -28,9 +30,11 @@ UNKNOWN_LIFE_SECONDS = 2.0
 RETRY_SECONDS = 1.0
 LOOK_AHEAD = 16  # records, so that a flood of made-up ids is not asked about one at a time
 
+Needed: TypeAlias = Sequence[tuple[Part, SchemaRef]]
+
 
 class _Wanted(NamedTuple):
-    route: Route
+    pipeline: Pipeline
     part: Part
     ref: SchemaRef
 
@@ -52,95 +56,75 @@ class _Pacer:
 
 class Lookups:
     def __init__(self, registry: Registry | None) -> None:
-        self.chores = Chores("registry", THREADS)
+        self.tasks = Tasks(Executor("registry", THREADS))
         self._registry = registry
         self._pacer = _Pacer()
-        self._asking: Counter[Route] = Counter()
-        self._outages: WeakKeyDictionary[Route, tuple[float, str]] = WeakKeyDictionary()
-        self._unknown_since: dict[Route, float] = {}
-        self._unregistered: set[str] = set()
+        self._asking: Counter[Pipeline] = Counter()
+        self._outages: WeakKeyDictionary[Pipeline, tuple[float, str]] = WeakKeyDictionary()
+        self._unknown_since: dict[Pipeline, float] = {}
+        self._mirror = registry and Mirror(registry)
 
-    def obstacle(self, lane: Lane) -> str | None:
-        """Why the lane's first record still cannot be judged. Asks for what it lacks."""
-        route = lane.route
-        needed = _needed(lane, 0)
-        if not needed:
+    def obstacle(self, pipeline: Pipeline, needed: Iterable[Needed]) -> str | None:
+        """Why the first waiting record cannot be judged yet. Asks for what it lacks.
+
+        `needed` has one entry for each waiting record, and is read only as far as is useful.
+        """
+        records = ([_Wanted(pipeline, *one) for one in each] for each in needed)
+        first = next(records, None)
+        if not first:
             return None
-        retry_at, why = self._outages.get(route, (0.0, ""))
-        if time.monotonic() >= retry_at and any(w not in self.chores for w in needed):
-            self._ask(needed)
-            for index in range(1, 0 if why else min(LOOK_AHEAD, len(lane.waiting))):
-                if self._asking[route] < LOOK_AHEAD:
-                    self._ask(_needed(lane, index))
-        return why or f"fetching schema {needed[0].ref}"
+        retry_at, why = self._outages.get(pipeline, (0.0, ""))
+        if time.monotonic() >= retry_at and any(one not in self.tasks for one in first):
+            self._ask(first)
+            # Only after a miss: large schemas fetched ahead could evict the one that is due.
+            flooded = not why and pipeline in self._unknown_since
+            for later in islice(records, LOOK_AHEAD - 1 if flooded else 0):
+                if self._asking[pipeline] >= LOOK_AHEAD:
+                    break
+                self._ask(later)
+        return why or f"fetching schema {first[0].ref}"
 
     def forget_unknown(self) -> None:
         now = time.monotonic()
-        for route, since in list(self._unknown_since.items()):
+        for pipeline, since in list(self._unknown_since.items()):
             if now - since >= UNKNOWN_LIFE_SECONDS:
-                route.judge.forget_unknown()
-                del self._unknown_since[route]
+                pipeline.judge.forget_unknown()
+                del self._unknown_since[pipeline]
 
     def _ask(self, needed: list[_Wanted]) -> None:
         for wanted in needed:
-            if wanted not in self.chores:
-                self._asking[wanted.route] += 1
-                self.chores.start(
-                    wanted, partial(self._fetch, wanted), partial(self._learn, wanted)
+            if wanted not in self.tasks:
+                self._asking[wanted.pipeline] += 1
+                self.tasks.start(
+                    wanted, partial(self._fetch, wanted), partial(self._install, wanted)
                 )
 
-    def _fetch(self, wanted: _Wanted) -> RegisteredSchema | None:
-        route, part, ref = wanted
-        if self._registry is None:
-            raise EnforcerError("no schema registry is set; restart with --registry URL")
-        schema = self._registry.fetch(ref, subject_of(route.source, part))
+    def _fetch(self, wanted: _Wanted) -> Plan | None:
+        pipeline, part, ref = wanted
+        contract, judge = pipeline.contract, pipeline.judge
+        schema = fetch_writer(self._registry, contract, part, ref, [pipeline.source])
         if schema is None:
             self._pacer.missed()
-        elif not route.observing:
-            # Once the route's own judge knows the schema its records flow, so ask another.
-            judge = ContractJudge(route.contract, mask_key=route.mask_key)
-            if judge.learn(part, ref, schema.answer):
-                self._register(self._registry, subject_of(route.published, part), schema, route)
-        return schema
+            return None
+        plan = judge.prepare(part, ref, schema.answer_in(judge.format_of(part)))
+        # Mirror the schema before it is installed, since its records flow from then on.
+        if self._mirror and plan and plan.scanner is not None and not pipeline.observing:
+            self._mirror.offer(contract, part, schema, plan.writer.schema)
+        return plan
 
-    def _register(
-        self, registry: Registry, subject: str, schema: RegisteredSchema, route: Route
-    ) -> None:
-        try:
-            registry.register(subject, schema)
-        except RegistryRefused as refusal:
-            if subject not in self._unregistered:
-                self._unregistered.add(subject)
-                log.warning(
-                    "cannot register a schema under the published subject",
-                    contract=route.name,
-                    subject=subject,
-                    why=str(refusal),
-                    remedy="Kafka Connect sinks look for it there; run `enforcer publish`",
-                )
-
-    def _learn(self, wanted: _Wanted, schema: RegisteredSchema | EnforcerError | None) -> None:
-        route, part, ref = wanted
-        self._asking -= Counter([route])
-        if isinstance(schema, EnforcerError):
-            self._outages[route] = (time.monotonic() + RETRY_SECONDS, str(schema))
-            log.warning("waiting for the schema registry", contract=route.name, why=str(schema))
+    def _install(self, wanted: _Wanted, plan: Plan | EnforcerError | None) -> None:
+        pipeline, part, ref = wanted
+        self._asking -= Counter([pipeline])
+        if isinstance(plan, EnforcerError):
+            self._outages[pipeline] = (time.monotonic() + RETRY_SECONDS, str(plan))
+            log.warning(
+                "waiting for the schema registry",
+                contract=pipeline.name,
+                why=str(plan),
+                remedy="if it never comes, `enforcer resume --skip` sets the record aside",
+            )
             return
-        self._outages.pop(route, None)
-        route.judge.learn(part, ref, None if schema is None else schema.answer)
-        if schema is None:
-            self._unknown_since.setdefault(route, time.monotonic())
-
-
-def _needed(lane: Lane, index: int) -> list[_Wanted]:
-    if index >= len(lane.waiting):
-        return []
-    message = lane.waiting[index]
-    try:
-        headers = headers_of(message)
-    except UnreadableHeaders:
-        # This message can never be asked for its headers again, so it must be fetched anew.
-        lane.stop_fetching(keep=index)
-        return []
-    needed = lane.route.judge.schemas_needed(message.value(), message.key(), headers)
-    return [_Wanted(lane.route, part, ref) for part, ref in needed]
+        self._outages.pop(pipeline, None)
+        pipeline.judge.install(part, ref, plan)
+        if plan is None:
+            self._unknown_since.setdefault(pipeline, time.monotonic())

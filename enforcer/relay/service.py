@@ -8,32 +8,34 @@ from dataclasses import replace
 import structlog
 from prometheus_client import CollectorRegistry
 
-from enforcer.avro.nearest import suggestion
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
 from enforcer.journal.events import Trouble
 from enforcer.journal.names import Names
 from enforcer.judge.judge import COMPILED, NOT_COMPILED
+from enforcer.kafka.clients import why_plain
 from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.transactions import transaction_seconds
 from enforcer.registry.client import Registry
-from enforcer.relay.accepting import Review, review, store
-from enforcer.relay.lane import Lane
-from enforcer.relay.metrics import Metrics
-from enforcer.relay.pump import Pump
-from enforcer.relay.route import Route, makeup
-from enforcer.relay.starting import Start
-from enforcer.relay.stream import StreamRules
-from enforcer.relay.transaction import transaction_seconds
-from enforcer.relay.watching import ContractFiles
+from enforcer.relay.partition import Partition
+from enforcer.relay.pipeline.pipeline import Pipeline, makeup
+from enforcer.relay.processor import Processor
+from enforcer.relay.reload.file_watcher import SETTINGS, ContractFiles
+from enforcer.relay.reload.startup import NOTHING_TO_SERVE, WATCH_SECONDS, Startup, restore_accepted
+from enforcer.relay.reload.validation import ReloadReview, review, store
+from enforcer.relay.starts import Start
+from enforcer.relay.state import StreamRules
+from enforcer.relay.telemetry.metrics import Metrics
+from enforcer.text.spelling import suggestion
 
 log = structlog.get_logger()
 
-WATCH_SECONDS = 1.0
 REVIEW_AGAIN_SECONDS = 10.0
 REMINDER_SECONDS = 60.0
 STUCK_AFTER_TRANSACTIONS = 3
 STOP_SECONDS = 15.0
+UNLOADED = "no valid file holds this contract, and no version of it was ever accepted"
 
 
 class Relay:
@@ -45,21 +47,19 @@ class Relay:
         metrics: CollectorRegistry,
         only: Collection[str] = (),
         choices: Mapping[str, Start] | None = None,
+        wait: bool = False,
     ) -> None:
         self.catalog: Catalog = files.catalog  # with the versions that are in service
         self._cluster = cluster
         self._files = files
         self._only = only
         self._choices = choices or {}
-        for name in (*only, *self._choices):
-            if name not in self.catalog.contracts:
-                hint = suggestion(name, self.catalog.contracts)
-                raise EnforcerError(f"no contract is called {name}{hint}")
+        self._startup = Startup(files, wait)
         self._registry = registry
         self._stream = StreamRules(cluster)
-        self._metrics = Metrics(metrics, self._lanes, lambda: self._refused)
-        self._pumps: dict[bool, Pump] = {}  # by whether it observes
-        self._routes: dict[tuple[str, bool], Route] = {}
+        self._metrics = Metrics(metrics, self._partitions, lambda: self._refused)
+        self._processors: dict[bool, Processor] = {}  # by whether it observes
+        self._pipelines: dict[tuple[str, bool], Pipeline] = {}
         self._serving: dict[str, Contract] = {}  # by ingress topic
         self._refused: dict[str, str] = {}
         self._review_at = self._remind_at = float("inf")
@@ -68,14 +68,19 @@ class Relay:
         self._stop = threading.Event()
 
     def run(self, stop: threading.Event, drain_seconds: float = 0) -> None:
-        """Serves until `stop` is set. Raises at once what keeps it from starting."""
+        """Serves until `stop` is set. Without `wait`, raises what keeps it from starting."""
         self._stop = stop
         if not COMPILED:
             log.warning(NOT_COMPILED)
-        self._accept(starting=True)
-        self._beside(self._watch, "reload")
+        if why := why_plain():
+            log.warning("records take the plain path, which is slower", why=why)
+        else:
+            log.info("records take the native path")
+        if not self._startup.run(self._start, stop):
+            return
+        self._in_background(self._watch, "reload")
         try:
-            self._pumps[False].run(stop, drain_seconds)
+            self._processors[False].run(stop, drain_seconds)
         finally:
             stop.set()
         for thread in self._threads:
@@ -87,19 +92,21 @@ class Relay:
     def stuck(self) -> bool:
         """No wait in the loop is longer than a transaction, whatever Kafka does."""
         limit = STUCK_AFTER_TRANSACTIONS * transaction_seconds(self._cluster)
-        return any(time.monotonic() - pump.beat > limit for pump in list(self._pumps.values()))
+        return any(
+            time.monotonic() - processor.beat > limit
+            for processor in list(self._processors.values())
+        )
 
     def unready(self) -> list[str]:
         """Why records do not flow, where the cause is not one contract's."""
-        pumps = list(self._pumps.values())
-        reasons = [pump.unready() for pump in pumps] if pumps else ["starting"]
-        return [reason for reason in reasons if reason]
+        processors = list(self._processors.values())
+        return self._startup.unready or [why for p in processors if (why := p.unready())]
 
-    def _lanes(self) -> Iterator[Lane]:
-        for pump in list(self._pumps.values()):
-            yield from pump.assignment.lanes.values()
+    def _partitions(self) -> Iterator[Partition]:
+        for processor in list(self._processors.values()):
+            yield from processor.partitions()
 
-    def _beside(self, work: Callable[[], None], name: str) -> None:
+    def _in_background(self, work: Callable[[], None], name: str) -> None:
         def guarded() -> None:
             try:
                 work()
@@ -109,6 +116,16 @@ class Relay:
 
         self._threads.append(threading.Thread(target=guarded, name=name, daemon=True))
         self._threads[-1].start()
+
+    def _start(self) -> None:
+        files = self._files
+        self._serving, self._refused = {}, dict(files.invalid)
+        if not files.invalid:  # else an unknown name may be that of an invalid file
+            for name in (*self._only, *self._choices):
+                if name not in files.catalog.contracts:
+                    hint = suggestion(name, files.catalog.contracts)
+                    raise EnforcerError(f"no contract is called {name}{hint}")
+        self._accept(starting=True)
 
     def _watch(self) -> None:
         while not self._stop.wait(WATCH_SECONDS):
@@ -120,8 +137,10 @@ class Relay:
                     self._review_at = time.monotonic() + REVIEW_AGAIN_SECONDS
             if time.monotonic() >= self._remind_at:
                 self._report(self._refused)
+                self._remind_at = time.monotonic() + REMINDER_SECONDS
 
     def _accept(self, starting: bool) -> None:
+        restore_accepted(self._cluster, self._files, self._only)
         on_disk = self._files.catalog
         ours = [c for n, c in on_disk.contracts.items() if not self._only or n in self._only]
         running = {c.name: self._serving.get(c.spec.topics.ingress) for c in ours}
@@ -129,8 +148,7 @@ class Relay:
         found = review(self._cluster, offered, self._registry is not None)
         blocked = {obstacle.contract: obstacle.message for obstacle in found.obstacles}
         if starting:
-            _insist(found, len(ours))
-            blocked = {}
+            blocked = _blocked_at_start(found, ours)
         refused = blocked | found.refusals
         store(self._cluster, found, [c for c in offered if c.name not in refused])
 
@@ -139,7 +157,7 @@ class Relay:
             chosen: Contract | None = contract
             if contract.name in refused:
                 chosen = running[contract.name] or self._serving_by_name(contract.name)
-                if contract.name in found.refusals:
+                if starting or contract.name in found.refusals:
                     chosen = found.last_accepted.get(contract.name, chosen)
             elif contract in offered and not starting:
                 log.info("reloaded", contract=contract.name, version=str(contract.spec.version))
@@ -149,15 +167,21 @@ class Relay:
         others = {n: c for n, c in on_disk.contracts.items() if c not in ours}
         self._serving = serving
         self.catalog = replace(on_disk, contracts=others | {c.name: c for c in serving.values()})
-        self._route()
+        self._serve()
 
         retry = bool(refused)  # the cluster may change, or another replica accept it
         refused |= self._files.invalid
-        news = {name: why for name, why in refused.items() if self._refused.get(name) != why}
+        if self._files.invalid:
+            refused |= {n: UNLOADED for n in self._only if n not in {*on_disk.contracts, *refused}}
+        news = {n: why for n, why in refused.items() if starting or self._refused.get(n) != why}
         for name in news:
             self._metrics.reloads.labels(name, "refused").inc()
+        for name in self._refused.keys() - refused.keys():
+            mended = Trouble(kind="reload_refused", contract=name, detail="", ended=True)
+            self._processors[False].report(mended)
         self._refused = refused
         self._report(news)
+        self._remind_at = min(self._remind_at, time.monotonic() + REMINDER_SECONDS)
         self._review_at = time.monotonic() + REVIEW_AGAIN_SECONDS if retry else float("inf")
 
     def _serving_by_name(self, name: str) -> Contract | None:
@@ -165,55 +189,58 @@ class Relay:
 
     def _report(self, refusals: Mapping[str, str]) -> None:
         for name, why in refusals.items():
-            log.error("change refused; the last good version keeps running", contract=name, why=why)
+            outcome = "the last good version keeps running"
+            if name != SETTINGS and name not in self.catalog.contracts:
+                outcome = "no earlier version can run, so records wait on ingress"
+            log.error(f"change refused; {outcome}", contract=name, why=why)
             trouble = Trouble(kind="reload_refused", contract=name, detail=why)
-            self._pumps[False].reporter.trouble(trouble)
-        self._remind_at = time.monotonic() + REMINDER_SECONDS
+            self._processors[False].report(trouble)
 
-    def _route(self) -> None:
-        routes = {}
+    def _serve(self) -> None:
+        pipelines = {}
         for ingress, contract in self._serving.items():
             for observing in (False, True) if contract.spec.mode == "observe" else (False,):
-                route = self._routes.get((ingress, observing))
-                if route is None or route.makeup != makeup(contract, self.catalog):
+                pipeline = self._pipelines.get((ingress, observing))
+                if pipeline is None or pipeline.makeup != makeup(contract, self.catalog):
                     mask_key = self._cluster.settings.mask_key
-                    route = Route(contract, self.catalog, mask_key, observing=observing)
-                    self._metrics.introduce(route)
+                    pipeline = Pipeline(contract, self.catalog, mask_key, observing=observing)
+                    self._metrics.introduce(pipeline)
                     for warning in contract.warnings:
                         log.warning("contract warning", contract=contract.name, why=str(warning))
-                routes[ingress, observing] = route
-        self._routes = routes
+                pipelines[ingress, observing] = pipeline
+        self._pipelines = pipelines
         for observing in (False, True):
-            theirs = [route for route in routes.values() if route.observing == observing]
-            if observing not in self._pumps and (theirs or not observing):
-                self._add_pump(observing)
-            if observing in self._pumps:
-                self._pumps[observing].serve(theirs)
+            theirs = [
+                pipeline for pipeline in pipelines.values() if pipeline.observing == observing
+            ]
+            if observing not in self._processors and (theirs or not observing):
+                self._add_processor(observing)
+            if observing in self._processors:
+                self._processors[observing].serve(theirs)
 
-    def _add_pump(self, observing: bool) -> None:
+    def _add_processor(self, observing: bool) -> None:
         names = Names.of(self._cluster)
         group = names.observer_group if observing else names.relay_group
-        pump = Pump(
+        processor = Processor(
             self._cluster, group, self._registry, self._stream, self._metrics, self._choices
         )
-        self._pumps[observing] = pump
+        self._processors[observing] = processor
         if observing:
-            self._beside(lambda: pump.run(self._stop), "observer")
+            self._in_background(lambda: processor.run(self._stop), "observer")
 
 
-def _insist(found: Review, contracts: int) -> None:
-    """Refuses to start, unless the trouble is one that a running relay would have outlived."""
-    troubled = {obstacle.contract for obstacle in found.obstacles}
-    fatal = [
-        f"{obstacle.contract}: {obstacle.message}"
-        for obstacle in found.obstacles
-        # A topic deleted under one contract must not keep the others from restarting.
-        if not obstacle.missing_topic
-        or obstacle.contract not in found.last_accepted
-        or len(troubled) == contracts
-    ]
-    fatal += (f"{n}: {why}" for n, why in found.refusals.items() if n not in found.last_accepted)
-    if fatal:
-        raise EnforcerError("\n".join(fatal))
-    for obstacle in found.obstacles:
+def _blocked_at_start(found: ReloadReview, contracts: Collection[Contract]) -> dict[str, str]:
+    """The changes to refuse, as a running relay would. Raises if nothing is left to serve."""
+    unchanged = {c.name for c in contracts if found.last_accepted.get(c.name) is c}
+    blocked = {o.contract: o.message for o in found.obstacles if o.contract not in unchanged}
+    waiting = [o for o in found.obstacles if o.contract in unchanged]
+    unserved = {*blocked, *found.refusals} - {*found.last_accepted} | {o.contract for o in waiting}
+    # A deleted topic must not keep the other contracts from restarting. But a replica that lacks
+    # a setting which an accepted version needs must not replace the replicas that have it.
+    if len(unserved) == len(contracts) or not all(o.missing_topic for o in waiting):
+        causes = [f"{obstacle.contract}: {obstacle.message}" for obstacle in found.obstacles]
+        causes += (f"{name}: {why}" for name, why in found.refusals.items())
+        raise EnforcerError("\n".join(causes) or NOTHING_TO_SERVE)
+    for obstacle in waiting:
         log.error("a contract must wait", contract=obstacle.contract, why=obstacle.message)
+    return blocked

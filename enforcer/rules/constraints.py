@@ -1,33 +1,41 @@
 """Field constraints, each compiled for one type into a test of the scanner's raw value."""
 
 import math
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
-from enforcer.avro.kinds import is_null, kind_of, tick_nanos
-from enforcer.avro.scanner_hooks import Shortcut
-from enforcer.avro.schema import Fixed, Primitive, Schema
 from enforcer.contract.values import format_duration
-from enforcer.rules.automaton import choices_automaton, pattern_automaton
+from enforcer.formats.hooks import UNBOUNDED, Shortcut
 from enforcer.rules.formats import FORMATS
-from enforcer.rules.patterns import compile_pattern
+from enforcer.rules.regex.automaton import choices_automaton, pattern_automaton
+from enforcer.rules.regex.patterns import compile_pattern
 from enforcer.rules.values import counted, shortened, shown, to_single
+from enforcer.schema.debezium import is_placeholder
+from enforcer.schema.kinds import is_null, kind_of, scale_of, tick_nanos
+from enforcer.schema.model import Array, Map, Primitive, Record, Schema
+from enforcer.schema.spelled import DAY_NANOS, reader_of, spelled_kind
 
 MAX_CHOICES_SHOWN = 20
 
 Number: TypeAlias = int | Decimal
 
-_FAR = 2**63
 _MILLISECOND = timedelta(milliseconds=1)
 _BOUND_WORDS = {
     "min": "at least",
     "max": "at most",
     "greater_than": "more than",
     "less_than": "less than",
+}
+_BOUNDS = {
+    "min": operator.ge,
+    "max": operator.le,
+    "greater_than": operator.gt,
+    "less_than": operator.lt,
 }
 _LENGTH_UNITS = {"string": "character", "bytes": "byte", "array": "item", "map": "item"}
 
@@ -52,6 +60,8 @@ def compile_constraint(name: str, setting: Any, node: Schema) -> Constraint | No
         return None
     if name == "required":
         test = _Test("a value", lambda value, now: False)
+    elif meant := _of_meaning(name, setting, node):
+        test = meant
     elif name in _BOUND_WORDS:
         test = _bound(name, setting, node)
     elif name in ("in", "not_in"):
@@ -65,6 +75,43 @@ def compile_constraint(name: str, setting: Any, node: Schema) -> Constraint | No
     else:
         test = _text(*FORMATS[setting])
     return Constraint(*test, shown(node))
+
+
+def sparing_placeholders(constraint: Constraint, node: Schema) -> Constraint:
+    """Lets Debezium's placeholder pass, which says nothing of the value that it stands for."""
+    holds, nested = constraint.holds, isinstance(node, Array | Map)
+    if not nested and kind_of(node) not in ("string", "bytes"):
+        return constraint
+    return replace(
+        constraint,
+        holds=lambda value, now: holds(value, now) or is_placeholder(value),
+        shortcut=Shortcut("whole") if nested else constraint.shortcut,
+    )
+
+
+def _of_meaning(name: str, setting: Any, node: Schema) -> _Test | None:
+    """For a time or a decimal that is spelled in another type. A misspelt one fails."""
+    kind, read = spelled_kind(node), reader_of(node)
+    if kind in ("timestamp", "date") and name in ("max_age", "max_future"):
+        tick = DAY_NANOS if kind == "date" else 1
+        expected, timely, _ = _timeliness(name, setting, tick)
+        test = _Test(expected, lambda nanos, now: timely(nanos // tick, now))
+    elif kind == "decimal" and name in _BOUNDS:
+        within = _BOUNDS[name]
+        test = _Test(f"{_BOUND_WORDS[name]} {setting}", lambda value, now: within(value, setting))
+    elif kind == "decimal" and name in ("in", "not_in"):
+        expected = _choices(setting, node, negated=name == "not_in").expected
+        test = _Test(expected, lambda value, now: (value in setting) == (name == "in"))
+    else:
+        return None
+
+    def holds(value: Any, now: int) -> bool:
+        try:
+            return test.holds(read(value), now)
+        except ValueError:
+            return False
+
+    return _Test(test.expected, holds, Shortcut("whole" if isinstance(node, Record) else "ask"))
 
 
 def _text(expected: str, holds: Callable[[str], bool], certain: str | None) -> _Test:
@@ -86,7 +133,7 @@ def _bound(name: str, limit: Number, node: Schema) -> _Test:
         exact = _unscaled(limit, node)
         edge = math.floor(exact) if from_below == strict else math.ceil(exact)
         edge += strict * (1 if from_below else -1)
-        shortcut = Shortcut("integer", *((edge, _FAR) if from_below else (-_FAR, edge)))
+        shortcut = Shortcut("integer", *((edge, UNBOUNDED) if from_below else (-UNBOUNDED, edge)))
     if from_below:
         return _Test(expected, lambda value, now: value >= edge, shortcut)
     return _Test(expected, lambda value, now: value <= edge, shortcut)
@@ -99,9 +146,8 @@ def _real(number: Number, node: Schema) -> float:
 
 
 def _unscaled(number: Number, node: Schema) -> Fraction:
-    logical = node.logical if isinstance(node, Primitive | Fixed) else None
     # No decimal within the scanner's limit is as long as this scale makes any bound.
-    return Fraction(number) * Fraction(10) ** min(logical.scale if logical else 0, 10_000)
+    return Fraction(number) * Fraction(10) ** min(scale_of(node), 10_000)
 
 
 def _choices(choices: list[Any], node: Schema, *, negated: bool) -> _Test:
@@ -131,7 +177,7 @@ def _choices(choices: list[Any], node: Schema, *, negated: bool) -> _Test:
 
 
 def _length(name: str, limit: int, unit: str) -> Constraint:
-    word, low, high = ("least", limit, _FAR) if name == "min_length" else ("most", 0, limit)
+    word, low, high = ("least", limit, UNBOUNDED) if name == "min_length" else ("most", 0, limit)
     return Constraint(
         f"at {word} {counted(limit, unit)}",
         lambda value, now: low <= len(value) <= high,

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Callable
 from typing import NamedTuple
 
-from enforcer.rules.patterns import compile_pattern
+from enforcer.rules.regex.patterns import compile_pattern
 
 _HEX = "[0-9A-Fa-f]"
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
@@ -22,14 +22,14 @@ _TIME = rf"{_HOUR_MINUTE}:(?:[0-5][0-9]|60)(?:\.[0-9]+)?(?:[Zz]|[+-]{_HOUR_MINUT
 _URI_CHARACTER = rf"(?:[A-Za-z0-9._~:/?@!$&'()*+,;=\[\]-]|%{_HEX}{_HEX})"
 
 
-class Format(NamedTuple):
+class StringFormat(NamedTuple):
     expected: str
     holds: Callable[[str], bool]
     certain: str | None  # a pattern whose matches all have the format, for the scanner
 
 
-def _by_pattern(expected: str, pattern: str, certain: str | None = None) -> Format:
-    return Format(expected, lambda text: compile_pattern(pattern)(text), certain or pattern)
+def _by_pattern(expected: str, pattern: str, certain: str | None = None) -> StringFormat:
+    return StringFormat(expected, lambda text: compile_pattern(pattern)(text), certain or pattern)
 
 
 def _email(local: str, label: str) -> str:
@@ -55,6 +55,14 @@ def _is_ipv6(text: str) -> bool:
     return True
 
 
+def is_uri_reference(text: str) -> bool:
+    """An absolute URI, or a relative one, which has no colon in its first segment."""
+    relative = f"^{_URI_CHARACTER}*(?:#{_URI_CHARACTER}*)?$"
+    if compile_pattern("^[^/?#]*:")(text):
+        return FORMATS["uri"].holds(text)
+    return compile_pattern(relative)(text)
+
+
 FORMATS = {
     "email": _by_pattern(
         "an email address", _email(_LOCAL + _WIDE, _WIDE_LABEL), _email(_LOCAL, _LABEL)
@@ -63,9 +71,9 @@ FORMATS = {
     "uri": _by_pattern(
         "an absolute URI", f"^[A-Za-z][A-Za-z0-9+.-]*:{_URI_CHARACTER}*(?:#{_URI_CHARACTER}*)?$"
     ),
-    "hostname": Format("a host name", _is_hostname, None),
+    "hostname": StringFormat("a host name", _is_hostname, None),
     "ipv4": _by_pattern("an IPv4 address", rf"^{_OCTET}(?:\.{_OCTET}){{3}}$"),
-    "ipv6": Format("an IPv6 address", _is_ipv6, None),
+    "ipv6": StringFormat("an IPv6 address", _is_ipv6, None),
     "date": _by_pattern("a date such as 2026-01-31", f"^{_DATE}$"),
     "date-time": _by_pattern("a time such as 2026-01-31T12:00:00Z", f"^{_DATE}[Tt]{_TIME}$"),
 }

@@ -1,15 +1,18 @@
+# cython: language_level=3, annotation_typing=False
 """Turns the scanner's raw values into what a person would write."""
 
 import math
 import struct
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 from json.encoder import encode_basestring
 from typing import Any
 from uuid import UUID
 
-from enforcer.avro.kinds import is_null, kind_of, logical_of, tick_nanos
-from enforcer.avro.schema import Primitive, Schema, Union
+from enforcer.schema.kinds import ANY_DECIMAL, kind_of, logical_of, tick_nanos
+from enforcer.schema.model import Primitive, Schema
+from enforcer.schema.spelled import reader_of, spelled_kind
 
 MAX_SHOWN_CHARACTERS = 120
 WITHHELD = "(withheld)"
@@ -18,21 +21,11 @@ _EPOCH = datetime(1970, 1, 1)
 _TIME_SPECS = {10**6: "milliseconds", 10**3: "microseconds", 1: "microseconds"}
 
 
-def untag(schema: Schema, value: Any) -> tuple[Schema, Any]:
-    """The branch that a value built with tags belongs to, and the value without its tag."""
-    if not isinstance(schema, Union):
-        return schema, value
-    if isinstance(value, tuple):
-        return schema.branches[value[0]], value[1]
-    for branch in schema.branches:
-        if is_null(branch) == (value is None):
-            return branch, value
-    return schema, value
-
-
 def plain(node: Schema) -> Callable[[Any], Any]:
     """Makes a scalar of this type ready for JSON. Decimals become text, to stay exact."""
     kind, logical = kind_of(node), logical_of(node)
+    if logical is ANY_DECIMAL:
+        return lambda unscaled: _decimal(unscaled, ANY_DECIMAL.scale).rstrip("0").rstrip(".")
     if kind == "decimal" and logical:
         return lambda unscaled: _decimal(unscaled, logical.scale)
     if kind in ("timestamp", "date", "time") and logical:
@@ -52,6 +45,8 @@ def shown(node: Schema) -> Callable[[Any], str]:
     kind, convert = kind_of(node), plain(node)
     if kind == "string":
         return quoted
+    if spelled_kind(node) == "decimal":
+        return partial(_spelled_decimal, reader_of(node))
     if kind in ("array", "map"):
         return lambda items: counted(len(items), "item")
     if kind == "boolean":
@@ -61,6 +56,13 @@ def shown(node: Schema) -> Callable[[Any], str]:
     if kind == "integer":
         return str
     return lambda value: shortened(str(convert(value)))
+
+
+def _spelled_decimal(read: Callable[[Any], Any], value: Any) -> str:
+    try:
+        return shortened(f"{read(value):f}")
+    except ValueError:
+        return "an unreadable decimal"
 
 
 def quoted(text: str) -> str:
@@ -112,6 +114,8 @@ def _real(real: float, *, single: bool) -> float | str:
 
 
 def _moment(ticks: int, tick: int, kind: str, zone: str) -> str | int:
+    if kind == "time":
+        return _clock_time(ticks, tick)
     microseconds, nanoseconds = divmod(ticks * tick, 1000)
     try:
         moment = _EPOCH + timedelta(0, 0, microseconds)
@@ -120,4 +124,13 @@ def _moment(ticks: int, tick: int, kind: str, zone: str) -> str | int:
     if kind == "date":
         return moment.date().isoformat()
     text = moment.isoformat("T", _TIME_SPECS[tick]) + (f"{nanoseconds:03}" if tick == 1 else "")
-    return text + zone if kind == "timestamp" else text.partition("T")[2]
+    return text + zone
+
+
+def _clock_time(ticks: int, tick: int) -> str:
+    """MySQL's TIME is also a span, from -838 to 838 hours, so the hours must not wrap."""
+    per_second = 10**9 // tick
+    seconds, fraction = divmod(abs(ticks), per_second)
+    hours, minutes = divmod(seconds // 60, 60)
+    digits = str(per_second + fraction)[1:]
+    return f"{'-' * (ticks < 0)}{hours:02}:{minutes:02}:{seconds % 60:02}.{digits}"

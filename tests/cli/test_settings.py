@@ -2,7 +2,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from enforcer.cli.options import Moment, with_settings
+from enforcer.cli.options import TimeParam, with_settings
+from enforcer.cli.settings_file import read_settings
 from enforcer.errors import EnforcerError
 from enforcer.kafka.properties import check_properties
 
@@ -75,5 +76,15 @@ def test_a_property_that_breaks_a_promise_is_refused(pair):
 
 
 def test_times_are_utc_unless_they_say_otherwise():
-    assert Moment().convert("1970-01-02", None, None) == 86_400_000
-    assert Moment().convert("1970-01-01T02:00+01:00", None, None) == 3_600_000
+    assert TimeParam().convert("1970-01-02", None, None) == 86_400_000
+    assert TimeParam().convert("1970-01-01T02:00+01:00", None, None) == 3_600_000
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("```yaml\nwait: true\n```\n", "fence"), ("role:\xa0all\nwait: true\n", "no-break space")],
+)
+def test_a_pasted_settings_file_is_told_its_fault(tmp_path, text, cause):
+    (file := tmp_path / "settings.yaml").write_text(text, "utf-8")
+    with pytest.raises(EnforcerError, match=cause):
+        read_settings(file, ["role", "wait"])

@@ -5,7 +5,7 @@ from enforcer.console import sources
 from enforcer.console.pages import pages_app
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
-from enforcer.monitor.view import View
+from enforcer.monitor.query.view import View
 from enforcer.settings import Settings
 from tests.support.browser import parse
 from tests.support.showcase import serving, showcase, write_shop
@@ -49,7 +49,7 @@ def test_contracts_come_worst_first_with_their_rates(fetch):
     assert "learning" in cells(table)[0][1]
     quarantining = [bool(chart.all("rect", "bad")) for chart in table.all("svg")]
     assert quarantining == [True, False, False, False, False, False]
-    assert len(cells(parse(fetch("/?q=Team-ML").text).one("table", id="contracts"))) == 2
+    assert len(cells(parse(fetch("/?q=Team-ML").text).one("table", id="contracts"))) == 3
 
 
 def test_a_contract_shows_what_it_promises_and_to_whom(fetch):
@@ -109,7 +109,8 @@ def test_links_stay_inside_and_lead_somewhere(fetch):
         ("/contracts/orders/?range=%3Cb%3E", 200),
         ("/?q=%22%3E%3Cb%3E&page=-1", 200),
         ("/breaches?page=99999999999999999999", 200),
-        ("/ledger?team=%3Cb%3E&page=%C2%B2", 200),
+        ("/ledger?team=%3Cb%3E", 404),
+        ("/ledger?page=%C2%B2", 200),
     ],
 )
 def test_odd_addresses_get_a_page(fetch, path, status):

@@ -1,11 +1,15 @@
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import httpx
 import pytest
 from prometheus_client import CollectorRegistry
 
-from enforcer.console.server import Server, Site
 from enforcer.errors import EnforcerError
+from enforcer.runtime.http import Server, Site, listen_on
 
 
 def pages(_request, respond):
@@ -17,16 +21,15 @@ def pages(_request, respond):
 def visit():
     servers = []
 
-    def open_site(token=None, on_loopback=True, stuck=False, unready=()):
+    def open_site(token=None, on_loopback=True, stuck=False, unready=(), pages=pages):
         health = SimpleNamespace(stuck=lambda: stuck, unready=lambda: list(unready))
-        servers.append(server := Server("127.0.0.1:0"))
-        server.serve(Site(health, CollectorRegistry(), lambda: pages, token, on_loopback))
-        return httpx.Client(base_url=f"http://127.0.0.1:{server.server_port}", verify=False).get
+        site = Site(health, CollectorRegistry(), lambda: pages, token, on_loopback)
+        servers.append(server := Server(listen_on("127.0.0.1:0"), site))
+        return httpx.Client(base_url=f"http://127.0.0.1:{server.effective_port}", verify=False).get
 
     yield open_site
     for server in servers:
-        server.shutdown()
-        server.server_close()
+        server.stop()
 
 
 def test_an_outage_fails_readiness_but_not_health(visit):
@@ -55,4 +58,42 @@ def test_on_loopback_a_foreign_host_name_is_refused(visit):
 @pytest.mark.parametrize("listen", ["localhost", "127.0.0.1:http", "127.0.0.1:70000"])
 def test_a_bad_address_is_named(listen):
     with pytest.raises(EnforcerError, match="--listen"):
-        Server(listen)
+        listen_on(listen)
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /healthz HTTP/1.1\r\nHost: loc"], ids=["idle", "slow"])
+def test_idle_connections_never_crowd_out_a_probe(visit, sent):
+    get = visit()
+    url = get("/healthz").url
+    with ExitStack() as held:
+        for _ in range(400):
+            held.enter_context(socket.create_connection((url.host, url.port), 5)).sendall(sent)
+        assert httpx.get(url, verify=False).text == "ok\n"
+
+
+def test_slow_pages_never_crowd_out_a_probe(visit):
+    release = threading.Event()
+
+    def slow(request, respond):
+        release.wait(60)
+        return pages(request, respond)
+
+    get = visit(pages=slow)
+    with ThreadPoolExecutor(20) as pool:
+        visits = [pool.submit(get, "/", timeout=60) for _ in range(20)]
+        try:
+            assert next(as_completed(visits)).result().status_code == 503
+            assert get("/healthz").status_code == 200
+        finally:
+            release.set()
+    assert {visit.result().status_code for visit in visits} == {200, 503}
+
+
+def test_head_leaves_the_connection_usable(visit):
+    url = visit()("/healthz").url
+    with socket.create_connection((url.host, url.port), 5) as connection:
+        connection.sendall(b"HEAD /healthz HTTP/1.1\r\n\r\nGET /healthz HTTP/1.0\r\n\r\n")
+        head, following, body = connection.makefile("rb").read().split(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 200")
+    assert following.startswith(b"HTTP/1.0 200")
+    assert body == b"ok\n"

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from enforcer.contract.editing import EditError, append_item, set_value
+from enforcer.contract.files.editing import EditError, append_item, set_value
 from enforcer.contract.loading import load_contract
 from tests.support.contract_files import bundle, write
 from tests.support.processes import invoke

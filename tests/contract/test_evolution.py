@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from enforcer.avro.parse import parse_schema
 from enforcer.contract.evolution import is_listed, schema_findings
+from enforcer.formats.avro.parse import parse_schema
 from tests.support.contract_files import contract
 
 ID = {"name": "id", "type": "long"}

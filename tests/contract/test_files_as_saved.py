@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from enforcer.contract.files.schema_file import parse_schema_files
+from enforcer.contract.files.yaml_reader import read_yaml
+from enforcer.contract.files.yaml_writer import inline, write_yaml
 from enforcer.contract.loading import load_contract
 from enforcer.contract.problems import ContractError
-from enforcer.contract.schema_file import parse_schema_files
-from enforcer.contract.yaml_reader import read_yaml
-from enforcer.contract.yaml_writer import inline, write_yaml
 from tests.support.contract_files import bundle, contract, full_bundle, problems, write
 
 SAVED = {
@@ -17,6 +17,9 @@ SAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "utf-16 unmarked": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
 }
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
@@ -116,7 +119,7 @@ def test_a_pipe_is_refused_without_waiting(tmp_path):
 def test_comments_in_a_schema_leave_its_lines_and_strings():
     schema = parse_schema_files([(Path("r.avsc"), COMMENTED % "int")])
     assert schema.document["doc"] == "see http://example.com/* too"
-    assert [schema.line_of(path) for path in ("a", "a.b", "a.gone", "c")] == [4, 6, 4, 7]
+    assert [schema.place_of(path)[1] for path in ("a", "a.b", "a.gone", "c")] == [4, 6, 4, 7]
 
 
 @pytest.mark.parametrize(

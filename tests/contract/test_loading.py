@@ -7,10 +7,10 @@ from decimal import Decimal
 import jsonschema
 import pytest
 
+from enforcer.contract.files.yaml_writer import write_yaml
 from enforcer.contract.json_schema import contract_json_schema
 from enforcer.contract.loading import load_bundle, load_contract
 from enforcer.contract.problems import ContractError
-from enforcer.contract.yaml_writer import write_yaml
 from enforcer.judge.validation import compile_problems
 from tests.support.contract_files import (
     EXAMPLES,
@@ -89,7 +89,7 @@ owner: team-other
         ("fields: {lines.*.quantity: {in: [1.5]}}", "can never be 1.5"),
         ("fields: {tags: {pattern: x}}", "tags.*"),
         ("fields: {total: {mask: hash}}", "plain text"),
-        ("fields: {order_id: {mask: redact}}", "uuid"),
+        ("fields: {order_id: {mask: hash}}", "uuid"),
         ("fields: {email: {mask: remove}}", "never null"),
         ("fields: {email: {mask: hash}}\nkey: {equals: email}", "unmasked"),
         ("fields: {customer_id: {references: customers}}", "CONTRACT.PATH"),
@@ -123,7 +123,7 @@ owner: team-other
         ("deprecated: {sunset: 2027-02-30}", "no day"),
         ("rules: {some: total > 0}", "its keys are check, message"),
         ("key: order_id", "its keys are format"),
-        ("fields: {total: {type: decimal}}", "comes from the Avro schema"),
+        ("fields: {total: {type: decimal}}", "comes from the schema"),
         ("fields: {total: {nullable: false}}", "required: true"),
         ("fields: {order_id: {unique: true}}", "write stream:"),
     ],

@@ -1,11 +1,13 @@
 """The chart and the sidecar example: rendered, then run as written against a real broker."""
 
 import json
+import re
 import signal
 
 import pytest
 import yaml
 
+from enforcer.judge.validation import load_checked
 from tests.support import kafka, orders
 from tests.support.deployment import (
     CHART,
@@ -14,6 +16,7 @@ from tests.support.deployment import (
     ROOT,
     contract_values,
     get,
+    project,
     render_chart,
     run,
     start_container,
@@ -21,7 +24,14 @@ from tests.support.deployment import (
 from tests.support.requirements import require_program
 
 ONE_MAP = {"contracts": {"configMaps": [{"name": "orders"}]}}
-SECRETS = ("registryAuth", "registryToken", "maskKey", "consoleToken", "kafkaConfig")
+SECRETS = (
+    "registryAuth",
+    "registryToken",
+    "registryOauth",
+    "maskKey",
+    "consoleToken",
+    "kafkaConfig",
+)
 EVERYTHING = ONE_MAP | {
     "serviceMonitor": {"enabled": True, "labels": {"release": "metrics"}},
     "autoscaling": {
@@ -66,7 +76,7 @@ def test_the_options_add_their_objects_and_select_the_pods():
     assert objects["ScaledObject"]["spec"]["triggers"][0]["metadata"]["threshold"] == "2000000"
     [container] = pod_of(objects)["containers"]
     by_reference = {e["name"] for e in container["env"] if "secretKeyRef" in e.get("valueFrom", {})}
-    names = ("REGISTRY_AUTH", "REGISTRY_TOKEN", "MASK_KEY", "CONSOLE_TOKEN")
+    names = ("REGISTRY_AUTH", "REGISTRY_TOKEN", "REGISTRY_OAUTH", "MASK_KEY", "CONSOLE_TOKEN")
     assert by_reference == {f"ENFORCER_{name}" for name in names}
 
 
@@ -137,3 +147,11 @@ def test_the_sidecar_drains_what_the_producer_wrote_last(tmp_path, bootstrap, re
         sidecar.process.send_signal(signal.SIGCONT)
         assert sidecar.wait() == 0
     assert [record.value for record in kafka.read_all(bootstrap, unique)] == values
+
+
+def test_the_sidecars_config_map_command_packs_the_orders_contract(tmp_path):
+    text = (DEPLOY / "sidecar.yaml").read_text()
+    files = [ROOT / "contracts" / name for name in re.findall(r"--from-file=(\S+)", text)]
+    [volume, *_] = yaml.safe_load(text)["spec"]["template"]["spec"]["volumes"]
+    data = {"orders-contract": {file.name: file.read_text() for file in files}}
+    assert "orders" in load_checked([project(tmp_path / "mounted", volume, data)]).contracts

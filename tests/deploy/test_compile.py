@@ -48,7 +48,17 @@ def answer(project):
 
 def wheel(project):
     [built] = (project / "dist").glob("*.whl")
-    return built.name, zipfile.ZipFile(built).namelist()
+    archive = zipfile.ZipFile(built)
+    [metadata] = (name for name in archive.namelist() if name.endswith("/METADATA"))
+    assert "Requires-Dist: cython>=3.3" not in archive.read(metadata).decode().splitlines()
+    return built.name, archive.namelist()
+
+
+def answer_without_cython(project):
+    [built] = (project / "dist").glob("*.whl")
+    zipfile.ZipFile(built).extractall(project / "site")
+    show = "from enforcer.fast import ANSWER; print(ANSWER)"
+    return python(project / "site", "-S", "-c", show).stdout.strip()
 
 
 def test_a_stale_extension_never_hides_its_source(project):
@@ -71,6 +81,7 @@ def test_a_wheel_holds_the_extension_and_its_source(project):
     name, files = wheel(project)
     assert "none-any" not in name
     assert sorted(Path(file).suffix for file in files if "fast" in file) == [".py", ".so"]
+    assert answer_without_cython(project) == "(1, True)"
 
 
 def test_without_a_compiler_the_wheel_is_pure_unless_that_is_forbidden(project):
@@ -80,6 +91,7 @@ def test_without_a_compiler_the_wheel_is_pure_unless_that_is_forbidden(project):
     name, files = wheel(project)
     assert name.endswith("py3-none-any.whl")
     assert [file for file in files if "fast" in file] == ["enforcer/fast.py"]
+    assert answer_without_cython(project) == "(1, False)"
 
 
 def test_a_fault_in_the_source_fails_the_build(project):

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
+from enforcer.monitor.delivery.channels.alertmanager import SEVERITIES
 from tests.support.brokers import SETTINGS, Broker
 from tests.support.daemons import Daemon, free_port
 from tests.support.deployment import DEPLOY, ROOT, Container, get, render_chart, run
@@ -164,3 +165,8 @@ def test_the_stack_runs_and_every_query_finds_data(tmp_path, registry_url):
             input=get(f"{stack.enforcer.url}/metrics").text,
         )
         assert stack.enforcer.terminate() == 0
+
+
+def test_one_route_catches_the_pages_of_the_rules_and_of_the_monitor():
+    used = set(re.findall(r"severity: (\w+)", ALERTS.read_text()))
+    assert used == {SEVERITIES["alert"], SEVERITIES["page"]}

@@ -6,50 +6,24 @@ It needs Linux, gcc and the `fuzz` extra. Corpora and findings stay in build/fuz
 import argparse
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import atheris
 
 from tests.fuzz.targets import TARGETS, seeds
+from tests.support.sanitizers import ASAN_OPTIONS, JUDGE, ROOT, sanitized_copy
 
-ROOT = Path(__file__).parents[2]
 WORK = ROOT / "build" / "fuzz"
-EXTENSIONS = ("avro/scanner", "judge/dispatch")
-SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 WORDS = {
+    "json_schema": "$ref $id $defs $anchor definitions type properties required items prefixItems "
+    "additionalProperties patternProperties allOf anyOf oneOf not if enum const true false null",
     "schema": "null int long float bytes string record enum array map fixed name namespace aliases "
     "fields items values symbols size default logicalType decimal precision scale connect.name",
     "rule": "has( .all( .exists( .map( .filter( size( .sum() .matches( timestamp( duration( int( "
     "uint( double( string( bytes( now() key() header( message. null true && || 1e308 0x7f in",
 }
-
-
-def sanitized_copy() -> Path:
-    """A copy of the package, so that the installed extensions stay fast."""
-    copy = WORK / "sanitized"
-    for source in (ROOT / "enforcer").rglob("*.py"):
-        target = copy / source.relative_to(ROOT)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source, target)
-    for module in EXTENSIONS:
-        source, c_file, compiled, extension = (
-            copy / f"enforcer/{module}{suffix}" for suffix in (".py", ".c", ".o", ".so")
-        )
-        if extension.exists() and extension.stat().st_mtime > source.stat().st_mtime:
-            continue
-        headers = f"-I{sysconfig.get_path('include')}"
-        for command in (
-            [sys.executable, "-m", "cython", source, "-o", c_file],
-            ["gcc", "-c", "-fPIC", "-g1", *SANITIZERS, headers, c_file, "-o", compiled],
-            # Linked without gcc's runtime, whose stubs would swallow atheris's coverage.
-            ["gcc", "-shared", compiled, "-o", extension],
-        ):
-            subprocess.run(command, check=True)
-    return copy
 
 
 def fuzz(target: str, seconds: int, package: Path) -> bool:
@@ -63,7 +37,7 @@ def fuzz(target: str, seconds: int, package: Path) -> bool:
     )
     environment = {
         "LD_PRELOAD": str(Path(atheris.path(), "asan_with_fuzzer.so")),
-        "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=32:malloc_context_size=0",
+        "ASAN_OPTIONS": ASAN_OPTIONS,
         "PYTHONMALLOC": "malloc",  # Python's own pools would hide an overrun
         "PYTHONPATH": str(ROOT),
     }
@@ -84,6 +58,6 @@ if __name__ == "__main__":
     parser.add_argument("--target", action="append", choices=TARGETS, help="all by default")
     parser.add_argument("--seconds", type=int, default=300, help="for each target")
     options = parser.parse_args()
-    package = sanitized_copy()
+    package = sanitized_copy(WORK / "sanitized", JUDGE)
     clean = [fuzz(target, max(options.seconds, 1), package) for target in options.target or TARGETS]
     sys.exit(not all(clean))

@@ -6,13 +6,14 @@ import random
 from decimal import Decimal
 from pathlib import Path
 
-from enforcer.avro.parse import SchemaError, parse_schema
-from enforcer.avro.scanner_hooks import PathWatch, Shape
-from enforcer.avro.scanner_table import build_scanner
 from enforcer.contract.problems import ContractError
+from enforcer.formats.avro.parse import SchemaError, parse_schema
+from enforcer.formats.avro.scanner_table import build_scanner
+from enforcer.formats.hooks import PathWatch, Shape
 from enforcer.judge.dead_letter import DeadLetters, parse_dead_letter
 from enforcer.judge.unframed import UnframedJudge
 from enforcer.rules.cel import RuleError, compile_rule
+from tests.fuzz import formats
 from tests.support import generated
 from tests.support.judging import (
     NOW,
@@ -197,6 +198,8 @@ def rule(data: bytes) -> None:
 
 
 def seeds(target: str) -> list[bytes]:
+    if target in formats.TARGETS:
+        return formats.seeds(target)
     if target == "framing":
         key = encode(MONEY, LEAF["total"])
         records = [
@@ -218,3 +221,4 @@ def seeds(target: str) -> list[bytes]:
 
 
 TARGETS = {target.__name__: target for target in (scanner, framing, schema, rule)}
+TARGETS |= formats.TARGETS

@@ -6,6 +6,8 @@ from types import FunctionType
 import atheris
 
 with atheris.instrument_imports(include=["enforcer"]):
+    import enforcer.formats.json
+    import enforcer.formats.protobuf  # noqa: F401
     from enforcer.judge.judge import COMPILED
     from tests.fuzz.targets import TARGETS
     from tests.support.judging import interpreted
@@ -13,7 +15,9 @@ with atheris.instrument_imports(include=["enforcer"]):
 if __name__ == "__main__":
     assert COMPILED
     # The extensions report no coverage, so their interpreted twins guide the search.
-    for module, name in (("avro.scanner", "Scanner"), ("judge.dispatch", "Framing")):
+    twins = [("formats.avro.scanner", "Scanner"), ("judge.dispatch", "Framing")]
+    twins += [("formats.decoded", "DecodedScanner"), ("formats.json_values", "StrictDecoder")]
+    for module, name in twins:
         for member in vars(getattr(interpreted(module), name)).values():
             if isinstance(member, FunctionType):
                 atheris.instrument_func(member)

@@ -11,7 +11,7 @@ from tests.support.gate import CASES, commit, errors, findings, rules, write_cat
 
 TABLES = {
     name: yaml.safe_load((CASES / f"{name}.yaml").read_text())
-    for name in ("lint", "diff", "verify")
+    for name in ("lint", "diff", "verify", "test")
 }
 NOT_EDITS = ("was", "affects", "also", "git")
 
@@ -42,7 +42,7 @@ def test_every_rule_has_both_kinds_of_case():
 
 
 def test_the_manual_lists_every_rule_as_it_is_declared():
-    manual = (Path(__file__).parents[2] / "docs" / "gate.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "gate.md").read_text()
     listed = re.findall(r"(?m)^\| `([a-z]+\.[a-z_]+)` \| (.+) \| (.+) \|$", manual)
     assert listed == [(rule.id, rule.outcome, rule.purpose) for rule in RULES.values()]
 
@@ -62,6 +62,19 @@ def test_fires_alone_and_points_at_a_line(tmp_path, command, rule, case):
 @pytest.mark.parametrize(("command", "rule", "case"), cases("quiet", "lint", "verify"))
 def test_a_near_miss_is_clean(tmp_path, command, rule, case):
     assert findings(command, write_catalog(tmp_path / "contracts", case)) == []
+
+
+@pytest.mark.parametrize(("command", "rule", "case"), cases("fires", "test"))
+def test_cases_give(tmp_path, command, rule, case):
+    found = findings(command, write_catalog(tmp_path / "contracts", case) / "orders")
+    [finding] = (one for one in found if one["rule"] == rule)
+    assert (finding["severity"], errors(found) - {rule}) == (RULES[rule].outcome, set())
+
+
+@pytest.mark.parametrize(("command", "rule", "case"), cases("quiet", "test"))
+def test_cases_do_not_give(tmp_path, command, rule, case):
+    found = findings(command, write_catalog(tmp_path / "contracts", case) / "orders")
+    assert rule not in rules(found)
 
 
 @pytest.mark.parametrize(("command", "rule", "case"), cases("quiet", "diff"))
@@ -84,7 +97,9 @@ def test_a_change_passes_with_what_its_class_needs_and_no_less(tmp_path, command
         later = {"version": version}
         later |= {f"consumers/{name}/accepts": version for name in accepted_by}
         if Diff.HISTORY.id in rules(found):
-            later["history"] = ["../../old/orders/orders.avsc"]
+            later["history"] = [
+                f"../../old/orders/{case.get('was', {}).get('schema', 'orders.avsc')}"
+            ]
         return errors(compare(tmp_path, case, later))
 
     outcome = RULES[rule].outcome
@@ -98,7 +113,8 @@ def test_a_change_passes_with_what_its_class_needs_and_no_less(tmp_path, command
         assert refused("1.2.4") == {Diff.BUMP.id}
         assert not refused("1.3.0")
     elif outcome is APPROVAL:
-        assert refused("1.3.0", everyone) == {rule, Diff.BUMP.id}
+        too_low = {"identity.version"} if "breaking" in case else {rule, Diff.BUMP.id}
+        assert refused("1.3.0", everyone) == too_low
         assert refused("2.0.0") == {rule}
         assert refused("2.0.0", everyone) == ({rule} if rule == "consumer.deleted" else set())
     elif outcome is BREAKING:

@@ -51,7 +51,13 @@ CLAUSES = {
     "retired": ([], ["voucher"]),
     "compatibility": ("full", "backward"),
     "unlisted_schemas": ("allow", "warn"),
+    "unlisted_fields": ("quarantine", "remove"),
     "wire": ("confluent", "single_object"),
+    "registry": {
+        "context": ("a", "b"),
+        "subjects": ("topic", "record"),
+        "compatibility": ("set", "keep"),
+    },
     "key": {
         "format": "avro",
         "schema": ("int.avsc", "long.avsc"),
@@ -125,10 +131,14 @@ CLAUSES = {
             "why": ("one", "two"),
         }
     ],
+    "breaking": {"version": ("0.1.0", "0.2.0"), "why": ("One.", "Two.")},
     "deprecated": {"sunset": (day(100), day(200)), "successor": ("a", "b")},
 }
 # One value only; the version, which is the verdict's subject; a format that `schema` pins here.
 UNPAIRED = {"ContractSpec.enforcer", "Volume.of", "ContractSpec.version", "Key.format"}
+UNPAIRED |= {"ContractSpec.format"}  # it needs another schema; see tests/formats/test_gate.py
+UNPAIRED |= {"ContractSpec.extends", "ContractSpec.cdc"}  # see test_extends.py and test_cdc.py
+UNPAIRED |= {"ContractSpec.root", "Rule.for_"}  # these need event types: test_event_types.py
 
 
 def pairs(node, keys=()):

@@ -8,7 +8,7 @@ import pytest
 from enforcer.gate.rules import APPROVAL, BREAKING, RULES
 from tests.support.gate import errors, findings, write_catalog
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "gate.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "how-to" / "change-a-schema.md").read_text()
 TABLE = MANUAL.partition("## Evolving a schema\n\n")[2].partition("\n\n")[0].splitlines()[2:]
 ROWS = {change: cells for change, *cells in (row.strip("| ").split(" | ") for row in TABLE)}
 

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -69,7 +70,7 @@ def test_markdown_keeps_text_inside_its_cell():
 
 
 def test_a_comment_fits_githubs_limit_and_keeps_the_errors():
-    text = rendered("markdown", *[ODD] * 2000, PLAIN)
+    text = rendered("markdown", *[replace(ODD, rule="rule.nullable")] * 2000, PLAIN)
     assert len(text) < 65_536
     assert "total is gone" in text
     assert "more did not fit" in text

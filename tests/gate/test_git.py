@@ -201,7 +201,7 @@ def test_bare_schemas():
         (["diff", "contracts", "--against=--help"], "no commit --help"),
         (["diff", "contracts", "--against", "mian"], "did you mean main?"),
         (["diff", "contracts", "main"], "goes after --against"),
-        (["bump", CONTRACT.parent], f"did you mean {CONTRACT}?"),
+        (["bump", CONTRACT.parent, "--from", "contracts/customers"], "of any contract in"),
         (["waive", CONTRACT.parent, "total:min", "--why", "x"], f"did you mean {CONTRACT}?"),
         (["check", CONTRACT.parent, "-"], f"did you mean {CONTRACT}?"),
         (["check", CONTRACT, SCHEMA], "is a schema"),

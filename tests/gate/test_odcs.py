@@ -7,9 +7,9 @@ import jsonschema
 import pytest
 import yaml
 
+from enforcer.contract.files.yaml_writer import write_yaml
 from enforcer.contract.loading import load_bundle, load_contract
 from enforcer.contract.problems import ContractError
-from enforcer.contract.yaml_writer import write_yaml
 from enforcer.gate.odcs.exporting import to_odcs
 from enforcer.gate.odcs.importing import from_odcs
 from enforcer.judge.validation import load_checked
@@ -19,6 +19,14 @@ from tests.support.processes import invoke
 BUNDLES = {
     "every clause": full_bundle(),
     "bare": bundle(),
+    "event types whose names clash": bundle(
+        "fields: {v: {min: 1}, '[a.R].v': {max: 5}, '[b.R]': {pii: true}}",
+        [record(v="int") | {"name": name} for name in ("a.R", "b.R")],
+    ),
+    "another registry": bundle(
+        "wire: apicurio\nkey: {format: long}\n"
+        "registry: {context: shop, subjects: topic_record, compatibility: keep}"
+    ),
     "no record": bundle(schema="string"),
     "recursive": bundle(
         "fields: {next.next.v: {min: 1}}", record(v=["int", "double"], next=["null", "R"])

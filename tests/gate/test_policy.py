@@ -16,7 +16,7 @@ def with_policy(tmp_path, text, *edits):
 
 
 def test_the_manual_shows_every_key_with_its_default(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "gate.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "gate.md").read_text()
     text = re.search(r"(?s)## policy.yaml.*?```yaml\n(.*?)```", manual)[1]
     shown, default = load_catalog([with_policy(tmp_path, text)]).policy, Policy()
     assert shown.model_fields_set == set(Policy.model_fields)

@@ -7,9 +7,9 @@ from decimal import Decimal
 import pytest
 
 from enforcer import Judge
-from enforcer.avro.paths import resolve
 from enforcer.contract.loading import load_contract
 from enforcer.gate.possible import Possible
+from enforcer.schema.paths import resolve
 
 BOUNDS = ("min", "max", "greater_than", "less_than")
 DECIMAL = {"type": "bytes", "logicalType": "decimal", "precision": 2, "scale": 1}

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from enforcer.journal.ledger import Progress, Series, Week, series_key, week_key, week_start
-from enforcer.monitor.wording import iso
+from enforcer.journal.ledger import LedgerProgress, Series, Week, series_key, week_key, week_start
+from enforcer.text.times import iso
 from tests.support.events import DAY, HOUR, MONDAY, Bench, catalog_in, tally, violated
 
 FROZEN = Path(__file__).with_name("ledger_format_1.jsonl")
@@ -24,7 +24,7 @@ def test_a_monitor_carries_on_from_a_ledger_of_format_1(tmp_path):
     assert (counts.forwarded, counts.quarantined) == (90, 15)
     minutes = Series.decode(bench.saved[series_key("orders", "minute", bench.now)])
     assert minutes.counts == {0: (90, 15, 0)}
-    assert Progress.decode(bench.saved["progress"]).offset == 4
+    assert LedgerProgress.decode(bench.saved["progress"]).offset == 4
 
 
 def test_weeks_begin_on_monday():

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from enforcer.avro.encoding import Encoder, encode_bytes, encode_long
-from enforcer.avro.parse import parse_schema
-from enforcer.avro.scanner import LIMITS
-from enforcer.avro.scanner_hooks import PathWatch, Shape
-from enforcer.avro.scanner_table import build_scanner
+from enforcer.formats.avro.encoding import Encoder, encode_bytes
+from enforcer.formats.avro.parse import parse_schema
+from enforcer.formats.avro.scanner import LIMITS
+from enforcer.formats.avro.scanner_table import build_scanner
+from enforcer.formats.hooks import PathWatch, Shape
+from enforcer.schema.varint import encode_long
 from tests.support import generated
 from tests.support.judging import (
     Court,
@@ -80,6 +81,16 @@ def test_utf8_is_judged_as_python_judges_it():
         data = bytes(chance.choices(edges, k=chance.randint(1, 4)))
         valid = data.decode(errors="ignore").encode() == data
         assert (scanner.scan(encode_bytes(data), 0, 0) == 0) == valid, data
+
+
+def test_a_stray_byte_is_found_anywhere_in_a_text_and_not_beside_it():
+    scanner = decoder(record(text="string", after="bytes"))
+    for size in range(26):
+        for after in (b"", b"\xff" * 6, b"\xff" * 7, b"\xff" * 70):
+            assert scanner.scan(encode_bytes(b"a" * size) + encode_bytes(after), 0, 0) == 0
+            for at in range(size):
+                text = b"a" * at + b"\x80" + b"a" * (size - at - 1)
+                assert scanner.scan(encode_bytes(text) + encode_bytes(after), 0, 0) == -1
 
 
 def test_bytes_that_the_reader_takes_for_text_must_be_text():

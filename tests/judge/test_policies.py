@@ -60,6 +60,14 @@ def test_a_waiver_lapses_when_its_day_ends():
     assert court(GOOD | {"m": 0}).action == "quarantine"
 
 
+def test_no_record_time_revives_a_waiver_a_week_after_its_end():
+    court = Court(SCHEMA, fields={"n": {"min": 1}}, waivers=waiver("n:min"))
+    in_seconds, week = MIDNIGHT // 1000, 7 * 86_400_000
+    for wall_clock, action in ((week - 1, "warn"), (week, "quarantine"), (0, "warn")):
+        court.judge.expire_waivers(MIDNIGHT + wall_clock)
+        assert court(GOOD | {"n": 0}, now=in_seconds).action == action
+
+
 def test_violations_from_the_stream_meet_the_same_policy():
     stream = {"unique": {"fields": ["id"], "within": "1h"}}
     court = Court(SCHEMA, stream=stream, waivers=waiver("stream.unique"), on_violation="halt")

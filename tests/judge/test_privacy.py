@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from enforcer.avro.encoding import encode_bytes, encode_long
 from enforcer.errors import EnforcerError
+from enforcer.formats.avro.encoding import encode_bytes
+from enforcer.judge.admission import require_mask_key
 from enforcer.judge.dead_letter import DeadLetters
-from enforcer.judge.masking import require_mask_key
 from enforcer.judge.unframed import UnframedJudge
+from enforcer.schema.varint import encode_long
 from tests.support.judging import (
     NOW,
     PREFIX,

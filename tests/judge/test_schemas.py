@@ -5,8 +5,8 @@ from uuid import UUID
 import fastavro
 import pytest
 
-from enforcer.avro.canonical import fingerprint
-from enforcer.avro.parse import parse_schema
+from enforcer.formats.avro.canonical import fingerprint
+from enforcer.formats.avro.parse import parse_schema
 from enforcer.judge import writers
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.verdict import SchemaNeeded

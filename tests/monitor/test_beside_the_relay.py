@@ -48,7 +48,9 @@ def test_a_halt_and_records_stranded_by_observe_page_the_owner(
     produce(bootstrap, f"{strict}.in", [GOOD])  # the evidence that all is well again
     recovered = ("breach.resolved", strict, "currency:in", "page")
     relay.wait_until(lambda: recovered in heard(), "the recovery")
-    [breach] = ask("breaches", "--all", "--contract", strict)["breaches"]
+    # The sample orders are old, so a freshness breach may have opened as well.
+    breaches = ask("breaches", "--all", "--contract", strict)["breaches"]
+    [breach] = [one for one in breaches if one["rule"] == "currency:in"]
     assert (breach["count"], breach["quarantined"]) == (1, 1)
 
 
@@ -78,7 +80,8 @@ def test_the_counts_equal_the_dead_letters_after_crashes(bootstrap, unique, tmp_
 
     letters = len(read_all(bootstrap, f"{unique}.dlq", at_least=sum(batches)))
     assert sum(week["quarantined"] for week in ask("ledger")["weeks"]) == letters == sum(batches)
-    relay.wait_until(
-        lambda: [breach["count"] for breach in ask("breaches")["breaches"]] == [letters],
-        "the next monitor to count the rest",
-    )
+
+    def counts():
+        return [one["count"] for one in ask("breaches")["breaches"] if one["rule"] == "currency:in"]
+
+    relay.wait_until(lambda: counts() == [letters], "the next monitor to count the rest")

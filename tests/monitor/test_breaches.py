@@ -5,7 +5,7 @@ import pytest
 from enforcer.contract.catalog import Catalog
 from enforcer.journal.ledger import Acknowledgement, Breach, Week
 from enforcer.monitor.core import MonitorCore
-from enforcer.monitor.report import ledger_rows
+from enforcer.monitor.query.report import ledger_rows
 from tests.support.events import (
     DAY,
     HOUR,

@@ -12,12 +12,12 @@ from email.utils import formatdate
 import pytest
 from prometheus_client import CollectorRegistry
 
-from enforcer.journal.audit import now_ms
-from enforcer.monitor.channels.http import Undelivered, request
-from enforcer.monitor.courier import Courier, deliver
+from enforcer.clock import now_ms
+from enforcer.monitor.delivery.channels.http import Undelivered, request
+from enforcer.monitor.delivery.dispatcher import NoticeDispatcher, deliver
+from enforcer.monitor.delivery.outbox import PendingNotice
+from enforcer.monitor.delivery.routing import Destination
 from enforcer.monitor.metrics import MonitorMetrics
-from enforcer.monitor.outbox import Errand
-from enforcer.monitor.routing import Channel
 from enforcer.settings import Settings
 from tests.support.channels import Jira
 from tests.support.daemons import free_port
@@ -36,7 +36,9 @@ def notice(bench):
 
 
 def send(notice, channel, task="send", **more):
-    return deliver(Errand(notice, task, asked_at=now_ms(), **more), channel, SETTINGS, now_ms())
+    return deliver(
+        PendingNotice(notice, task, asked_at=now_ms(), **more), channel, SETTINGS, now_ms()
+    )
 
 
 def assert_tells_all(text):
@@ -59,7 +61,7 @@ def texts_in(node):
 
 
 def test_slack_gets_every_fact_and_record_text_only_as_plain_text(notice, slack):
-    send(notice, Channel("slack", slack.url))
+    send(notice, Destination("slack", slack.url))
     [message] = [request.json for request in slack.accepted]
     texts = list(texts_in(message["blocks"]))
     assert_tells_all("\n".join(text["text"] for text in texts))
@@ -73,8 +75,10 @@ def test_slack_gets_every_fact_and_record_text_only_as_plain_text(notice, slack)
 def test_long_text_stays_within_slacks_and_jiras_limits(bench, slack, jira):
     bench.step(tally(violated(rule="r" * 400, observed="<&>" * 50_000)))
     notice = bench.deliver()[0]
-    send(notice, Channel("slack", slack.url))
-    assert send(notice, Channel("jira", jira.url, "jira-token", "PAY"), "create_ticket") == "PAY-1"
+    send(notice, Destination("slack", slack.url))
+    assert (
+        send(notice, Destination("jira", jira.url, "jira-token", "PAY"), "create_ticket") == "PAY-1"
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,7 +88,7 @@ def test_a_webhook_is_signed_with_a_secret_from_the_environment(
     notice, receiver, monkeypatch, secret, key
 ):
     monkeypatch.setenv("HOOK_KEY", secret + "\n")
-    send(notice, Channel("webhook", receiver.url, "${HOOK_KEY}"))
+    send(notice, Destination("webhook", receiver.url, "${HOOK_KEY}"))
     [got] = receiver.accepted
     signed = f"{got.headers['webhook-id']}.{got.headers['webhook-timestamp']}.".encode() + got.body
     expected = base64.b64encode(hmac.new(key, signed, hashlib.sha256).digest()).decode()
@@ -101,7 +105,7 @@ def test_a_webhook_is_signed_with_a_secret_from_the_environment(
 )
 def test_jira_opens_finds_and_comments(notice, cloud, token, header):
     with Jira(header, cloud) as jira:
-        channel = Channel("jira", jira.url + "/", token, "PAY")
+        channel = Destination("jira", jira.url + "/", token, "PAY")
         assert send(notice, channel, "find_ticket") is None
         assert send(notice, channel, "create_ticket") == "PAY-1"
         assert send(notice, channel, "find_ticket") == "PAY-1"
@@ -118,14 +122,14 @@ def test_jira_opens_finds_and_comments(notice, cloud, token, header):
 
 def test_jiras_refusal_names_the_field(notice, jira):
     with pytest.raises(Undelivered, match="check project") as refusal:
-        send(notice, Channel("jira", jira.url, "jira-token", "NOPE"), "create_ticket")
+        send(notice, Destination("jira", jira.url, "jira-token", "NOPE"), "create_ticket")
     assert not refusal.value.maybe_arrived
 
 
 def test_a_monitor_that_stalled_opens_no_ticket(notice, jira):
-    errand = Errand(notice, "create_ticket", asked_at=now_ms() - 2 * MINUTE)
+    delivery = PendingNotice(notice, "create_ticket", asked_at=now_ms() - 2 * MINUTE)
     with pytest.raises(Undelivered, match="stalled"):
-        deliver(errand, Channel("jira", jira.url, "jira-token", "PAY"), SETTINGS, now_ms())
+        deliver(delivery, Destination("jira", jira.url, "jira-token", "PAY"), SETTINGS, now_ms())
     assert jira.requests == []
 
 
@@ -156,7 +160,7 @@ def test_a_failure_names_its_cause_and_no_secret(notice, receiver, url, reason):
         "{receiver}", receiver.url
     )
     with pytest.raises(Undelivered, match=reason) as failure:
-        send(notice, Channel("slack", url))
+        send(notice, Destination("slack", url))
     assert "hunter2" not in str(failure.value)
     assert receiver.accepted == []
 
@@ -165,14 +169,14 @@ def test_a_dead_channel_delays_no_other_and_is_retried(tmp_path, slack, receiver
     teams = {"team-payments": {"notify": [{"slack": slack.url}, {"webhook": receiver.url}]}}
     bench = Bench(catalog_in(tmp_path, teams))
     core, metrics = bench.core, CollectorRegistry()
-    courier = Courier(core.outbox, core.breaches, SETTINGS, MonitorMetrics(metrics))
+    dispatcher = NoticeDispatcher(core.outbox, core.breaches, SETTINGS, MonitorMetrics(metrics))
     slack.down = True
     bench.step(tally(violated()))
 
     def pump():
         bench.now += 1000
-        courier.collect(bench.now)
-        courier.dispatch(bench.now)
+        dispatcher.collect(bench.now)
+        dispatcher.dispatch(bench.now)
 
     wait_until(lambda: pump() or (receiver.accepted and len(slack.requests) > 1))
     slack.down = False
@@ -192,7 +196,7 @@ def test_alertmanager_holds_one_alert_per_thing_to_do_and_none_after_recovery(
     def firing():
         for notice in bench.deliver():
             if notice.channel == "alertmanager":
-                send(notice, Channel("alertmanager", alertmanager.url))
+                send(notice, Destination("alertmanager", alertmanager.url))
         labels = [alert["labels"] for alert in alertmanager.alerts()]
         return sorted((one["alertname"], one["team"], one["severity"]) for one in labels)
 

@@ -1,17 +1,24 @@
 import csv
 import shlex
+from contextlib import closing
 
 import click
+import httpx
 import pytest
 
 from enforcer.cli.main import main
-from enforcer.journal.audit import AuditRecord, now_ms
-from enforcer.journal.ledger import Kind
+from enforcer.clock import now_ms
+from enforcer.console.pages import pages_app
+from enforcer.journal.audit import AuditRecord
+from enforcer.journal.events import Event
+from enforcer.journal.ledger import Kind, LedgerProgress
 from enforcer.journal.table import write_rows
-from enforcer.monitor.message import next_command
+from enforcer.monitor.next_step import next_command
+from enforcer.settings import Settings
 from tests.support.events import MINUTE, halted, position, tally, violated
 from tests.support.kafka import Record, produce
 from tests.support.processes import invoke
+from tests.support.waiting import wait_until
 
 
 def test_status_tells_each_state_apart(site):
@@ -40,7 +47,12 @@ def test_status_tells_each_state_apart(site):
         "short": "unserved",
     }
     assert statuses["orders"]["lag"] == 11
-    assert statuses["orders"]["last_hour"] == {"forwarded": 58, "quarantined": 2, "warned": 0}
+    assert statuses["orders"]["last_hour"] == {
+        "forwarded": 58,
+        "quarantined": 2,
+        "warned": 0,
+        "would_quarantine": 0,
+    }
     assert [(h["offset"], h["rule"]) for h in statuses["stopped"]["halts"]] == [(9, "total:min")]
 
     everything = site.cli("status")
@@ -48,8 +60,45 @@ def test_status_tells_each_state_apart(site):
     assert "stopped: partition 0 is halted at offset 9 by total:min" in everything.stdout
     assert "no monitor is active" in everything.stderr
     assert site.cli("status", "--contract", "orders").exit_code == 0
+    assert site.cli("status", "orders").exit_code == 0
     misspelt = site.cli("status", "--contract", "ordres")
     assert (misspelt.exit_code, "did you mean orders?" in misspelt.stderr) == (2, True)
+
+
+def test_status_and_the_console_show_trouble_that_no_record_does(site):
+    now = now_ms()
+    hidden = position(now, partitions=2, digest="aa", open_transaction_since=now - 2 * MINUTE)
+    edited = position(now, partitions=2, partition=1, digest="bb")
+    for instance, held in (("pod-a", hidden), ("pod-b", edited)):
+        at = now - 5 * MINUTE
+        events = [
+            Event(at=at, instance=instance),
+            Event(at=now, instance=instance, positions=[held]),
+        ]
+        produce(site.bootstrap, site.names.events, [event.encode() for event in events])
+
+    def monitor_stored(at, offset=0):
+        progress = LedgerProgress(offset=offset, at=at, instance="pod-a").encode()
+        produce(site.bootstrap, site.names.ledger, [Record(progress, b"progress")])
+        return site.ask("status")
+
+    assert monitor_stored(now)["monitor"]["state"] == "behind"
+    assert monitor_stored(now, offset=4)["monitor"]["state"] == "active"
+    document = monitor_stored(now - 5 * MINUTE)
+    [orders] = document["contracts"]
+    assert (document["monitor"]["state"], orders["state"]) == ("silent", "waiting")
+    assert [(t["topic"], t["partition"]) for t in orders["open_transactions"]] == [("orders.in", 0)]
+    assert [replica["digest"] for replica in orders["replicas"]] == ["aa", "bb"]
+
+    printed = site.cli("status")
+    with closing(pages_app(site.cluster, lambda: site.catalog)) as pages:
+        client = httpx.Client(transport=httpx.WSGITransport(pages), base_url="http://console")
+        wait_until(lambda: client.get("/").status_code == 200, "the console")
+        page = client.get("/contracts/orders").text
+    for shown in (printed.stdout + printed.stderr, page):
+        assert "transaction on orders.in, partition 0, has been open for 2m" in shown
+        assert "pod-a has 1.0.0 (aa), pod-b has 1.0.0 (bb)" in shown
+        assert "on pod-a, stopped or hung 5m" in shown
 
 
 def test_the_ledger_gives_weeks_and_the_audit_trail_in_each_format(site):
@@ -102,7 +151,7 @@ def test_the_command_to_run_next_is_one_that_exists(bench, kind):
     states = [{}, {"quarantined": 0}, {"held": True}, {"resolved_at": bench.now}]
     for state in states:
         breach = bench.breach.model_copy(update={"kind": kind, **state})
-        _, *words = shlex.split(next_command(breach, "staging"))
+        _, *words = shlex.split(next_command(breach, Settings(namespace="staging")))
         command = main
         while isinstance(command, click.Group):
             command = command.get_command(click.Context(command), words.pop(0))

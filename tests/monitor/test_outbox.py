@@ -1,7 +1,7 @@
 import pytest
 
-from enforcer.monitor import outbox
-from enforcer.monitor.breaches import Change
+from enforcer.monitor.breaches.lifecycle import BreachChange
+from enforcer.monitor.delivery import outbox
 from tests.support.events import (
     DAY,
     HOUR,
@@ -38,8 +38,8 @@ def desk(tmp_path):
     """With a ticket that is about to be asked for."""
     bench = only(tmp_path, tickets=TEAMS["team-payments"]["tickets"])
     bench.step(BAD)
-    assert bench.errands() == [], "the mark must be stored first"
-    assert bench.errands() == []
+    assert bench.deliveries() == [], "the mark must be stored first"
+    assert bench.deliveries() == []
     bench.save()
     return bench
 
@@ -68,14 +68,14 @@ def test_the_escalation_team_hears_from_the_deadline_until_recovery(bench):
 def test_nothing_is_sent_before_it_is_stored(chat):
     chat.core.feed(event(chat.now, BAD), chat.now)
     chat.core.tick(chat.now)
-    assert chat.errands() == []
+    assert chat.deliveries() == []
     chat.save()
-    assert len(chat.errands()) == 1
+    assert len(chat.deliveries()) == 1
 
 
 def test_a_takeover_sends_what_was_not_confirmed_and_nothing_else(chat):
     chat.step(BAD)
-    [unconfirmed] = chat.errands()
+    [unconfirmed] = chat.deliveries()
     chat.restart()
     assert chat.deliver() == [unconfirmed.notice]
     chat.restart()
@@ -84,11 +84,11 @@ def test_a_takeover_sends_what_was_not_confirmed_and_nothing_else(chat):
 
 def test_retries_back_off_and_honour_retry_after(chat):
     chat.step(BAD)
-    waits, errands = [], chat.errands()
+    waits, deliveries = [], chat.deliveries()
     for outcome in [{}, {}, {}, {"retry_after_ms": 30 * SECOND}]:
-        chat.settle(*errands, error="HTTP 503", **outcome)
+        chat.settle(*deliveries, error="HTTP 503", **outcome)
         failed_at = chat.now
-        while not (errands := chat.errands()):
+        while not (deliveries := chat.deliveries()):
             chat.now += SECOND
         waits.append((chat.now - failed_at) // SECOND)
     assert waits == [1, 2, 4, 30]
@@ -98,11 +98,11 @@ def test_slack_gets_one_message_a_second_with_pages_first(chat):
     chat.step(BAD)
     chat.relays["orders"] = halted(chat.now)
     chat.step()
-    [first] = chat.errands()
-    assert chat.errands() == []
+    [first] = chat.deliveries()
+    assert chat.deliveries() == []
     chat.settle(first)
     chat.now += SECOND - 1
-    assert chat.errands() == []
+    assert chat.deliveries() == []
     assert [n.breach.severity for n in (first.notice, *chat.deliver())] == ["page", "alert"]
 
 
@@ -111,13 +111,13 @@ def test_a_refused_message_holds_up_its_own_breach_only(chat):
     chat.run(6 * MINUTE, tally(violated(rule="total:min"), clean=1))
     delivered = []
     for _ in range(10):
-        for errand in chat.errands():
-            if errand.notice.breach.rule == "currency:in":
-                assert errand.notice.what == "opened", "its recovery must wait its turn"
-                chat.settle(errand, error="HTTP 400", channel_works=True)
+        for delivery in chat.deliveries():
+            if delivery.notice.breach.rule == "currency:in":
+                assert delivery.notice.what == "opened", "its recovery must wait its turn"
+                chat.settle(delivery, error="HTTP 400", channel_works=True)
             else:
-                delivered.append(errand.notice.breach.rule)
-                chat.settle(errand)
+                delivered.append(delivery.notice.breach.rule)
+                chat.settle(delivery)
         chat.now += SECOND
     assert delivered == ["total:min"]
 
@@ -129,12 +129,12 @@ def test_a_message_that_always_fails_does_not_block_its_channel(channel, request
     bench.step(tally(violated(rule="total:min"), violated(rule="total:max", action="warn")))
     delivered = []
     for _ in range(30):
-        for errand in bench.errands():
-            if errand.notice.breach.rule == "currency:in":
-                bench.settle(errand, error="HTTP 403 Forbidden")
+        for delivery in bench.deliveries():
+            if delivery.notice.breach.rule == "currency:in":
+                bench.settle(delivery, error="HTTP 403 Forbidden")
             else:
-                delivered.append(errand.notice.breach.rule)
-                bench.settle(errand, ticket=f"PAY-{len(delivered)}")
+                delivered.append(delivery.notice.breach.rule)
+                bench.settle(delivery, ticket=f"PAY-{len(delivered)}")
         bench.save()
         bench.now += SECOND
     assert delivered == ["total:min", "total:max"]
@@ -145,7 +145,7 @@ def test_the_platform_team_hears_of_a_dead_channel_until_it_is_given_up(chat):
     chat.step(BAD)
     for after in (11 * MINUTE, 3 * DAY):
         chat.now += after
-        chat.settle(*chat.errands(), error="HTTP 404 Not Found")
+        chat.settle(*chat.deliveries(), error="HTTP 404 Not Found")
         chat.step()
         if after < DAY:
             assert chat.breach.observed == "slack of team-payments: HTTP 404 Not Found"
@@ -164,23 +164,23 @@ def test_repeats_reach_alertmanager_alone_and_are_not_stored(bench):
     bench.step(BAD)
     bench.deliver()
     for _ in range(2):
-        bench.core.outbox.post(Change("firing", bench.breach), bench.core.breaches, bench.now)
+        bench.core.outbox.post(BreachChange("firing", bench.breach), bench.core.breaches, bench.now)
     assert not bench.core.outbox.unsaved
     assert addressed(bench.deliver()) == [("team-payments", "owner", "alertmanager")]
 
 
 def test_later_changes_are_comments_on_the_one_ticket(desk):
-    [create] = desk.errands()
+    [create] = desk.deliveries()
     desk.settle(create, ticket="PAY-7")
     desk.run(6 * MINUTE, tally(clean=1))
     desk.restart()
-    [comment] = desk.errands()
+    [comment] = desk.deliveries()
     assert (create.task, comment.task, comment.ticket) == ("create_ticket", "send", "PAY-7")
 
 
 @pytest.mark.parametrize("doubt", ["takeover", "lost answer"])
 def test_in_doubt_it_searches_until_jira_has_had_time_to_index(desk, doubt):
-    [create] = desk.errands()
+    [create] = desk.deliveries()
     if doubt == "takeover":
         desk.restart()
     else:
@@ -188,9 +188,9 @@ def test_in_doubt_it_searches_until_jira_has_had_time_to_index(desk, doubt):
     tasks = []
     while "create_ticket" not in tasks:
         desk.now += SECOND
-        for errand in desk.errands():
-            tasks.append(errand.task)
-            desk.settle(errand)
+        for delivery in desk.deliveries():
+            tasks.append(delivery.task)
+            desk.settle(delivery)
         desk.save()
     assert set(tasks[:-1]) == {"find_ticket"}
     assert desk.now - create.asked_at >= outbox.INDEXING_MS
@@ -198,12 +198,12 @@ def test_in_doubt_it_searches_until_jira_has_had_time_to_index(desk, doubt):
 
 def test_a_ticket_that_is_found_is_not_opened_again(desk):
     desk.restart()
-    desk.settle(*desk.errands(), ticket="PAY-7")
+    desk.settle(*desk.deliveries(), ticket="PAY-7")
     assert (desk.breach.ticket, len(desk.core.outbox)) == ("PAY-7", 0)
 
 
 def test_a_ticket_that_was_plainly_refused_is_asked_for_again(desk):
-    desk.settle(*desk.errands(), error="HTTP 429")
+    desk.settle(*desk.deliveries(), error="HTTP 429")
     began = desk.now
     desk.deliver()
     assert (desk.breach.ticket, desk.now - began) == ("PAY-1", 2 * SECOND)
@@ -211,7 +211,7 @@ def test_a_ticket_that_was_plainly_refused_is_asked_for_again(desk):
 
 def test_a_mark_that_grew_old_in_the_queue_is_stored_afresh(desk):
     desk.now += 5 * MINUTE
-    assert desk.errands() == []
+    assert desk.deliveries() == []
     desk.save()
-    [create] = desk.errands()
+    [create] = desk.deliveries()
     assert (create.task, create.asked_at) == ("create_ticket", desk.now)

@@ -1,23 +1,29 @@
 """The monitor on a real broker, fed with events that the test writes as a relay would."""
 
+import json
 from collections import deque
 from contextlib import closing
 
 import pytest
 from prometheus_client import CollectorRegistry
+from structlog.testing import capture_logs
 
+from enforcer.clock import now_ms
 from enforcer.contract.catalog import Catalog
 from enforcer.journal.accepted import Accepted
-from enforcer.journal.audit import now_ms
+from enforcer.journal.audit import AuditRecord
+from enforcer.journal.names import ensure_own_topics
 from enforcer.journal.table import write_rows
 from enforcer.kafka.failures import KafkaTrouble
-from enforcer.monitor import blackout, service
+from enforcer.kafka.follower import Follower
+from enforcer.monitor import service
 from enforcer.monitor.drift import Drift
+from enforcer.monitor.leader import outage_alert
+from enforcer.monitor.leader.term import LeaderTerm
 from enforcer.monitor.metrics import MonitorMetrics
-from enforcer.monitor.term import Term
-from enforcer.monitor.view import View
-from tests.support.events import tally, violated
-from tests.support.kafka import produce
+from enforcer.monitor.query.view import View
+from tests.support.events import HOUR, tally, violated
+from tests.support.kafka import Record, delete_topics, produce
 from tests.support.monitored import Site
 from tests.support.waiting import wait_until
 
@@ -58,7 +64,7 @@ def test_killing_the_active_monitor_loses_no_alert_and_opens_no_second_ticket(
 def test_a_monitor_that_was_replaced_can_neither_store_nor_send(site, slack, jira):
     def term():
         metrics = MonitorMetrics(CollectorRegistry())
-        return closing(Term(site.cluster, lambda: site.catalog, metrics, deque()))
+        return closing(LeaderTerm(site.cluster, lambda: site.catalog, metrics, deque()))
 
     with term() as old:
         old.step()
@@ -71,6 +77,30 @@ def test_a_monitor_that_was_replaced_can_neither_store_nor_send(site, slack, jir
             new.finish()
     assert (len(slack.requests), len(jira.issues)) == (1, 1)
     assert site.ask("ledger")["weeks"][0]["quarantined"] == 5
+
+
+def test_a_read_of_the_audit_trail_that_fails_half_way_forgets_no_replay(site, monkeypatch):
+    read_to = Follower.read_to
+
+    def fail_half_way(follower, ends):
+        if follower.topic != site.names.audit:
+            return (yield from read_to(follower, ends))
+        now = now_ms()
+        details = {"cleared": [["orders", "currency:in", now - now % HOUR, 2]]}
+        replay = AuditRecord(kind="replay", contract="orders", summary="", details=details)
+        produce(site.bootstrap, site.names.audit, [Record(replay.encode(), b"replay")])
+        yield from wait_until(follower.poll, "the replay's record")
+        raise KafkaTrouble("a broker is away")
+
+    def cleared():
+        return [breach["count"] - breach["pending"] for breach in site.ask("breaches")["breaches"]]
+
+    with site.monitor():
+        site.report(tally(violated(5)))
+        wait_until(lambda: cleared() == [0], "the breach")
+        monkeypatch.setattr(Follower, "read_to", fail_half_way)
+        site.report(tally(clean=2, replayed=2))
+        wait_until(lambda: cleared() == [2], "the replay to count")
 
 
 def test_deleting_the_cache_loses_and_resends_nothing_even_after_events_expire(
@@ -132,6 +162,47 @@ def test_events_that_cannot_be_counted_are_reported_and_stop_nothing(site, slack
     assert len(slack.accepted) == 1
 
 
+def test_stray_records_on_our_topics_stop_neither_the_monitor_nor_a_command(site, slack):
+    prefixes = ["breach", "ack", "notice", "flow", "week", "drift", "minutes", "hours"]
+    keys = [b"\xff", b"progress", *(f"{prefix}/orders".encode() for prefix in prefixes)]
+    strays = [Record(value, key) for key in keys for value in (b"hello", b"[]")]
+    site.report(tally(clean=5))
+    for topic in (site.names.ledger, site.names.contracts, site.names.audit):
+        produce(site.bootstrap, topic, strays)
+    with capture_logs() as logs, site.monitor():
+        produce(site.bootstrap, site.names.ledger, strays)
+        produce(site.bootstrap, site.names.events, [Record(b"hello", b"greeting")])
+        site.report(tally(violated(2)))
+        wait_until(lambda: slack.accepted, "the alert")
+    named = {(log["topic"], log["key"], log["offset"]) for log in logs if "stray" in log["event"]}
+    assert {(site.names.ledger, "progress", 2), (site.names.events, "greeting", 1)} <= named
+    assert not [log for log in logs if log["event"] == "the monitor waits"]
+
+    produce(site.bootstrap, site.names.ledger, strays)
+    status = site.cli("status", "--format", "json")
+    assert json.loads(status.stdout)["monitor"]["state"] == "active"
+    assert "flow/orders" in status.stderr
+    assert site.ask("ledger", "--team", "team-payments")["weeks"][0]["records"] == 7
+    assert site.ask("ledger", "--audit") == {"audit": []}
+    rules = {breach["rule"] for breach in site.ask("breaches")["breaches"]}
+    assert rules == {"currency:in", "trouble.events_missed"}
+
+
+def test_an_events_topic_that_was_made_again_is_counted_from_its_start(site):
+    site.report(tally(clean=1))
+    with site.monitor():
+        site.report(tally(violated()))
+        wait_until(lambda: site.ask("breaches")["breaches"], "the events to be counted")
+    delete_topics(site.bootstrap, site.names.events)
+    wait_until(lambda: site.names.events not in site.cluster.partition_counts(), "the deletion")
+    ensure_own_topics(site.cluster)
+    for _ in range(3):
+        site.report(tally(clean=10))
+    with site.monitor():
+        wait_until(lambda: len(site.ask("breaches")["breaches"]) == 2, "the platform team's breach")
+    assert site.ask("ledger", "--team", "team-payments")["weeks"][0]["records"] == 32
+
+
 def test_an_event_that_makes_the_monitor_fail_is_skipped_whole(site, slack, receiver, monkeypatch):
     feed = Drift.feed
 
@@ -190,7 +261,7 @@ def test_an_acknowledgement_reaches_the_channels_and_the_audit_trail(site, slack
     assert slack.titles[1].startswith("Acknowledged")
     shown = site.cli("breaches", "show", breach_id).stdout
     assert "by =on call: reverting" in shown
-    assert f"--rule currency:in --namespace {site.namespace}" in shown
+    assert f"--rule currency:in --bootstrap {site.bootstrap} --namespace {site.namespace}" in shown
     assert "\x1b" not in shown
     trail = site.cli("ledger", "--audit", "--format", "csv").stdout.splitlines()
     assert f",acknowledgement,orders,1.0.0,'=on call,breach {breach_id}" in trail[1]
@@ -201,7 +272,7 @@ def test_an_acknowledgement_reaches_the_channels_and_the_audit_trail(site, slack
 def test_the_platform_team_hears_when_kafka_itself_is_away(
     own_broker, unique, tmp_path, teams, slack, receiver, monkeypatch
 ):
-    monkeypatch.setattr(blackout, "GRACE_MS", 0)
+    monkeypatch.setattr(outage_alert, "GRACE_MS", 0)
     monkeypatch.setattr(service, "STEADY_MS", 0)
     monkeypatch.setattr(service, "MAX_PAUSE_SECONDS", 0.5)
     site = Site(own_broker.bootstrap, unique, tmp_path, teams, kafka={"session.timeout.ms": "4000"})

@@ -4,8 +4,8 @@ import time
 from confluent_kafka import Producer
 
 from enforcer.kafka.reading import UnreadableHeaders
-from enforcer.ops.groups import readings
-from enforcer.ops.recent import recent_records
+from enforcer.ops.cluster.groups import readings
+from enforcer.ops.cluster.recent import recent_records
 from tests.support import kafka, orders
 
 HOUR_MS = 3_600_000

@@ -6,7 +6,7 @@ import random
 import fastavro
 import pytest
 
-from enforcer.ops import containers
+from enforcer.formats.avro import containers
 from tests.support import generated
 from tests.support.judging import contract_file, logical, record
 from tests.support.processes import invoke
@@ -145,7 +145,34 @@ def test_apaches_files(check, public, name):
 
 
 def test_a_union_wrapper_is_named_as_the_cause(check):
-    assert "without Avro's union wrapper" in check(b'{"n": 1, "note": {"string": "a"}}').stdout
+    result = check(b'{"n": 1, "note": {"string": "a"}}')
+    assert (result.exit_code, "--encoding avro-json" in result.stderr) == (2, True)
+
+
+def test_avro_json_is_judged_only_as_what_it_is(check):
+    address = record("Addr", zip=(["null", "string"], {"default": None})) | {"namespace": "shop"}
+    money = logical("bytes", "decimal", precision=6, scale=2)
+    schema = record(addr=(["null", address], {"default": None}), total=["null", money])
+    terms = {"schema": schema, "fields": {"addr.zip": {"min_length": 5}, "total": {"max": 20}}}
+    text = io.StringIO()
+    # As text, the bytes of 125.94 are "12".
+    fastavro.json_writer(text, schema, [{"addr": {"zip": "bad"}, "total": b"12"}])
+    assert check(text.getvalue().encode(), **terms).exit_code == 2
+    result = check(text.getvalue().encode(), "--encoding", "avro-json", "--format", "json", **terms)
+    assert set(json.loads(result.stdout)["rules"]) == {"addr.zip:min_length", "total:max"}
+    plain = check(b'{"addr": {"zip": "12345"}}', "--encoding", "avro-json", **terms)
+    assert (plain.exit_code, "in Avro's union wrapper" in plain.stdout) == (1, True)
+
+
+def test_an_envelope_is_never_taken_for_a_record(check):
+    schema = record(
+        n=(["null", "int"], {"default": None}), ts=(["null", "long"], {"default": None})
+    )
+    kcat = {"topic": "t", "partition": 0, "offset": 1, "ts": 5, "key": None, "payload": {"n": 0}}
+    result = check(json.dumps(kcat).encode(), schema=schema)
+    assert (result.exit_code, "kcat -J" in result.stderr) == (2, True)
+    other = check(b'{"value": {"n": 0}}', schema=schema)
+    assert (other.exit_code, "expected some field of R (n, ts)" in other.stdout) == (1, True)
     assert "union wrapper" not in check(b'{"n": 1, "note": {"text": "a"}}').stdout
 
 
@@ -153,3 +180,20 @@ def test_rules_broken_equally_often_are_counted_in_name_order(check):
     broken = {name: {"check": "n > 1"} for name in "edcba"}
     found = json.loads(check(b'{"n": 1}', "--format", "json", rules=broken).stdout)
     assert list(found["rules"]) == list("abcde")
+
+
+def test_a_repeated_key_is_named_with_its_line(check):
+    first = check(b'{"n": 1}\n{"n": 1, "n": 2}').stdout.splitlines()[0]
+    assert "records:2: avro.malformed" in first
+    assert first.endswith('has the key "n" twice')
+    indented = b'[\n{"n": 1},\n{"note": "\\"n\\": {",\n"n": 1,\n"n": 2}]'
+    assert 'line 5: an object has the key "n" twice' in check(indented).stderr
+    private = check(b'{"n": 1, "ada@x": 1, "ada@x": 2}', fields={"note": {"pii": True}})
+    assert "twice" in private.stdout
+    assert "ada" not in private.stdout
+
+
+def test_a_rule_that_could_not_be_checked_says_why(check):
+    rules = {"short": {"check": "size(note) < 9", "message": "A note is short."}}
+    said = check(b'{"n": 1}', rules=rules).stdout
+    assert "A note is short. The rule could not be checked, because a value that" in said

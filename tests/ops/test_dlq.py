@@ -4,7 +4,7 @@ import time
 import pytest
 
 from enforcer.judge.validation import load_checked_contract
-from enforcer.ops import dlq_showing
+from enforcer.ops.dlq import render as dlq_showing
 from enforcer.registry.client import Registry
 from tests.support import kafka, orders
 from tests.support.incident import Incident

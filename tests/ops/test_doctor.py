@@ -6,9 +6,9 @@ from confluent_kafka import Consumer, Producer
 
 from enforcer.journal.names import Names
 from enforcer.judge.validation import load_checked_contract
+from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.doctor import direct_writes
-from enforcer.ops.doctor.direct_writes import Watch
-from enforcer.ops.topics import Topics
+from enforcer.ops.doctor.direct_writes import DirectWriteWatch
 from enforcer.registry.client import Registry
 from tests.support import kafka, orders
 from tests.support.brokers import SecuredBroker
@@ -29,7 +29,7 @@ def test_publish_mends_what_is_missing(site):
 
     site.edit(version="1.0.1")
     registry = Registry(site.registry)
-    registry.set_compatibility(f"{site.ingress}-value", "NONE")
+    registry.configure(f"{site.ingress}-value", {"compatibility": "NONE"})
     orders.register(site.registry, f"{site.ingress}-value", {"type": "string"})
     orders.register(site.registry, f"{site.published}-key", {"type": "string"})
     drifted = site.doctor(status=1)
@@ -117,8 +117,8 @@ def test_a_backdated_write_is_seen_while_doctor_watches(site):
     site.edit(mode="paused")
     site.publish()
     contract = load_checked_contract(site.file)
-    topics = Topics.read(site.cluster, [contract])
-    watch = Watch(site.cluster, contract, topics, int(time.time() * 1000))
+    topics = TopicFacts.read(site.cluster, [contract])
+    watch = DirectWriteWatch(site.cluster, contract, topics, int(time.time() * 1000))
     site.write(site.published, orders.orders(1), timestamp=int(time.time() * 1000) - 3_600_000)
     assert [(f.rule, f.severity) for f in watch.findings()] == [("producer.direct", "error")]
 
@@ -209,7 +209,7 @@ def test_acls(tmp_path, unique, registry_url):
         retiring = site.report("publish", "--retire", site.name, *as_guest, status=1)
         assert "readers may be hidden" in messages(retiring, "release.retire")
 
-        # The rights that docs/releasing.md lists are enough.
+        # The rights that docs/guarantees.md lists are enough.
         name = f"b{unique}"
         fresh = Site(tmp_path / "fresh", name, broker.bootstrap, registry_url)
         for operation in ("CREATE", "DESCRIBE_CONFIGS", "READ"):

@@ -109,8 +109,8 @@ def test_an_existing_topic_keeps_its_settings_and_its_producers_find_their_schem
     registry.register(f"{site.published}-value", RegisteredSchema(as_java_writes_it))
     for incompatible_keys in ('"long"', '"string"'):
         registry.register(f"{site.published}-key", RegisteredSchema(incompatible_keys))
-    registry.set_compatibility(f"{site.ingress}-key", "BACKWARD")
-    registry.set_compatibility(f"{site.published}-value", "BACKWARD")
+    registry.configure(f"{site.ingress}-key", {"compatibility": "BACKWARD"})
+    registry.configure(f"{site.published}-value", {"compatibility": "BACKWARD"})
     site.edit(mode="observe", retention="30d")
 
     assert "topic.retention" in found(site.publish(), "warning")

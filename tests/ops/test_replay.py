@@ -7,9 +7,10 @@ from confluent_kafka import TopicPartition
 
 from enforcer.journal.audit import read_audit
 from enforcer.journal.events import Event
-from enforcer.journal.replays import Copy, Mark
-from enforcer.ops import replay
-from enforcer.ops.replay_sender import Sender
+from enforcer.journal.replays import Copy, ReplayMark
+from enforcer.journal.table import write_rows
+from enforcer.ops.dlq.replay import replay
+from enforcer.ops.dlq.replay.sender import ReplaySender
 from tests.support import kafka
 from tests.support.incident import Incident
 
@@ -17,9 +18,10 @@ from tests.support.incident import Incident
 KILLED_REPLAY = """
 import os, signal, sys
 from enforcer.cli.main import main
-from enforcer.ops import replay, replay_sender
+from enforcer.ops.dlq.replay import replay
+from enforcer.ops.dlq.replay import sender as replay_sender
 
-replay.BATCH_RECORDS, commit, calls = 10, replay_sender.Sender.commit, []
+replay.BATCH_RECORDS, commit, calls = 10, replay_sender.ReplaySender.commit, []
 
 def dying(*arguments):
     calls.append(1)
@@ -28,7 +30,7 @@ def dying(*arguments):
     if len(calls) == 2:
         os.kill(os.getpid(), signal.SIGKILL)
 
-replay_sender.Sender.commit = dying
+replay_sender.ReplaySender.commit = dying
 main(sys.argv[2:])
 """
 
@@ -52,14 +54,14 @@ def replays_audited(incident):
 
 
 def before_first_send(monkeypatch, happening):
-    send = Sender.send
+    send = ReplaySender.send
 
     def sending(*arguments):
-        monkeypatch.setattr(Sender, "send", send)
+        monkeypatch.setattr(ReplaySender, "send", send)
         happening()
         return send(*arguments)
 
-    monkeypatch.setattr(Sender, "send", sending)
+    monkeypatch.setattr(ReplaySender, "send", sending)
 
 
 def test_a_running_relay_publishes_the_replayed_records_as_they_were(incident, start_relay):
@@ -220,13 +222,13 @@ def test_of_two_replays_at_once_the_earlier_is_shut_out(incident, monkeypatch):
     incident.mend()
     monkeypatch.setattr(replay, "BATCH_RECORDS", 10)
     command = [sys.executable, "-m", "enforcer", "dlq", "replay", incident.site.file]
-    commit = Sender.commit
+    commit = ReplaySender.commit
 
     def overtaken(*arguments):
         subprocess.run([*command, *incident.flags], check=True, timeout=120)
         commit(*arguments)
 
-    monkeypatch.setattr(Sender, "commit", overtaken)
+    monkeypatch.setattr(ReplaySender, "commit", overtaken)
     result = incident.dlq("replay")
     assert result.exit_code == 2
     assert "another replay" in result.stderr
@@ -244,9 +246,42 @@ def test_a_topic_made_again_does_not_inherit_the_marks(incident):
     kafka.delete_topics(site.bootstrap, site.ingress, site.published, site.dead_letter)
     site.file.write_text(strict)
     second = Incident(site)
+    second.start = incident.start  # a backfill writes the same timestamps at the same offsets
     second.settle(second.franc(b"a"))
     second.mend()
     assert second.report("replay", status=0)["sent"] == 1
+
+
+def test_letters_of_a_deleted_ingress_keep_their_marks_and_come_before_the_new_ones(incident):
+    site, franc = incident.site, incident.franc
+    strict = site.file.read_text()
+    incident.settle(franc(b"sent"), franc(b"overtaken"), franc(b"both"))
+    incident.mend()
+    assert incident.report("replay", "--key", "sent", status=0)["sent"] == 1
+
+    incident.replace_ingress()
+    site.file.write_text(strict)
+    # The same offsets and timestamps as the old topic's letters.
+    incident.settle(franc(b"both"), incident.record(b"overtaken"), franc(b"new"))
+    incident.mend()
+    report = incident.report("replay", status=1)
+    assert (report["sent"], report["already_replayed"], held(report)) == (3, 1, {"stale": [1]})
+    assert [record.key for record in incident.replayed()] == [b"both", b"both", b"new"]
+    assert origins(incident) == [2, 0, 2]
+    again = incident.report("replay", status=1)
+    assert (again["sent"], again["already_replayed"]) == (0, 4)
+
+
+def test_marks_and_letters_without_topic_ids_still_apply(incident):
+    site, at = incident.site, incident.start
+    incident.settle(incident.franc(b"a"), incident.franc(b"b"), with_id=False)
+    incident.settle(incident.franc(b"c"))
+    copies = [Copy(0, at, 7, at, 0), Copy(2, at, 8, at, 2)]
+    mark = ReplayMark(ingress=site.ingress, partition=0, replay="ab", copies=copies)
+    write_rows(site.cluster, [(f"{site.namespace}.replays", mark.key, mark)], "test")
+    incident.mend()
+    assert [incident.report("replay", status=0)["sent"] for _ in range(2)] == [1, 0]
+    assert origins(incident) == [1]
 
 
 def test_nothing_is_sent_when_nothing_would_read_it_or_nothing_can_be_judged(incident):
@@ -264,7 +299,7 @@ def test_nothing_is_sent_when_nothing_would_read_it_or_nothing_can_be_judged(inc
 def test_a_stored_mark_still_opens():
     stored = b'{"format":1,"ingress":"orders.in","partition":3,"replay":"ab",'
     stored += b'"copies":[[7,100,41,100,5]]}'
-    mark = Mark.decode(stored)
+    mark = ReplayMark.decode(stored)
     assert mark.copies == [
         Copy(offset=7, timestamp=100, new_offset=41, new_timestamp=100, origin=5)
     ]

@@ -52,7 +52,9 @@ def test_readers_are_found_whether_registered_or_not(site):
 def test_hidden_groups_do_not_read_as_no_readers(site, monkeypatch):
     kafka.create_topics(site.bootstrap, site.published)
     assert "hidden" not in site.run("usage", site.file).stderr
-    monkeypatch.setattr("enforcer.cli.usage.may_describe_every_group", lambda _cluster: False)
+    monkeypatch.setattr(
+        "enforcer.cli.cluster.usage.may_describe_every_group", lambda _cluster: False
+    )
     assert "some readers may be hidden" in site.run("usage", site.file).stderr
 
 

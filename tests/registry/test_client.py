@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from enforcer.errors import EnforcerError
-from enforcer.registry import client, transport
-from enforcer.registry.cache import ENTRY_OVERHEAD, SizedCache
+from enforcer.registry import http, resolver
 from enforcer.registry.client import (
     RegisteredSchema,
     Registry,
@@ -66,7 +65,7 @@ class TestOnApicurio:
         assert registry.compatibility(unique) is None
         registry.register(unique, first)
         assert registry.holds(unique, first)
-        registry.set_compatibility(unique, "FULL_TRANSITIVE")
+        registry.configure(unique, {"compatibility": "FULL_TRANSITIVE"})
         assert registry.compatibility(unique) == "FULL_TRANSITIVE"
         with pytest.raises(RegistryRefused, match=unique) as refusal:
             registry.register(unique, RegisteredSchema(json.dumps(record(unique, n="string"))))
@@ -110,14 +109,14 @@ def test_any_subject_name_stays_one_path_segment(stub_registry, subject):
 @pytest.mark.parametrize(
     ("stored", "why"),
     [
-        ({"schema": "message M {}", "schemaType": "PROTOBUF"}, "PROTOBUF"),
+        ({"schema": "struct M {}", "schemaType": "THRIFT"}, "THRIFT"),
         ({"schema": "{"}, "not JSON"),
         ({"schema": "[" * 100_000}, "nested too deeply"),
         ({"schema": '"A"', "references": [refer("gone")]}, "version 1 of gone"),
         ({"schema": '"A"', "references": [refer("loop")]}, "cycle"),
-        ({"schema": f'"{"x" * transport.MAX_ANSWER_BYTES}"'}, "over 8 MB"),
+        ({"schema": f'"{"x" * http.MAX_ANSWER_BYTES}"'}, "over 8 MB"),
     ],
-    ids=["protobuf", "broken", "deep", "dangling", "cycle", "huge"],
+    ids=["foreign", "broken", "deep", "dangling", "cycle", "huge"],
 )
 def test_unusable_schemas_are_explained_instead_of_waited_for(stub_registry, stored, why):
     stub_registry.schemas[1] = stored
@@ -126,7 +125,7 @@ def test_unusable_schemas_are_explained_instead_of_waited_for(stub_registry, sto
 
 
 def test_a_chain_of_references_has_a_limit(stub_registry, monkeypatch):
-    monkeypatch.setattr(client, "MAX_REFERENCES", 5)
+    monkeypatch.setattr(resolver, "MAX_REFERENCES", 5)
     ids = [
         stub_registry.add(record(f"T{n}"), f"T{n}", references=[refer(f"T{n - 1}")] if n else ())
         for n in range(7)
@@ -145,14 +144,13 @@ def test_comments_that_java_accepts_are_read():
     ("status", "body"),
     [
         (500, {"error_code": 50001}),
-        (429, b""),
         (403, {"error_code": 40301}),
         (404, b"<html>no such page</html>"),
         (404, {"error_code": 404}),
         (200, b"<html>sign in</html>"),
         (200, {"schema": 5}),
         (200, b"[" * 100_000),
-        (200, b"<" * (transport.MAX_ANSWER_BYTES + 1)),
+        (200, b"<" * (http.MAX_ANSWER_BYTES + 1)),
         (302, b""),
     ],
     ids=lambda value: str(value)[:20],
@@ -267,11 +265,16 @@ def test_threads_each_get_their_own_answer(stub_registry):
     assert [schema.answer[0]["name"] for schema in fetched] == list(names.values())
 
 
-def test_the_cache_drops_what_was_used_longest_ago():
-    cache = SizedCache(2 * (100 + ENTRY_OVERHEAD))
-    cache.put("a", 1, 100)
-    cache.put("b", 2, 100)
-    cache.put("b", 2, 100)
-    cache.get("a")
-    cache.put("c", 3, 100)
-    assert [cache.get(key) for key in "abc"] == [1, None, 3]
+def test_a_server_that_drips_holds_up_no_later_request(stub_registry):
+    def drip(request):
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+        while not stub_registry.closing.wait(0.02):
+            request.wfile.write(b"a")
+
+    stub_registry.add('"long"')
+    stub_registry.override = drip
+    registry = Registry(stub_registry.url, timeout_seconds=1)
+    with pytest.raises(RegistryUnavailable):
+        registry.fetch(1)
+    stub_registry.override = None
+    assert registry.fetch(1).id == 1

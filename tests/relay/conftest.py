@@ -1,7 +1,15 @@
 import pytest
 
+from enforcer.kafka.clients import PLAIN_PATH
 from tests.support import orders
 from tests.support.line import Line
+
+
+@pytest.fixture(params=["native", "plain"])
+def either_path(request, monkeypatch):
+    """Runs a test on each path. ENFORCER_PLAIN_PATH=1 puts every other test on the plain one."""
+    monkeypatch.setenv(PLAIN_PATH, "1" * (request.param == "plain"))
+    return request.param
 
 
 @pytest.fixture

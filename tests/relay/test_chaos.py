@@ -2,11 +2,12 @@
 
 import pytest
 
-from benchmarks.chaos.checker import check
+from benchmarks.chaos.checker import check, check_observed, stream_verdicts
 from benchmarks.chaos.schedule import fire
 from benchmarks.chaos.wire import STEPS
 from benchmarks.chaos.world import World
 from tests.support.kafka import Record
+from tests.support.streams import step
 
 SHORT = ["kill", "cut-commit", "lose-coordinator", "registry-html", "reload"]
 
@@ -19,7 +20,7 @@ def test_a_short_schedule_passes_and_broken_transactions_do_not(tmp_path):
         assert checked > 1000
         assert not wrongs
 
-        world.broken = world.main.flowing = world.spare.flowing = True
+        world.broken = world.main.flowing = world.spare.flowing = world.steps.flowing = True
         for name in list(world.relays):
             world.relays.pop(name).kill()
             world.relays[name] = world.start_relay(name)
@@ -44,3 +45,23 @@ def test_the_checker_finds_each_kind_of_wrong():
     stored_twice = [first, first._replace(offset=1)]
     assert not check(stored_twice, [first, first], [])
     assert check(stored_twice, [first], []) == {"lost": 1}
+
+
+def test_the_checker_knows_what_stream_rules_must_remember():
+    moves = [("PLACED", 1, "ann"), ("SHIPPED", 2, "ann"), ("PAID", 1, "nobody"), ("PAID", 2, "bob")]
+    ingress = [
+        step("a", *move, headers=[("trace", b"%d" % n)], offset=n) for n, move in enumerate(moves)
+    ]
+    verdicts = [set(), {"stream.transitions"}, {"stream.unique", "parent:references"}, set()]
+    assert list(stream_verdicts(ingress)) == verdicts
+    assert check(ingress, ingress, [], stream_verdicts) == {"misjudged": 2}
+
+
+def test_the_checker_finds_an_observer_that_writes_or_miscounts():
+    good, bad = Record(b"v", b"0 ", offset=0), Record(b"v", b"1 total:min", offset=1)
+    event = Record(b'{"tallies": [{"contract": "c", "forwarded": 1, "quarantined": 1}]}')
+    assert not check_observed("c", [good, bad], [], [event])
+    assert check_observed("c", [good, bad], [], [event, event]) == {"miscounted": 2}
+    written = {"written by the observer": 1}
+    assert check_observed("c", [good, bad], [bad], [event]) == written
+    assert check_observed("c", [good, bad._replace(offset=2)], [], [event]) == written

@@ -6,9 +6,10 @@ from decimal import Decimal
 import pytest
 
 from enforcer.contract.loading import load_contract
-from enforcer.journal.figures import Figures, add_sums, class_value, size_class
+from enforcer.journal.samples import Figures, add_sums, class_value, size_class
 from enforcer.judge.judge import ContractJudge
-from enforcer.relay.figures import (
+from enforcer.relay.telemetry.measures import measures_of
+from enforcer.relay.telemetry.sampler import (
     MAX_SPANS,
     POOLED_PER_SECOND,
     SHARES,
@@ -17,7 +18,6 @@ from enforcer.relay.figures import (
     Sampler,
     sampler_for,
 )
-from enforcer.relay.figures_measures import measures_of
 from tests.support import orders
 
 NOW = 1_790_000_000_000

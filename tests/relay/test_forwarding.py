@@ -10,8 +10,8 @@ from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from enforcer.avro.canonical import fingerprint
-from enforcer.avro.parse import parse_schema
+from enforcer.formats.avro.canonical import fingerprint
+from enforcer.formats.avro.parse import parse_schema
 from tests.support import kafka, orders
 from tests.support.kafka import Record
 from tests.support.line import Line
@@ -88,7 +88,7 @@ def test_the_schema_id_may_travel_in_a_header(new_line, run, stub_registry):
     assert [name for name, _ in published.headers] == ["__value_schema_id"]
 
 
-def test_odd_envelopes(bootstrap, new_line, run):
+def test_odd_envelopes(bootstrap, new_line, run, either_path):
     line = new_line()
     forged = [("enforcer.warnings", b"forged"), ("kept", b"1"), ("enforcer.owner", b"x")]
     line.send(
@@ -105,8 +105,10 @@ def test_odd_envelopes(bootstrap, new_line, run):
     record = line.bad(value=line.expected_published[0].value)
     _produce_with_raw_header(bootstrap, line.ingress, record, b"\xff\xfe")
     line.send(line.good())
-    run()
+    relay = run()
     published, dead = line.assert_exactly_once()
+    assert relay.logs(f"records take the {either_path} path")
+    assert relay.metric("enforcer_native_path") == (either_path == "native")
     assert published[1].headers == [("kept", b"1")]
     assert published[2].value is None
     assert published[5].timestamp == -1
@@ -135,7 +137,9 @@ def _produce_with_raw_header(bootstrap, topic, record, name):
     client.rd_kafka_destroy(producer)
 
 
-def test_aborted_ingress_records_are_not_judged_and_leave_no_lag(bootstrap, new_line, run, unique):
+def test_aborted_ingress_records_are_not_judged_and_leave_no_lag(
+    bootstrap, new_line, run, unique, either_path
+):
     line = new_line()
     producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": unique})
     producer.init_transactions(60)

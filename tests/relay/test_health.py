@@ -4,8 +4,8 @@ from prometheus_client import CollectorRegistry
 
 from enforcer.kafka.cluster import Cluster
 from enforcer.relay import service
-from enforcer.relay.pump import Pump
-from enforcer.relay.watching import ContractFiles
+from enforcer.relay.processor import Processor
+from enforcer.relay.reload.file_watcher import ContractFiles
 from enforcer.settings import Settings
 from tests.support.waiting import wait_until
 
@@ -22,7 +22,7 @@ def test_a_loop_that_stops_turning_is_stuck(bootstrap, new_line, directory, uniq
         wait_until(lambda: not relay.unready())
         assert not relay.stuck()
         monkeypatch.setattr(service, "STUCK_AFTER_TRANSACTIONS", 0.1)
-        monkeypatch.setattr(Pump, "_dispatch", lambda *_: stop.wait())
+        monkeypatch.setattr(Processor, "_fetch", lambda *_: stop.wait())
         wait_until(relay.stuck)
     finally:
         stop.set()

@@ -1,6 +1,8 @@
 """The relay and a registry that is away, read-only, or asked about made-up ids."""
 
 from tests.support import orders
+from tests.support.processes import invoke
+from tests.support.registry_habits import Karapace
 
 
 def evolved():
@@ -63,7 +65,7 @@ def test_only_admitted_schemas_are_registered_and_a_refusal_warns_once(
     line.send(line.bad(value=wrong), line.good(), line.good(value=newer))
     relay = run()
     line.assert_exactly_once()
-    assert len([request for request in stub_registry.requests if request[0] == "POST"]) == 2
+    assert stub_registry.requests.count(("POST", f"/subjects/{line.published}-value/versions")) == 2
     assert len(relay.logs("cannot register")) == 1
 
 
@@ -74,3 +76,43 @@ def test_an_avro_key_is_registered_too(new_line, run, stub_registry):
     run()
     line.assert_exactly_once()
     assert f"{line.published}-key" in stub_registry.subjects
+
+
+def test_denials_hold_only_what_cannot_be_read_and_skip_gets_past(new_line, run, bootstrap, unique):
+    line = new_line()
+    with Karapace() as karapace:
+        karapace.add(orders.schema(), f"{line.ingress}-value")
+        karapace.writable = set()
+        secret = {"ENFORCER_REGISTRY_AUTH": "relay:test-password"}
+        relay = run(registry=karapace.url, env=secret)
+        line.send(line.good(), line.bad(value=b"\0\0\0\1\0"))
+        line.assert_exactly_once()
+
+        karapace.readable = set()
+        hidden = orders.framed(orders.order(note=""), karapace.add(evolved(), "hidden"), evolved())
+        line.send(line.bad(value=hidden), line.good())
+        line.send(line.good(value=hidden))
+        relay.wait_until(lambda: relay.logs("Grant read on that subject"), "the reason")
+        cluster = ("--bootstrap", bootstrap, "--namespace", unique)
+        skipped = invoke("resume", line.file, "--skip", "--partition", 0, *cluster)
+        assert (skipped.exit_code, "passed" in skipped.output) == (0, True), skipped.output
+        assert len(line.read(line.published, 2)) == 2
+
+        karapace.readable = None
+        _, dead = line.assert_exactly_once()
+    assert [one.header("enforcer.rules") for one in dead] == [
+        "wire.unknown_schema",
+        "enforcer.error",
+    ]
+
+
+def test_a_write_that_hangs_holds_no_partition(new_line, run, stub_registry):
+    answer = stub_registry.answer
+    stub_registry.answer = lambda method, *rest: (
+        answer(method, *rest) if method == "GET" else stub_registry.closing.wait()
+    )
+    line = new_line()
+    line.send(line.good())
+    relay = run()
+    line.assert_exactly_once()
+    assert not relay.logs("waiting for the schema registry")

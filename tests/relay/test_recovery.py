@@ -80,7 +80,7 @@ def test_a_deleted_output_stops_only_its_contract(bootstrap, new_line, run):
     line.send(*line.mixed(500))
     other.send(*other.mixed(500))
     other.assert_exactly_once()
-    relay.wait_until(lambda: relay.logs(f"{line.published} is missing"), "the reason")
+    relay.wait_until(lambda: relay.logs(f"no right to see it: {line.published}"), "the reason")
     assert relay.metric("enforcer_paused", contract=line.name, reason="output") == 2
     aborts = relay.metric("enforcer_transactions_total", outcome="aborted")
     other.send(*other.mixed(500))

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+from enforcer.contract.loading import load_contract
+from enforcer.relay.reload import validation
 from tests.support import kafka, orders
 
 LOOSER = {"currency": {"in": ["USD", "EUR", "GBP", "INR", "CHF"]}}
@@ -46,6 +48,12 @@ def test_changes_refusals_and_a_revert(bootstrap, new_line, run, unique):
     line.assert_exactly_once()
     assert relay.metric("enforcer_reload_refused") == 0
 
+    def last_refusal_ended():
+        events = [json.loads(r.value) for r in kafka.read_all(bootstrap, f"{unique}.events")]
+        return [trouble for event in events for trouble in event["troubles"]][-1].get("ended")
+
+    relay.wait_until(last_refusal_ended, "word of the mend")
+
     trail = [json.loads(record.value) for record in kafka.read_all(bootstrap, f"{unique}.audit")]
     versions = [entry["version"] for entry in trail if entry["contract"] == line.name]
     assert versions == ["1.0.0", "2.0.0", "1.0.0"]
@@ -64,6 +72,29 @@ def test_an_incompatible_schema_is_refused_also_by_a_fresh_replica(new_line, run
     assert "schema.backward" in relay.logs("change refused")[0]["why"]
     line.send(line.good())
     await_version(relay, line, "1.0.0")
+
+
+def test_a_widening_can_be_reverted_but_not_across_a_break(site):
+    def offer(version, quantity, **clauses):
+        schema = orders.schema()
+        [lines] = (field for field in schema["fields"] if field["name"] == "lines")
+        lines["type"]["items"]["fields"][1]["type"] = quantity
+        site.edit(version=version, compatibility="backward", **clauses)
+        (site.file.parent / "orders.avsc").write_text(json.dumps(schema))
+        contracts = [load_contract(site.file)]
+        found = validation.review(site.cluster, contracts, has_registry=True)
+        validation.store(site.cluster, found, contracts)
+        return found.refusals.get(site.name)
+
+    kafka.create_topics(site.bootstrap, site.ingress, site.published, site.dead_letter)
+    assert offer("1.0.0", "long") is None
+    assert "schema.backward" in offer("2.0.0", "int")
+    assert offer("2.0.0", "double") is None
+    assert offer("1.0.0", "long") is None
+    # A relay that was away may never see 3.0.0 itself.
+    assert offer("3.1.0", "int", breaking={"version": "3.0.0", "why": "Agreed."}) is None
+    assert offer("3.2.0", "float") is None
+    assert "schema.backward" in offer("3.3.0", "long")
 
 
 def test_a_config_maps_symlink_swap(new_line, run, directory, tmp_path):

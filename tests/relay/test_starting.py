@@ -30,7 +30,7 @@ def test_every_topic_problem_is_told_at_once_with_its_remedy(
     assert f"{missing.ingress}, {missing.published}, {missing.dead_letter}" in said
     assert "--create-topics" in said
     assert f"{compacted.dead_letter} is compacted" in said
-    assert f"give {narrow.ingress} 3" in said
+    assert f"Raise {narrow.ingress} to 3 partitions" in said
 
 
 def test_an_unreachable_broker_is_named(directory, unique):
@@ -39,15 +39,18 @@ def test_an_unreachable_broker_is_named(directory, unique):
     assert f"Kafka at {address} does not answer" in refusal(directory, address, unique)
 
 
-def test_bad_settings_and_contracts_are_refused_before_any_connection(directory, unique):
+def test_bad_settings_are_refused_before_any_connection(directory, unique):
     orders.write_contract(directory, unique)
     nowhere = "127.0.0.1:1"
     assert "acks cannot be changed" in refusal(directory, nowhere, unique, "-X", "acks=1")
     assert "whole number" in refusal(directory, nowhere, unique, "-X", "batch.size=64k")
     assert "no.such" in refusal(directory, nowhere, unique, "-X", "no.such=1")
     assert "no contract is called" in refusal(directory, nowhere, unique, "--contract", "other")
+
+
+def test_with_nothing_to_serve_it_names_every_problem(bootstrap, directory, unique):
     orders.write_contract(directory, unique, tier=9, fields={"totl": {"min": 0}})
-    said = refusal(directory, nowhere, unique)
+    said = refusal(directory, bootstrap, unique)
     assert "contract.yaml:7: tier" in said
     assert "did you mean total" in said
 

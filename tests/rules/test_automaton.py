@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from enforcer.rules.automaton import choices_automaton, pattern_automaton
 from enforcer.rules.formats import FORMATS
-from enforcer.rules.patterns import PatternError, compile_pattern
+from enforcer.rules.regex.automaton import choices_automaton, pattern_automaton
+from enforcer.rules.regex.patterns import PatternError, compile_pattern
 
 ATOMS = ["a", "b", "1", ".", r"\d", r"\S", r"\.", "[ab]", "[^a]", r"[a-b\n]", "[a-]", "^", "$"]
 REPEATS = ["", "", "", "*", "+", "?", "+?", "{2}", "{0,2}", "{1,3}", "{2,}", "{0,}"]

@@ -1,6 +1,6 @@
 import pytest
 
-from enforcer.rules.patterns import PatternError, compile_pattern
+from enforcer.rules.regex.patterns import PatternError, compile_pattern
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
 import random
+import struct
 
 import pytest
 
 from enforcer.contract.loading import load_contract
-from enforcer.rules import stream_memory
-from enforcer.rules.stream import Secrets, partitioning_advice, remembering_rules
-from enforcer.rules.stream_memory import Memory, UnreadableState
-from enforcer.rules.stream_table import DigestTable
+from enforcer.rules.stream import memory as stream_memory
+from enforcer.rules.stream.hashing import KeyedHash
+from enforcer.rules.stream.memory import Memory, UnreadableState
+from enforcer.rules.stream.rules import Secrets, partitioning_advice, remembering_rules
+from enforcer.rules.stream.table import DigestTable
+from tests.support.judging import interpreted
 from tests.support.streams import TRANSITIONS, UNIQUE, write_contract
 
 HOUR = 3_600_000
@@ -29,29 +32,57 @@ class Partition:
         """Returns the finding. Only a warning or a clean record is remembered."""
         finding, change = self.rule.check(self.memory, values or None, key, at)
         if finding is None or finding.rule == "stream.unchecked":
-            self.memory.accept([change] if change else [], at, self.changelog.__setitem__)
+            self.memory.accept([change] if change else [], at, self._produce, "changelog", 0)
         return finding
 
+    def _produce(self, _topic, value, key, _partition):
+        self.changelog[key] = value
 
-def test_the_table_behaves_like_a_dict():
+
+@pytest.fixture(autouse=True, params=["as installed", "interpreted"])
+def _either_build(request, monkeypatch):
+    if request.param == "interpreted":
+        plain = interpreted("rules.stream.memory")
+        monkeypatch.setattr(plain, "DigestTable", interpreted("rules.stream.table").DigestTable)
+        monkeypatch.setattr(plain, "UnreadableState", UnreadableState)
+        for name in ("Memory", "DigestTable"):
+            monkeypatch.setitem(globals(), name, getattr(plain, name))
+        monkeypatch.setitem(globals(), "stream_memory", plain)
+
+
+@pytest.mark.parametrize("shards", [2, 256])
+def test_the_table_behaves_like_a_dict_as_it_grows_and_shrinks(shards):
     chance, table, model = random.Random(1), DigestTable(3), {}
-    digests = [chance.randbytes(16) for _ in range(3000)]
-    for _ in range(20_000):
+    digests = [bytes([chance.randrange(shards)]) + chance.randbytes(15) for _ in range(3000)]
+    for share in [0.7] * 8000 + [0.05] * 8000 + [0.7] * 4000:
         digest = chance.choice(digests)
-        value = chance.randbytes(3) if chance.random() < 0.7 else None
+        value = chance.randbytes(3) if chance.random() < share else None
         assert table.put(digest, value) == model.get(digest)
         model[digest] = value
     live = {digest: value for digest, value in model.items() if value}
     assert {digest: table.get(digest) for digest in digests if digest in table} == live
-    assert dict(entry for _ in range(len(digests)) for entry in table.next_bucket()) == live
+    entries = b"".join(table.next_entries() for _ in digests)
+    assert dict(struct.iter_unpack("16s3s", entries)) == live
     assert len(table) == len(live)
 
 
-def test_a_digest_is_not_found_across_two_entries():
+def test_the_table_compares_whole_digests_and_refuses_other_sizes():
     table = DigestTable(0)
     table.put(b"a" * 16, b"")
     table.put(b"b" * 16, b"")
     assert b"a" * 8 + b"b" * 8 not in table
+    for digest, value in [(b"a" * 15, b""), (b"a" * 16, b"x")]:
+        with pytest.raises(ValueError, match="wrong size"):
+            table.put(digest, value)
+
+
+def test_the_compiled_hash_is_hashlibs_across_every_block_boundary():
+    chance, plain = random.Random(1), interpreted("rules.stream.hashing").KeyedHash
+    for size in [*range(1, 400), 100_000]:
+        key, prefix = chance.randbytes(64), chance.randbytes(chance.choice([1, 30, size]))
+        ours, hashlibs = KeyedHash(key, prefix), plain(key, prefix)
+        for parts in ([], [b""], [chance.randbytes(size)], [b"a", chance.randbytes(size), b""]):
+            assert ours.digest(parts) == hashlibs.digest(parts)
 
 
 def test_unique_holds_within_its_window_of_record_time(tmp_path):
@@ -187,11 +218,18 @@ def test_frozen_changelog_records_still_apply(tmp_path):
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [(None, b"x"), (b"short", b"x"), (bytes(20), b"\x02" + bytes(16)), (bytes(20), b"\x01")],
+    [(None, b"x"), (b"short", b"x"), (bytes(20), b"{}"), (bytes(20), b"\x01")],
 )
-def test_foreign_changelog_records_are_refused(key, value):
-    with pytest.raises(UnreadableState):
-        Memory({}).restore(key, value)
+def test_foreign_changelog_records_are_skipped(key, value):
+    memory = Memory({})
+    assert not memory.restore(key, value)
+    assert memory.restore(bytes(20), b"\x01" + bytes(16))
+    assert len(memory) == 1
+
+
+def test_a_later_format_asks_for_an_upgrade():
+    with pytest.raises(UnreadableState, match="upgrade"):
+        Memory({}).restore(bytes(20), b"\x02" + bytes(16))
 
 
 def test_advice_where_duplicates_could_land_on_different_partitions(tmp_path):

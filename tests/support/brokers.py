@@ -22,7 +22,7 @@ from confluent_kafka.admin import (
 
 from tests.support import maven
 from tests.support.daemons import Daemon, free_port, listening
-from tests.support.requirements import require_program
+from tests.support.requirements import require_broker_allowed, require_program
 from tests.support.waiting import wait_until
 
 JARS = (f"org.apache.kafka:kafka_2.13:{maven.KAFKA_VERSION}", maven.SIMPLE_LOGGER)
@@ -45,6 +45,8 @@ SETTINGS = {
     "auto.create.topics.enable": "false",
     # Thousands of test partitions would each reserve 20 MB of index.
     "log.index.size.max.bytes": 262_144,
+    # Tests write old timestamps, and retention must not delete those records under them.
+    "log.retention.check.interval.ms": 86_400_000,
     # These only shorten fault tests.
     "group.min.session.timeout.ms": 1000,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
@@ -72,10 +74,12 @@ def answers(bootstrap: str, brokers: int = 1) -> bool:
 class Broker:
     """One KRaft node. Its data and ports survive `stop()` and `kill()`."""
 
-    def __init__(self, folder: Path, settings=None, *, node=1, jvm=BRIEF, lifeline=subprocess.PIPE):
+    def __init__(
+        self, folder: Path, settings=None, *, node=1, port=None, jvm=BRIEF, lifeline=subprocess.PIPE
+    ):
         self.folder = folder
         self.node = node
-        self.port, self.controller_port = free_port(), free_port()
+        self.port, self.controller_port = port or free_port(), free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
         self.voter = f"{node}@127.0.0.1:{self.controller_port}"
         self.cluster_id = new_cluster_id()
@@ -89,6 +93,7 @@ class Broker:
             **(settings or {}),
         }
         self.daemon = None
+        self.classpath = None  # with a test's own plugins
         self._jvm = jvm
         self._lifeline = lifeline
         folder.mkdir(parents=True, exist_ok=True)
@@ -109,7 +114,8 @@ class Broker:
         return self
 
     def launch(self):
-        java = [require_program("java"), *JVM, "-cp", maven.classpath(*JARS)]
+        require_broker_allowed()
+        java = [require_program("java"), *JVM, "-cp", self.classpath or maven.classpath(*JARS)]
         lines = [f"{name}={value}\n" for name, value in self.settings.items()]
         (self.folder / "server.properties").write_text("".join(lines))
         if not (self.folder / "data").exists():

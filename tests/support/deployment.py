@@ -89,7 +89,7 @@ def start_container(folder: Path, pod: dict, name: str, objects: dict, **overrid
         variables[entry["name"]] = value
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
     mounts = {
-        mount["mountPath"]: _project(
+        mount["mountPath"]: project(
             folder / "volumes" / mount["name"], volumes[mount["name"]], objects
         )
         for mount in container["volumeMounts"]
@@ -97,13 +97,15 @@ def start_container(folder: Path, pod: dict, name: str, objects: dict, **overrid
     return Container(folder, container["args"], variables | overrides, mounts)
 
 
-def _project(folder: Path, volume: dict, objects: dict) -> Path:
+def project(folder: Path, volume: dict, objects: dict) -> Path:
     """A kubelet's layout: the files in a dated folder, reached through links."""
     folder.mkdir(parents=True)
     if source := volume.get("configMap") or volume.get("secret"):
         data = objects[source.get("name") or source["secretName"]]
         dated = folder / "..2026_01_01_00_00_00.1"
         for item in source.get("items") or [{"key": key, "path": key} for key in data]:
+            if source.get("optional") and item["key"] not in data:
+                continue
             (dated / item["path"]).parent.mkdir(parents=True, exist_ok=True)
             (dated / item["path"]).write_text(data[item["key"]])
         (folder / "..data").symlink_to(dated.name)

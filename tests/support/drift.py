@@ -5,8 +5,8 @@ import random
 from enforcer.contract.loading import load_contract
 from enforcer.journal.events import Event, Position, Tally
 from enforcer.monitor.drift import Drift
-from enforcer.relay.figures import TOTALS, Sampler
-from enforcer.relay.figures_measures import measures_of
+from enforcer.relay.telemetry.measures import measures_of
+from enforcer.relay.telemetry.sampler import TOTALS, Sampler
 from tests.support.orders import write_contract
 
 MINUTE = 60_000

@@ -4,9 +4,9 @@ import yaml
 
 from enforcer.contract.catalog import load_catalog
 from enforcer.journal.events import Event, Halted, Position, Tally, Violated, Written
+from enforcer.journal.ledger import Breach
 from enforcer.monitor.core import MonitorCore
-from enforcer.monitor.decoding import read_event
-from enforcer.monitor.outbox import Outcome
+from enforcer.monitor.delivery.outbox import SendResult
 from tests.support.orders import write_contract
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
@@ -84,6 +84,12 @@ def event(at, *tallies, positions=(), **more):
     return Event(at=at, instance="relay-1", tallies=tallies, positions=positions, **more)
 
 
+def breach_of(**fields):
+    about = {"id": "a1", "contract": "orders", "rule": "currency:in", "team": "team-payments"}
+    times = {"onset": 1, "opened_at": 1, "last_seen": 1}
+    return Breach(**about | times | {"kind": "violation", "severity": "alert"} | fields)
+
+
 class Bench:
     """Each step feeds the tallies and a heartbeat, ticks, and stores a checkpoint."""
 
@@ -97,7 +103,7 @@ class Bench:
         self.now += after
         positions = [position(self.now, name, **how) for name, how in self.relays.items()]
         for one in (event(self.now, *tallies, **more), event(self.now, positions=positions)):
-            self.core.feed(read_event(one.encode()), self.now)
+            self.core.feed(Event.decode(one.encode()), self.now)
         self.changes += self.core.tick(self.now)
         self.save()
 
@@ -116,20 +122,20 @@ class Bench:
         self.catalog = catalog
         self.core.use(catalog)
 
-    def errands(self):
-        return list(self.core.outbox.errands(self.core.breaches, self.now))
+    def deliveries(self):
+        return list(self.core.outbox.deliveries(self.core.breaches, self.now))
 
-    def settle(self, errand, **outcome):
-        self.core.outbox.settle(errand, Outcome(**outcome), self.core.breaches, self.now)
+    def settle(self, delivery, **outcome):
+        self.core.outbox.settle(delivery, SendResult(**outcome), self.core.breaches, self.now)
 
     def deliver(self):
         """Lets every channel take all that it is owed, and returns those notices."""
         sent = []
         while len(self.core.outbox):
             self.now += SECOND
-            for errand in self.errands():
-                sent.append(errand.notice)
-                self.settle(errand, ticket="PAY-1" if errand.task == "create_ticket" else None)
+            for delivery in self.deliveries():
+                sent.append(delivery.notice)
+                self.settle(delivery, ticket="PAY-1" if delivery.task == "create_ticket" else None)
             self.save()
         return sent
 

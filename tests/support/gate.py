@@ -4,9 +4,10 @@ An edit maps a place to its new value, and null deletes. A place is one of:
 
   fields/total/min    the keys of a clause of the orders contract
   avro/NAME           a field of its schema
-  FILE.avsc           another schema: the base one with these fields replaced, or a type's name
+  FILE.avsc           another schema: the base one with these fields replaced, or a whole type
   customers, another  an edit of the customers contract, or of a copy of orders under that name
   policy              all of policy.yaml
+  cases               all of the orders contract's cases.yaml
   expects             the fields that finance_mart expects; it then reads every field
 
 `today+N` is a day.
@@ -41,8 +42,13 @@ def write_catalog(directory: Path, *edits: dict) -> Path:
     for place, value in (item for edit in copy.deepcopy(edits) for item in edit.items()):
         if place == "policy":
             (directory / "policy.yaml").write_text(json.dumps(value))
+        elif place == "cases":
+            (directory / "orders" / "cases.yaml").write_text(json.dumps(value, indent=1))
         elif place.startswith("avro/"):
             fields[place.removeprefix("avro/")] = value
+        elif place.endswith((".json", ".proto")):
+            text = value if isinstance(value, str) else json.dumps(value)
+            (directory / "orders" / place).write_text(text)
         elif place.endswith(".avsc"):
             (directory / "orders" / place).write_text(_schema(value))
         elif place == "expects":
@@ -124,7 +130,7 @@ def replace_in(file: Path, old: str, new: str) -> None:
 
 
 def _schema(replaced: dict | str) -> str:
-    if isinstance(replaced, str):
+    if isinstance(replaced, str) or replaced.get("type") == "record":
         return json.dumps(replaced)
     schema = json.loads((BASE / "orders" / "orders.avsc").read_text())
     fields = {field["name"]: field for field in schema["fields"]} | replaced

@@ -40,15 +40,21 @@ class Incident:
     def mend(self):
         self.site.edit(version="1.1.0", fields=WITH_CHF)
 
+    def replace_ingress(self):
+        kafka.delete_topics(self.site.bootstrap, self.site.ingress)
+        kafka.create_topics(self.site.bootstrap, self.site.ingress, partitions=len(self._settled))
+        self._settled = dict.fromkeys(self._settled, 0)
+
     def arrive(self, *records):
         kafka.produce(self.site.bootstrap, self.site.ingress, records)
 
-    def settle(self, *records, room=None, also_broken=None):
+    def settle(self, *records, room=None, also_broken=None, with_id=True):
         """Adds the records to ingress, then does a relay's work on all that waits there."""
         self.arrive(*records)
         site, contract = self.site, load_checked_contract(self.site.file)
         offline, writer = OfflineJudge(contract, Registry(site.registry)), DeadLetters(contract)
         published, dead = [], []
+        topic_id = site.cluster.topic_ids([site.ingress]).get(site.ingress) if with_id else None
 
         def fits(_key, value, _headers):
             return len(value or b"") <= (room or message_limit(None))
@@ -66,7 +72,9 @@ class Incident:
                 published.append(record._replace(headers=None))
             else:
                 place = (site.ingress, partition, offset, stamp)
-                key, value, headers = writer.write(ruling, key, value, headers, *place, fits)
+                key, value, headers = writer.write(
+                    ruling, key, value, headers, *place, fits, topic_id
+                )
                 dead.append(kafka.Record(value, key, headers, partition))
         for topic, outputs in ((site.published, published), (site.dead_letter, dead)):
             if outputs:

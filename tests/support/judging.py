@@ -116,12 +116,13 @@ def interpreted(module: str):
 @contextlib.contextmanager
 def interpreting():
     """Judges and scanners made within it run as they would without a C compiler."""
-    scanner, dispatch = interpreted("avro.scanner"), interpreted("judge.dispatch")
+    scanner, dispatch = interpreted("formats.avro.scanner"), interpreted("judge.dispatch")
     with (
-        mock.patch("enforcer.avro.scanner_table.Scanner", scanner.Scanner),
+        mock.patch("enforcer.formats.avro.scanner_table.Scanner", scanner.Scanner),
         mock.patch("enforcer.judge.writers.Framing", dispatch.Framing),
         mock.patch("enforcer.judge.writers.Plan", dispatch.Plan),
         mock.patch("enforcer.judge.checks.RuleCall", dispatch.RuleCall),
         mock.patch("enforcer.judge.judge.Dispatcher", dispatch.Dispatcher),
+        mock.patch("enforcer.judge.judge.Reader", dispatch.Reader),
     ):
         yield

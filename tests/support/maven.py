@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.support.requirements import Missing, require_program
 
-KAFKA_VERSION = "4.4.0"
+KAFKA_VERSION = os.environ.get("TEST_KAFKA_VERSION") or "4.4.0"
 AVRO = "org.apache.avro:avro:1.12.2"
 SIMPLE_LOGGER = "org.slf4j:slf4j-simple:1.7.36"
 FETCH_TIMEOUT_SECONDS = 900
@@ -22,19 +22,28 @@ POM = """<project><modelVersion>4.0.0</modelVersion>
 <dependencies>{}</dependencies></project>
 """
 DEPENDENCY = (
-    "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+    "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
+    "<exclusions>{}</exclusions></dependency>"
 )
+EXCLUSION = "<exclusion><groupId>{}</groupId><artifactId>{}</artifactId></exclusion>"
 
 
-def classpath(*coordinates: str) -> str:
-    """A `java -cp` value for these `group:artifact:version`s and all that they need."""
+def classpath(*coordinates: str, without: tuple[str, ...] = ()) -> str:
+    """A `java -cp` value for these `group:artifact:version`s and all that they need.
+
+    `without` names the `group:artifact`s to leave out.
+    """
 
     def fetch(folder: Path) -> None:
-        dependencies = "".join(DEPENDENCY.format(*each.split(":")) for each in coordinates)
+        excluded = "".join(EXCLUSION.format(*each.split(":")) for each in without)
+        dependencies = "".join(
+            DEPENDENCY.format(*each.split(":"), excluded) for each in coordinates
+        )
         (folder / "pom.xml").write_text(POM.format(dependencies))
         _maven(folder, "dependency:copy-dependencies", "-DoutputDirectory=lib")
 
-    return str(_cached(coordinates[0].split(":")[1], " ".join(coordinates), fetch) / "lib" / "*")
+    identity = " ".join((*coordinates, *without))
+    return str(_cached(coordinates[0].split(":")[1], identity, fetch) / "lib" / "*")
 
 
 def compiled(sources: list[Path], *coordinates: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from confluent_kafka import TopicPartition
 from prometheus_client import CollectorRegistry
 
-from enforcer.journal.audit import now_ms
+from enforcer.clock import now_ms
 from enforcer.journal.names import Names, ensure_own_topics
 from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.service import Monitor

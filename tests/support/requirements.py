@@ -6,11 +6,13 @@ from typing import NoReturn
 
 import pytest
 
+NO_BROKER = "TEST_NO_BROKER"
 INSTALL_HINTS = {
     "java": "install a JDK, 17 or later",
     "javac": "install a JDK, 17 or later",
     "mvn": "install Maven",
     "promtool": "it comes with Prometheus",
+    "buf": "conda-forge has it",
     "helm": "conda-forge calls it kubernetes-helm",
 }
 
@@ -23,6 +25,14 @@ def skip_or_fail(reason: str) -> NoReturn:
     if os.environ.get("CI", "").lower() in ("true", "1"):
         pytest.fail(f"{reason} (CI is set, so this is not skipped)", pytrace=False)
     pytest.skip(reason)
+
+
+def require_broker_allowed() -> None:
+    if os.environ.get(NO_BROKER):
+        pytest.fail(
+            "this test asked for a broker or a registry under --no-broker. Have it take the "
+            "`bootstrap` fixture, or import `Broker` at the top of its module, so it is left out"
+        )
 
 
 def require_program(name: str, *other_names: str) -> str:

@@ -15,7 +15,7 @@ import httpx
 
 from tests.support import brokers, maven
 from tests.support.daemons import Daemon, free_port
-from tests.support.requirements import Missing, require_program
+from tests.support.requirements import Missing, require_broker_allowed, require_program
 from tests.support.waiting import wait_until
 
 APICURIO_VERSION = "2.3.1.Final"
@@ -48,17 +48,19 @@ class Run:
 
 
 def kafka(run: Path) -> str:
+    require_broker_allowed()
     if named := os.environ.get("KAFKA_BOOTSTRAP_SERVERS"):
         wait_until(lambda: brokers.answers(named), f"KAFKA_BOOTSTRAP_SERVERS={named}", timeout=60)
         return named
-    return _once(run, "KAFKA_BOOTSTRAP_SERVERS", _kafka_in_container, _kafka_from_jars)
+    return _once(run, "KAFKA_BOOTSTRAP_SERVERS", _kafka_in_container, kafka_from_jars)
 
 
 def registry(run: Path) -> str:
+    require_broker_allowed()
     if named := os.environ.get("SCHEMA_REGISTRY_URL"):
         wait_until(lambda: _registry_answers(named), "SCHEMA_REGISTRY_URL", timeout=60)
         return named
-    return _once(run, "SCHEMA_REGISTRY_URL", _registry_in_container, _registry_from_jars)
+    return _once(run, "SCHEMA_REGISTRY_URL", _registry_in_container, registry_from_jars)
 
 
 def _once(run, variable, in_container, from_jars) -> str:
@@ -86,17 +88,17 @@ def _lifeline(run: Path):
     return (run / "lifeline").open("rb")
 
 
-def _kafka_from_jars(run: Path) -> str:
+def kafka_from_jars(run: Path, port: int | None = None) -> str:
     with _lifeline(run) as lifeline:
-        broker = brokers.Broker(run / "kafka", jvm=brokers.LASTING, lifeline=lifeline).start()
-    _started.append(broker)
+        broker = brokers.Broker(run / "kafka", port=port, jvm=brokers.LASTING, lifeline=lifeline)
+        _started.append(broker.start())
     return broker.bootstrap
 
 
-def _registry_from_jars(run: Path) -> str:
+def registry_from_jars(run: Path, port: int | None = None) -> str:
     java = require_program("java")
     [jar] = maven.unpacked(APICURIO).glob("*-runner.jar")
-    port = free_port()
+    port = port or free_port()
     url = f"http://127.0.0.1:{port}{CONFLUENT_API}"
     options = ["-Xmx512m", "-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}"]
     with _lifeline(run) as lifeline:

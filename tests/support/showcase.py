@@ -1,6 +1,6 @@
 """A small shop with ten weeks of made-up history, told to the real monitor core.
 
-python -m tests.support.showcase BOOTSTRAP docs/console.png
+python -m tests.support.showcase BOOTSTRAP shop.png
 """
 
 import math
@@ -11,15 +11,15 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+from enforcer.clock import now_ms
 from enforcer.console.pages import pages_app
-from enforcer.console.server import Server
 from enforcer.contract.catalog import load_catalog
-from enforcer.journal.audit import now_ms
 from enforcer.journal.events import Event, Position, Tally, Violated, Written
-from enforcer.journal.ledger import DAY_MS, HOUR_MS, MINUTE_MS, PROGRESS, Progress
+from enforcer.journal.ledger import DAY_MS, HOUR_MS, MINUTE_MS, PROGRESS, LedgerProgress
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.core import MonitorCore
+from enforcer.runtime.http import Server, listen_on
 from enforcer.settings import Settings
 from tests.support import kafka
 from tests.support.browser import Browser
@@ -120,7 +120,7 @@ def history(catalog, now: int) -> dict[str, bytes]:
         core.tick(at)
         if at % DAY_MS == 0 or at == now:
             saved |= core.checkpoint()
-    saved[PROGRESS] = Progress(offset=0, at=now + HOUR_MS, instance="relay").encode()
+    saved[PROGRESS] = LedgerProgress(offset=0, at=now + HOUR_MS, instance="relay").encode()
     return {key: value for key, value in saved.items() if value is not None}
 
 
@@ -156,13 +156,11 @@ def _violated(rule, expected, observed, count, at, action="quarantine"):
 
 @contextmanager
 def serving(application):
-    server = Server("127.0.0.1:0")
-    server.serve(application)
+    server = Server(listen_on("127.0.0.1:0"), application)
     try:
-        yield f"http://127.0.0.1:{server.server_port}"
+        yield f"http://127.0.0.1:{server.effective_port}"
     finally:
-        server.shutdown()
-        server.server_close()
+        server.stop()
 
 
 @contextmanager

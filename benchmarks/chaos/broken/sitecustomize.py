@@ -1,8 +1,8 @@
 """Breaks the relay's transactions on purpose: outputs commit first, and their offsets after."""
 
-from enforcer.relay.transaction import Transactions
+from enforcer.kafka.transactions import TransactionalProducer
 
-commit = Transactions.commit
+commit = TransactionalProducer.commit
 
 
 def commit_in_two_steps(self, offsets, group, rows):
@@ -11,4 +11,4 @@ def commit_in_two_steps(self, offsets, group, rows):
     commit(self, offsets, group, [])
 
 
-Transactions.commit = commit_in_two_steps
+TransactionalProducer.commit = commit_in_two_steps

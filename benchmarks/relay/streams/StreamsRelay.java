@@ -50,7 +50,7 @@ public final class StreamsRelay {
     settings.put("bootstrap.servers", arguments[1]);
     settings.put("application.id", arguments[3]);
     settings.put("processing.guarantee", "exactly_once_v2");
-    settings.put("commit.interval.ms", 100);
+    settings.put("commit.interval.ms", Long.getLong("commit.interval.ms"));
     settings.put("default.key.serde", Serdes.ByteArraySerde.class);
     settings.put("default.value.serde", Serdes.ByteArraySerde.class);
     settings.put("state.dir", "state");

@@ -27,6 +27,7 @@ contracts:
 secrets:
   registryAuth: {}   # user:password
   registryToken: {}  # a bearer token
+  registryOauth: {}  # id:secret; put --registry-oauth-url in extraArgs
   maskKey: {}        # for `mask: hash`
   consoleToken: {}   # without it the console's pages stay closed
   kafkaConfig: {}    # a file of librdkafka properties; the Secret's other keys (certificates)

@@ -2,8 +2,7 @@
 
 import secrets
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import click
 from click.core import ParameterSource
@@ -11,14 +10,15 @@ from click.core import ParameterSource
 from enforcer.cli.demo.stage import CONTRACT, MemoryRegistry, example_contracts, examples
 from enforcer.cli.demo.tour import Tour
 from enforcer.cli.options import setting, with_settings
-from enforcer.cli.serving import new_metrics, serve, stop_on_signals
 from enforcer.contract.loading import load_contract
+from enforcer.executor import Executor
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.embedded import EmbeddedCluster
+from enforcer.kafka.embedded import DEMO_NAMESPACE, EmbeddedCluster
 from enforcer.logs import configure_logging
 from enforcer.registry.client import Registry
+from enforcer.relay.reload.file_watcher import ContractFiles
 from enforcer.relay.service import Relay
-from enforcer.relay.watching import ContractFiles
+from enforcer.runtime.process import new_metrics, serve, stop_on_signals
 from enforcer.settings import Settings
 
 
@@ -45,8 +45,14 @@ def command(serving: bool, listen: str, produce_only: bool, settings: Settings) 
 
     if not _given("log_level"):
         configure_logging("error")
-    namespace = f"enforcer-demo-{secrets.token_hex(3)}"
+    namespace = DEMO_NAMESPACE + secrets.token_hex(3)
     settings = replace(settings, namespace=namespace, create_topics=True, listen=listen)
+    registry = MemoryRegistry()  # even beside a real cluster, so that we leave nothing behind
+    if serving:
+        # The credentials of the user's own registry must not be sent to this one.
+        unset = {f.name: getattr(Settings(), f.name) for f in fields(Settings)}
+        theirs = {name: value for name, value in unset.items() if name.startswith("registry_")}
+        settings = replace(settings, registry=registry.serve(), **theirs)
     real = _given("bootstrap") or _given("kafka_config")
     cluster = Cluster(settings) if real else EmbeddedCluster(settings)
     if not real:
@@ -54,19 +60,21 @@ def command(serving: bool, listen: str, produce_only: bool, settings: Settings) 
             "This is the real relay, on an embedded cluster in memory. That cluster has no real\n"
             "transactions, so exactly-once needs a real one: try --bootstrap HOST:PORT."
         )
-    registry = MemoryRegistry()  # even beside a real cluster, so that we leave nothing behind
-    with example_contracts(cluster if real else None) as folder, ThreadPoolExecutor(1) as beside:
-        metrics = new_metrics()
-        relay = Relay(cluster, registry, ContractFiles([folder]), metrics)
+    with example_contracts(cluster if real else None) as folder:
+        files, metrics = ContractFiles([folder]), new_metrics()
+        relay = Relay(cluster, registry, files, metrics)
         tour = Tour(cluster, registry, relay.catalog.contracts[CONTRACT], stop)
-        story = beside.submit(_tell, tour, relay, stop, listen if serving else None)
+        story = Executor("tour", 1).submit(
+            lambda: _tell(tour, relay, stop, listen if serving else None)
+        )
         try:
             if serving:
-                serve(cluster, relay, metrics, stop, monitor=True)
+                serve(cluster, relay, files, metrics, stop, monitor=True)
             else:
                 relay.run(stop)
         finally:
             stop.set()
+            story.exception()  # waits, so that the tour has ended before its topics are deleted
         story.result()
 
 

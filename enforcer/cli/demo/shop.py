@@ -1,7 +1,6 @@
 """The demo's producer: a shop that takes orders, and now and then ships a mistake."""
 
 import copy
-import io
 import json
 import random
 import uuid
@@ -9,12 +8,12 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import fastavro
-
+from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
-from enforcer.journal.audit import now_ms
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from enforcer.registry.client import RegisteredSchema, Registry, subject_of
+from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.subjects import subject_of
+from enforcer.schema.model import Schema
 
 Order = dict[str, Any]
 
@@ -58,26 +57,25 @@ class Shop:
         self._cluster = cluster
         self._registry = registry
         self._topic = contract.spec.topics.ingress
-        self._schema = contract.schema.document
+        self._format, self._schema = contract.format, contract.schema.document
         self._producer = cluster.producer(defaults={"message.timeout.ms": 30_000})
         self._chance = random.Random()
-        self._writers: dict[object, tuple[bytes, Any]] = {}
+        self._writers: dict[object, tuple[int, Schema]] = {}
 
     def send(self, mistake: Mistake | None = None) -> bytes:
         """Returns the record's key."""
         order = self._order() if mistake is None else mistake.change(self._order())
-        prefix, schema = self._writer(None if mistake is None else mistake.retype)
-        body = io.BytesIO()
-        fastavro.schemaless_writer(body, schema, order)
+        schema_id, schema = self._writer(None if mistake is None else mistake.retype)
+        value = self._format.wire.frame(schema_id, self._format.encode(schema, order, set()))
         key: bytes = order["order_id"].encode()
-        self._producer.produce(self._topic, prefix + body.getvalue(), key)
+        self._producer.produce(self._topic, value, key)
         self._producer.poll(0)
         return key
 
     def flush(self) -> None:
         self._producer.flush(TIMEOUT_SECONDS)
 
-    def _writer(self, retype: Callable[[dict[str, Any]], None] | None) -> tuple[bytes, Any]:
+    def _writer(self, retype: Callable[[dict[str, Any]], None] | None) -> tuple[int, Schema]:
         if retype not in self._writers:
             schema = copy.deepcopy(self._schema)
             subject = subject_of(self._topic, "value")
@@ -87,8 +85,7 @@ class Shop:
                 for field in schema["fields"]:
                     retype(field)
             schema_id = self._registry.register(subject, RegisteredSchema(json.dumps(schema)))
-            prefix = b"\0" + schema_id.to_bytes(4, "big")
-            self._writers[retype] = prefix, fastavro.parse_schema(schema)
+            self._writers[retype] = schema_id, self._format.parse(schema)
         return self._writers[retype]
 
     def _order(self) -> Order:

@@ -1,19 +1,23 @@
 """What the demo runs on: the example contract, a registry in memory, and topics of its own."""
 
+import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from confluent_kafka import KafkaException
 
 import enforcer
-from enforcer.contract.editing import set_value
+from enforcer.contract.files.editing import set_value
 from enforcer.errors import EnforcerError
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import NO_SCHEMA, RegisteredSchema, Registry
+from enforcer.registry.schemas import Stored
+from enforcer.runtime.http import Server, listen_on
 
 CONTRACT = "orders"
 
@@ -22,14 +26,45 @@ class MemoryRegistry(Registry):
     def __init__(self) -> None:
         self._texts: list[str] = []
 
-    def fetch(self, ref: int | str, subject: str | None = None) -> RegisteredSchema | None:
+    def fetch(
+        self, ref: int | str, subject: str | None = None, witnesses: Sequence[str] = ()
+    ) -> RegisteredSchema | None:
         known = isinstance(ref, int) and 0 < ref <= len(self._texts)
         return replace(RegisteredSchema(self._texts[int(ref) - 1]), id=int(ref)) if known else None
+
+    def lookup(
+        self, subject: str, schema: RegisteredSchema, *, deleted: bool = False
+    ) -> Stored | None:
+        """Every subject holds every schema."""
+        return Stored.model_validate(schema.request()) if schema.text in self._texts else None
 
     def register(self, subject: str, schema: RegisteredSchema) -> int:
         if schema.text not in self._texts:
             self._texts.append(schema.text)
         return self._texts.index(schema.text) + 1
+
+    def serve(self) -> str:
+        """Lets the console and other commands read the schemas. Returns the loopback URL."""
+        listener = listen_on("127.0.0.1:0")
+        Server(listener, self._answer)
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    def _answer(self, request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
+        schemas = {
+            str(number): {"schema": text, "id": number, "version": number}
+            for number, text in enumerate(self._texts, 1)
+        }
+        found: object = None
+        match request["REQUEST_METHOD"], request["PATH_INFO"].strip("/").split("/"):
+            case "GET", ["schemas", "ids", number] | ["subjects", _, "versions", number]:
+                found = schemas.get(number)
+            case "GET", ["subjects", _, "versions"]:
+                found = list(map(int, schemas))
+            case "POST", ["subjects", _]:
+                wanted = json.load(request["wsgi.input"]).get("schema")
+                found = next((one for one in schemas.values() if one["schema"] == wanted), None)
+        respond("200 OK" if found else "404 Not Found", [("Content-Type", "application/json")])
+        return [json.dumps(found or {"error_code": NO_SCHEMA, "message": "not found"}).encode()]
 
 
 def examples() -> Path:

@@ -11,7 +11,6 @@ from confluent_kafka import Message
 
 from enforcer.cli.demo.shop import MISTAKES, Shop
 from enforcer.contract.contract import Contract
-from enforcer.contract.problems import printable
 from enforcer.errors import EnforcerError
 from enforcer.judge import headers
 from enforcer.judge.judge import ContractJudge
@@ -19,6 +18,7 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import headers_of, read_topic
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import judge_fetching
+from enforcer.text.terminal import printable
 
 GOOD_ORDERS = 5
 PATIENCE_SECONDS = 60.0

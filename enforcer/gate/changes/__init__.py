@@ -30,6 +30,8 @@ def changes_between(both: Comparison) -> list[Change]:
     found = [change for finder in _FINDERS for change in finder(both)]
     # A clause that differs with no effect on anyone, such as a reordered list, is still a change.
     explained = {change.keys[0] for change in found} | {_NOT_A_CHANGE}
+    if "schema" in explained:
+        explained.add("root")  # it acts only through the schema that it selects
     for name, info in type(both.after).model_fields.items():
         key = info.alias or name
         if key not in explained and getattr(both.before, name) != getattr(both.after, name):

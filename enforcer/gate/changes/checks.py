@@ -15,8 +15,9 @@ from enforcer.gate.changes.comparison import (
 )
 from enforcer.gate.possible import spelled
 from enforcer.gate.rules import Diff
-from enforcer.rules.cel import RuleError, compile_rule
-from enforcer.rules.cel.syntax import Node, parse
+from enforcer.judge.typed_rules import TypedRule, typed_rules
+from enforcer.rules.cel import RuleError
+from enforcer.rules.cel.syntax import SyntaxNode, parse
 
 _STREAM = (Diff.STREAM, Diff.TIGHTENED)
 
@@ -61,6 +62,8 @@ def _edits(both: Comparison, name: str, old: Rule, new: Rule) -> Iterator[Change
         yield Change(Diff.RULE, (*keys, "check"), message, paths)
     if now - was:
         yield Change(Diff.TIGHTENED, (*keys, "check"), message, _reads(both.new, new))
+    if old.for_ != new.for_:
+        yield from _scope_changes(both, name, old, new)
     yield from altered(Diff.DESCRIBED, (*keys, "message"), old.message, new.message, *paths)
     yield from own_action_change(both, keys, old.action, new.action, *paths)
     shares = [Decimal(1) if rule.rollout is None else rule.rollout for rule in (old, new)]
@@ -68,6 +71,20 @@ def _edits(both: Comparison, name: str, old: Rule, new: Rule) -> Iterator[Change
     yield from limit_change(
         rules, (*keys, "rollout"), shares[0], shares[1], *paths, strongest=max, percent=True
     )
+
+
+def _scope_changes(both: Comparison, name: str, old: Rule, new: Rule) -> Iterator[Change]:
+    keys = ("rules", name, "for")
+    was = {both.new_path(one.step, exact=True): one for one in _compiled(both.old, old)}
+    now = {one.step: one for one in _compiled(both.new, new)}
+    for step, one in was.items():
+        if step is not None and step not in now:
+            message = f"the rule {name} is no longer for {step}"
+            yield Change(Diff.RULE, keys, message, one.reads or [one.step])
+    for step, one in now.items():
+        if step not in was:
+            message = f"the rule {name} is now also for {step}"
+            yield Change(Diff.TIGHTENED, keys, message, one.reads or [step])
 
 
 def _terms(check: str) -> set[object]:
@@ -80,15 +97,19 @@ def _terms(check: str) -> set[object]:
     return {_shape(term) for term in (root.children if is_conjunction else (root,))}
 
 
-def _shape(node: Node) -> object:
+def _shape(node: SyntaxNode) -> object:
     return node.kind, node.text, tuple(map(_shape, node.children))
 
 
 def _reads(contract: Contract, rule: Rule) -> tuple[str, ...]:
+    return tuple(path for one in _compiled(contract, rule) for path in one.reads or [one.step])
+
+
+def _compiled(contract: Contract, rule: Rule) -> list[TypedRule]:
     try:
-        return compile_rule(rule.check, contract.schema.parsed).reads
+        return typed_rules(rule, contract.schema.parsed)
     except RuleError:
-        return ()  # so it concerns every consumer
+        return []  # so it concerns every consumer
 
 
 def _unique_changes(old: Unique | None, new: Unique | None) -> Iterator[Change]:

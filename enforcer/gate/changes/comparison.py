@@ -7,8 +7,6 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from enforcer.avro.paths import Target, find, join, overlaps, walk
-from enforcer.avro.schema import Record
 from enforcer.contract.contract import Contract
 from enforcer.contract.model import Action, ContractSpec
 from enforcer.contract.policy import Policy
@@ -16,6 +14,10 @@ from enforcer.contract.problems import Keys, dotted
 from enforcer.contract.values import format_percent
 from enforcer.gate.possible import spelled
 from enforcer.gate.rules import Diff
+from enforcer.schema.events import type_steps
+from enforcer.schema.model import Record, Schema
+from enforcer.schema.paths import Target, find, join, overlaps, split_type, steps_of, walk
+from enforcer.schema.resolution import namesake
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Change:
     message: str
     paths: Sequence[str] = ()  # the fields concerned; none means the whole record
     consumers: Sequence[str] | None = None  # where they aren't those who read `paths`
+    mend: str | None = None  # of a breaking change: how to get the same safely
 
 
 @dataclass(frozen=True)
@@ -58,18 +61,47 @@ class Comparison:
     def old_targets(self) -> list[Target]:
         return list(walk(self.old.schema.parsed))
 
-    def new_path(self, old_path: str) -> str | None:
-        """What the new schema calls that value, following aliases. None if it is removed."""
-        schema, path = self.new.schema.parsed, ""
-        for step in old_path.split(".") if old_path else ():
-            parent = find(schema, path)
-            records = [n for n in parent.nodes if isinstance(n, Record)] if parent else []
-            aliased = [f.name for record in records for f in record.fields if step in f.aliases]
-            candidates = (join(path, name) for name in (step, *aliased))
-            if (found := next((c for c in candidates if find(schema, c)), None)) is None:
-                return None
-            path = found
-        return path
+    @cached_property
+    def type_pairs(self) -> list[tuple[str, Schema, Schema]]:
+        """Each event type that both versions have: its old step, the old type and the new.
+
+        Where neither has event types, that is the two schemas.
+        """
+        old, new = self.old.schema.parsed, self.new.schema.parsed
+        if not isinstance(old, Record) and not type_steps(old):
+            return [("", old, new)]
+        if not type_steps(new) and not (type_steps(old) and isinstance(new, Record)):
+            return [("", old, new)]
+        steps = type_steps(old) or {one: "" for one in [old] if isinstance(one, Record)}
+        return [(step, one, kin) for one, step in steps.items() if (kin := namesake(new, one, old))]
+
+    def new_path(self, old_path: str, *, exact: bool = False) -> str | None:
+        """What the new schema calls that value, following aliases. None if it is removed.
+
+        Where only the new schema has event types, an `exact` path starts with the old one's.
+        """
+        new = self.new.schema.parsed
+        record, rest = split_type(self.old.schema.parsed, old_path)
+        if record is None and (type_steps(self.old.schema.parsed) or not type_steps(new)):
+            return _followed(new, old_path)
+        kin = next((now for _, was, now in self.type_pairs if record in (None, was)), None)
+        if kin is None or (path := _followed(kin, rest)) is None:
+            return None
+        step = type_steps(new).get(kin, "") if isinstance(kin, Record) else ""
+        return join(step if record or exact else "", path)
+
+
+def _followed(schema: Schema, old_path: str) -> str | None:
+    path = ""
+    for step in steps_of(old_path):
+        parent = find(schema, path)
+        records = [n for n in parent.nodes if isinstance(n, Record)] if parent else []
+        aliased = [f.name for record in records for f in record.fields if step in f.aliases]
+        candidates = (join(path, name) for name in (step, *aliased))
+        if (found := next((c for c in candidates if find(schema, c)), None)) is None:
+            return None
+        path = found
+    return path
 
 
 def within(path: str, ancestors: Iterable[str]) -> bool:

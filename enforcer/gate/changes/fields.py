@@ -1,12 +1,11 @@
 """Changes under `fields`: constraints, meanings, privacy and actions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from enforcer.avro.paths import Target, find, resolve
 from enforcer.contract.contract import Contract
-from enforcer.contract.fit import constraint_misfits
 from enforcer.contract.model import FieldSpec
+from enforcer.contract.validation.field_types import constraint_misfits
 from enforcer.gate.changes.comparison import (
     Change,
     Comparison,
@@ -18,12 +17,13 @@ from enforcer.gate.changes.comparison import (
 )
 from enforcer.gate.possible import Possible, spelled
 from enforcer.gate.rules import Diff
+from enforcer.schema.paths import find, resolve, typed_paths
 
 
 def field_changes(both: Comparison) -> Iterator[Change]:
     blank = FieldSpec()
     # A removed field's clauses go with it, and the removal is classified with the schema.
-    kept = {now: was for was in both.before.fields if (now := both.new_path(was)) is not None}
+    kept = {now: was for was in both.before.fields if (now := _new_key(both, was)) is not None}
     for path in sorted(both.before.fields.keys() - kept.values()):
         message = f"the clauses of {path} go with the field"
         yield Change(Diff.DESCRIBED, ("fields",), message, [path])
@@ -45,15 +45,32 @@ def field_changes(both: Comparison) -> Iterator[Change]:
     yield from _privacy_changes(both)
 
 
+def _new_key(both: Comparison, old_path: str) -> str | None:
+    """Where `fields` speaks of that value now. A path may gain or lose its event type."""
+    path = both.new_path(old_path)
+    if path is None or path in both.after.fields:
+        return path
+    reached, schema = set(_moves(both, old_path).values()), both.new.schema.parsed
+    respelled = (key for key in both.after.fields if key not in both.before.fields)
+    return next((key for key in respelled if set(typed_paths(schema, key)) == reached), path)
+
+
+def _moves(both: Comparison, old_path: str) -> dict[str, str]:
+    """The path in each old event type that has it, and what the new schema calls that."""
+    old = both.old.schema.parsed
+    found = {was: both.new_path(was, exact=True) for was in typed_paths(old, old_path)}
+    return {was: now for was, now in found.items() if now is not None and find(old, was)}
+
+
 def _constraint_changes(
     both: Comparison, old_path: str, path: str, old: FieldSpec, new: FieldSpec
 ) -> Iterator[Change]:
     """Compared by what they let through, so `min: 1` for `greater_than: 0` loosens no integer."""
     paths = list(dict.fromkeys([path, old_path]))
     was, now = old.constraints(), new.constraints()
-    old_target = find(both.old.schema.parsed, old_path)
-    loosened = _unproved(old, resolve(both.new.schema.parsed, path), new)
-    tightened = _unproved(new, old_target, old) if old_target else list(now)
+    moves = _moves(both, old_path)
+    loosened = _unproved(old, both.new, moves.values(), new)
+    tightened = _unproved(new, both.old, moves, old) if moves else list(now)
     for rule, keys in ((Diff.LOOSENED, loosened), (Diff.TIGHTENED, tightened)):
         for key in keys:
             message = _moved(path, key, was.get(key), now.get(key))
@@ -63,14 +80,23 @@ def _constraint_changes(
         yield Change(Diff.DESCRIBED, ("fields", path), message, paths)
 
 
-def _unproved(claims: FieldSpec, target: Target, given: FieldSpec) -> list[str]:
-    possible = Possible(target, given.constraints().items())
-    misfits = dict(constraint_misfits(target, claims))
-    return [
-        key
-        for key, value in claims.constraints().items()
-        if key in misfits or not possible.proves(key, value)
-    ]
+def _unproved(
+    claims: FieldSpec, contract: Contract, paths: Iterable[str], given: FieldSpec
+) -> list[str]:
+    found = []
+    for path in paths:
+        target = resolve(contract.schema.parsed, path)
+        # With event types, another entry of `fields` may say the same of this value.
+        others = (one for one in contract.clauses_at(path).values() if one.action != "warn")
+        stated = [item for clause in (given, *others) for item in clause.constraints().items()]
+        possible = Possible(target, stated)
+        misfits = dict(constraint_misfits(target, claims))
+        found += [
+            key
+            for key, value in claims.constraints().items()
+            if key in misfits or not possible.proves(key, value)
+        ]
+    return list(dict.fromkeys(found))
 
 
 def _moved(path: str, key: str, old: Any, new: Any) -> str:
@@ -88,8 +114,10 @@ def _privacy_changes(both: Comparison) -> Iterator[Change]:
         return
     reported: dict[Diff, list[str]] = {Diff.PII: [], Diff.STRENGTHENED: [], Diff.MASK: []}
     walked = [target.path for target in both.old_targets]
-    for old_path in dict.fromkeys([*walked, *old.spec.fields, *new.spec.fields]):
-        path = both.new_path(old_path)
+    named = (*old.spec.fields, *new.spec.fields)
+    typed = [path for written in named for path in typed_paths(old.schema.parsed, written)]
+    for old_path in dict.fromkeys([*walked, *typed]):
+        path = both.new_path(old_path, exact=True)
         if path is None or find(old.schema.parsed, old_path) is None:
             continue
         for rule, key, message in _privacy_of(old, old_path, new, path):

@@ -16,8 +16,11 @@ from enforcer.gate.rules import Diff
 
 _PROMISE = (Diff.SERVICE, Diff.STRENGTHENED)
 _ADMISSION = (Diff.ACTION, Diff.TIGHTENED)
+# In another context, an id names another schema, for consumers too.
+_REGISTRY_RULES = {"context": Diff.WIRE, "subjects": Diff.TOPICS, "compatibility": Diff.DESCRIBED}
 _highest_layer = partial(min, key=["gold", "silver", "bronze"].index)
 _strictest = partial(min, key=["quarantine", "warn", "allow", "forward"].index)
+_tightest = partial(min, key=["quarantine", "remove", "forward"].index)
 
 
 def term_changes(both: Comparison) -> Iterator[Change]:
@@ -33,13 +36,37 @@ def term_changes(both: Comparison) -> Iterator[Change]:
         yield from altered(
             rule, ("topics", key), getattr(old.topics, key), getattr(new.topics, key)
         )
+    yield from altered(Diff.WIRE, ("format",), old.format, new.format)
     yield from altered(Diff.WIRE, ("wire",), old.wire, new.wire)
     yield from altered(_mode_rule(old.mode, new.mode), ("mode",), old.mode, new.mode)
     yield from action_change(("on_violation",), old.on_violation, new.on_violation)
     for key in ("unlisted_schemas", "tombstones"):
         was, now = getattr(old, key), getattr(new, key)
         yield from limit_change(_ADMISSION, (key,), was, now, strongest=_strictest)
+    for key, rule in _REGISTRY_RULES.items():
+        was, now = getattr(old.registry, key), getattr(new.registry, key)
+        if str(was).lstrip(".") != str(now).lstrip("."):  # a context's dot is optional
+            yield from altered(rule, ("registry", key), was, now)
+    yield from _cdc_changes(both)
+    if old.breaking != new.breaking:
+        said = (
+            f"declares a break at {new.breaking.version}: {new.breaking.why.rstrip('.')}"
+            if new.breaking
+            else "is dropped"
+        )
+        yield Change(Diff.DESCRIBED, ("breaking",), f"`breaking` {said}")
     yield from _key_changes(both)
+
+
+def _cdc_changes(both: Comparison) -> Iterator[Change]:
+    old, new = both.before, both.after
+    was, now = old.unlisted_fields, new.unlisted_fields
+    if both.old.masks and both.new.masks:
+        yield from limit_change(_ADMISSION, ("unlisted_fields",), was, now, strongest=_tightest)
+    # With `cdc`, placeholders pass constraints and masks, and a truncate needs no key.
+    yield from altered(Diff.ACTION if new.cdc else Diff.TIGHTENED, ("cdc",), old.cdc, new.cdc)
+    if old.cdc and new.cdc and old.on_violation == new.on_violation:
+        yield from action_change(("on_violation",), old.on_refused_schema, new.on_refused_schema)
 
 
 def _mode_rule(old: str, new: str) -> Diff:

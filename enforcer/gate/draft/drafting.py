@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from itertools import islice
+from typing import Any, TypeAlias
 
-from enforcer.avro.kinds import kind_of
-from enforcer.avro.paths import Target, walk
-from enforcer.avro.schema import Record
 from enforcer.contract.contract import Contract
-from enforcer.contract.fit import is_all
+from enforcer.contract.files.yaml_writer import inline
 from enforcer.contract.loading import load_bundle
-from enforcer.contract.problems import printable
+from enforcer.contract.validation.field_types import is_all
 from enforcer.contract.values import format_duration
-from enforcer.contract.yaml_writer import inline
+from enforcer.formats import DEFAULT, format_named
 from enforcer.gate.draft.names import CONTRACT_FILE
 from enforcer.gate.draft.suggestions import MIN_VALUES, suggest, values_at
 from enforcer.gate.draft.suspicion import suspicion
+from enforcer.schema.events import event_types
+from enforcer.schema.kinds import kind_of
+from enforcer.schema.model import Record, Schema
+from enforcer.schema.paths import Target, find, resolve, walk
+from enforcer.text.terminal import printable
 
 MAX_FIELDS = 2_000
 
@@ -33,6 +36,30 @@ class Seed:
     records: Sequence[Any] = ()
     keys: Sequence[bytes | None] = ()
     retention: timedelta | None = None
+    linked: bool = False  # `schemas` are where their names lead, and are not to be written
+    folders: Sequence[str] = ()  # that hold `schemas`, to be named in their place
+    roots: Sequence[str] = ()
+    subjects: str = "topic"
+    wire: str = "confluent"
+    format: str = DEFAULT
+
+    @property
+    def key_clause(self) -> dict[str, str]:
+        format = format_named(self.format)
+        suffix = format.suffix_of(self.key_schema or "")
+        return {"format": format.name, "schema": f"{self.name}.key{suffix}"}
+
+    @property
+    def schema_clauses(self) -> dict[str, Any]:
+        clauses = {"schema": list(self.folders or self.schemas), "root": list(self.roots)}
+        clauses["format"] = [] if self.format == DEFAULT else [self.format]
+        clauses["wire"] = [] if self.wire == "confluent" else [self.wire]
+        return {
+            key: names[0] if len(names) == 1 else names for key, names in clauses.items() if names
+        }
+
+
+Start: TypeAlias = tuple[Seed, Schema]  # with the seed's schema, parsed
 
 
 def draft(seed: Seed) -> dict[str, str]:
@@ -40,16 +67,18 @@ def draft(seed: Seed) -> dict[str, str]:
     files = dict(seed.schemas)
     head = _head(seed)
     blank = load_bundle({CONTRACT_FILE: head, **files})
-    targets = list(walk(blank.schema.parsed))[:MAX_FIELDS]
+    schema = blank.schema.parsed
+    # No path names a JSON property that has a dot in its name.
+    targets = [one for one in islice(walk(schema), MAX_FIELDS) if find(schema, one.path)]
     values = {target.path: values_at(seed.records, target.path) for target in targets}
     suspects = {t.path: why for t in targets if (why := suspicion(t, values[t.path]))}
     # The loader knows what else a mark covers: descendants, and other uses of the type.
     marks = f"fields: {inline({path: {'pii': True} for path in suspects})}\n"
     marked = load_bundle({CONTRACT_FILE: head + marks, **files})
     if seed.key_schema is not None:
-        files[f"{seed.name}.key.avsc"] = seed.key_schema
+        files[seed.key_clause["schema"]] = seed.key_schema
     parts = [
-        head + _key(seed, targets, values),
+        head + _key(seed, *_key_candidates(seed, blank, targets, values)),
         _fields(seed, marked, targets, values, suspects),
         _RULES,
         _service(targets),
@@ -61,9 +90,10 @@ def draft(seed: Seed) -> dict[str, str]:
 
 
 def _head(seed: Seed) -> str:
-    names = list(seed.schemas)
+    schema = "".join(f"{key}: {inline(value)}\n" for key, value in seed.schema_clauses.items())
     topics = {"ingress": f"{seed.topic}.in", "published": seed.topic}
     retention = f"retention: {format_duration(seed.retention)}\n" if seed.retention else ""
+    registry = f"registry: {{subjects: {seed.subjects}}}\n" * (seed.subjects != "topic")
     return f"""\
 # A draft. Fill in the commented clauses, check every guess, then run `enforcer lint`.
 enforcer: 1
@@ -74,15 +104,26 @@ owner: {inline(seed.owner)}  # a team in teams.yaml, never a person
 # grain: what one record stands for
 # tier: 2        # 1 to 3; sets the time to fix a breach
 # layer: silver  # bronze, silver or gold
-mode: observe    # only reports; see docs/adopting.md for the way to `enforce`
+mode: observe    # only reports; docs/how-to/adopt-a-topic.md has the way to `enforce`
 topics: {inline(topics)}
-{retention}schema: {inline(names[0] if len(names) == 1 else names)}
-"""
+{retention}{schema}{registry}"""
+
+
+def _key_candidates(
+    seed: Seed, blank: Contract, targets: list[Target], values: dict[str, list[Any]]
+) -> tuple[list[Target], dict[str, list[Any]]]:
+    """With event types, the key can only equal a field that all of them have."""
+    schema = blank.schema.parsed
+    if not (types := event_types(schema)):
+        return targets, values
+    events = [event for record in seed.records for event in record.values()]
+    shared = [resolve(schema, one.path) for one in islice(walk(types[0]), MAX_FIELDS)]
+    return shared, {target.path: values_at(events, target.path) for target in shared}
 
 
 def _key(seed: Seed, targets: list[Target], values: dict[str, list[Any]]) -> str:
     if seed.key_schema is not None:
-        return f"key: {inline({'format': 'avro', 'schema': f'{seed.name}.key.avsc'})}\n"
+        return f"key: {inline(seed.key_clause)}\n"
     if len(seed.keys) >= MIN_VALUES and len(set(seed.keys)) > 1:
         for target in targets:
             spelled = [None if v is None else str(v).encode() for v in values[target.path]]

@@ -6,6 +6,7 @@ import unicodedata
 from enforcer.contract.values import NAME
 
 CONTRACT_FILE = "contract.yaml"
+NO_OWNER = "unassigned"
 
 
 def words(name: str) -> list[str]:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from enforcer.avro.kinds import NUMBERS, logical_of
-from enforcer.avro.paths import Target
-from enforcer.contract.fit import is_all
+from enforcer.contract.validation.field_types import is_all
 from enforcer.gate.draft.names import words
 from enforcer.rules.formats import FORMATS
+from enforcer.schema.kinds import NUMBERS, logical_of
+from enforcer.schema.paths import Target, steps_of
 
 MIN_VALUES = 20
 MAX_CHOICES = 12
@@ -28,7 +28,7 @@ _TOKEN = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,31}")
 def values_at(records: Sequence[Any], path: str) -> list[Any]:
     """With nulls, but without those under a null ancestor."""
     values = list(records)
-    for step in path.split("."):
+    for step in steps_of(path):
         if step == "*":
             inner = (value.values() if isinstance(value, dict) else value for value in values)
             values = [item for items in inner if _is_collection(items) for item in items]

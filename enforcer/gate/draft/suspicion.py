@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from enforcer.avro.kinds import kind_of
-from enforcer.avro.paths import Target
 from enforcer.gate.draft.names import words
 from enforcer.rules.formats import FORMATS
+from enforcer.schema.kinds import kind_of
+from enforcer.schema.paths import Target
 
 _WORDS = frozenset(
     {
@@ -46,6 +46,8 @@ _SHAPES = {
 
 def suspicion(target: Target, values: Sequence[Any]) -> str | None:
     """Why the field may be pii, in words that hold none of its values."""
+    if not target.stars and (tags := [tag for one in target.fields if (tag := one.personal_tag)]):
+        return f"the schema tags it {tags[0]}"
     kinds = {kind_of(node) for node in target.nodes}
     if kinds <= {"boolean", "record"}:
         return None

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from enforcer.avro.paths import walk
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
-from enforcer.contract.model import FieldSpec
+from enforcer.contract.model import Rule
 from enforcer.gate.formats import markdown_text
+from enforcer.schema.paths import walk
 
 
 def markdown_page(contract: Contract, catalog: Catalog) -> str:
@@ -22,7 +22,7 @@ def markdown_page(contract: Contract, catalog: Catalog) -> str:
     parts += _table("", ("Clause", "Value"), _facts(contract, catalog))
     parts += _table("Fields", ("Field", "Type", "Constraints", "Meaning"), _fields(contract))
     rules = [
-        (name, rule.check, rule.message, rule.action or spec.on_violation)
+        (name + _scope(rule), rule.check, rule.message, rule.action or spec.on_violation)
         for name, rule in spec.rules.items()
     ]
     parts += _table("Rules", ("Rule", "Check", "Message", "Action"), rules)
@@ -36,6 +36,10 @@ def markdown_page(contract: Contract, catalog: Catalog) -> str:
     waivers = [(waiver.rule, waiver.until, waiver.by, waiver.why) for waiver in spec.waivers]
     parts += _table("Waivers", ("Rule", "Until", "By", "Why"), waivers)
     return "\n\n".join(parts) + "\n"
+
+
+def _scope(rule: Rule) -> str:
+    return f" (for {', '.join(rule.for_)})" if rule.for_ else ""
 
 
 def _facts(contract: Contract, catalog: Catalog) -> list[tuple[str, Any]]:
@@ -62,12 +66,11 @@ def _facts(contract: Contract, catalog: Catalog) -> list[tuple[str, Any]]:
 def _fields(contract: Contract) -> Iterable[tuple[Any, ...]]:
     written = contract.document.get("fields", {})
     for target in walk(contract.schema.parsed):
-        if target.stars and target.path not in written:
+        entries = [written[path] for path in contract.clauses_at(target.path)]
+        if target.stars and not entries:
             continue
-        clause = contract.spec.fields.get(target.path) or FieldSpec()
-        terms = {
-            key: value for key, value in written.get(target.path, {}).items() if key != "means"
-        }
+        clause = contract.clause_at(target.path)
+        terms = {key: value for entry in entries for key, value in entry.items() if key != "means"}
         terms |= {"pii": True} if contract.is_pii(target.path) else {}
         doc = None if target.stars else target.fields[0].doc
         kind = target.describe() + " or null" * (target.nullable and bool(target.nodes))

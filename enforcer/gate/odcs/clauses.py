@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, get_args
 
-from enforcer.avro.kinds import NUMBERS, kind_of
-from enforcer.avro.paths import Target, find, join
-from enforcer.avro.schema import Enum, Schema
-from enforcer.contract.fit import MOMENTS, is_all
 from enforcer.contract.model import FORMAT, Format
 from enforcer.contract.problems import Keys
+from enforcer.contract.validation.field_types import MOMENTS, is_all
 from enforcer.contract.values import VERSION
 from enforcer.gate.draft.names import slug
 from enforcer.gate.odcs.avro_types import avro_name
-from enforcer.gate.odcs.model import OPTIONS, Document, Element, Part, Promise, Quality
+from enforcer.gate.odcs.model import OPTIONS, Document, Element, OdcsPart, Promise, Quality
+from enforcer.schema.kinds import NUMBERS, kind_of
+from enforcer.schema.model import Enum, Schema
+from enforcer.schema.paths import Target, find, join
 
 # These describe the data or the document, and promise nothing that a record could break.
 _DESCRIPTIVE = frozenset(
@@ -68,7 +68,7 @@ class Clauses:
     def _skip(self, at: Keys, why: str) -> None:
         self.left_out.append((at, why))
 
-    def _extras(self, part: Part, at: Keys) -> None:
+    def _extras(self, part: OdcsPart, at: Keys) -> None:
         for key, value in (part.model_extra or {}).items():
             if key == "unique" and value:
                 self._skip((*at, key), "a stream needs a window: add stream.unique with `within`")
@@ -104,7 +104,8 @@ class Clauses:
         for position, check in enumerate(element.quality):
             if not self._quality(check, path, (*at, "quality", position)):
                 what = check.metric or check.rule or f"a {check.type} check"
-                self._skip((*at, "quality", position), f"{what}, as given, has no equal here")
+                why = f"{what} is not enforced in this form; write it as a CEL rule"
+                self._skip((*at, "quality", position), why)
         for position, relationship in enumerate(element.relationships):
             origin, to = (*at, "relationships", position), relationship.to
             if path and isinstance(to, str) and re.fullmatch(r"[\w-]+\.[\w.]+", to):

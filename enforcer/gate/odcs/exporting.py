@@ -8,13 +8,10 @@ import re
 from datetime import timedelta
 from typing import Any
 
-from enforcer.avro.kinds import kind_of
-from enforcer.avro.paths import Target, walk
-from enforcer.avro.schema import Array, Enum
 from enforcer.contract.contract import Contract
+from enforcer.contract.files.yaml_reader import plain_value
 from enforcer.contract.model import FieldSpec
 from enforcer.contract.values import format_duration, format_percent
-from enforcer.contract.yaml_reader import plain_value
 from enforcer.gate.odcs.clauses import Clauses
 from enforcer.gate.odcs.model import (
     API_VERSION,
@@ -24,6 +21,10 @@ from enforcer.gate.odcs.model import (
     Document,
 )
 from enforcer.gate.odcs.patch import difference
+from enforcer.schema.events import type_steps
+from enforcer.schema.kinds import kind_of
+from enforcer.schema.model import Array, Enum
+from enforcer.schema.paths import Target, walk
 
 # These keep an export within what an import reads. The Avro files go along whole.
 MAX_PROPERTIES = 2_000
@@ -60,7 +61,9 @@ def to_odcs(contract: Contract, host: str) -> dict[str, Any]:
         description=_filled(purpose=spec.purpose),
         tags=[tag for tag in (spec.layer, spec.tier and f"tier-{spec.tier}") if tag],
         team={"name": spec.owner},
-        servers=[{"server": "kafka", "type": "kafka", "host": host, "format": "avro"}],
+        servers=[
+            {"server": "kafka", "type": "kafka", "host": host, "format": contract.format.name}
+        ],
         schema=[_object(contract)],
         slaProperties=_promises(contract),
         roles=[
@@ -70,10 +73,9 @@ def to_odcs(contract: Contract, host: str) -> dict[str, Any]:
     )
     native = Clauses(Document.model_validate(odcs), 0, contract.schema.parsed).document
     del native["schema"]  # an import needs its name first, to read the native fields against it
-    _, *schemas = contract.bundle.items()
     odcs["customProperties"] = [
         {"property": CLAUSES_PROPERTY, "value": difference(native, contract.document)},
-        {"property": SCHEMAS_PROPERTY, "value": dict(schemas)},
+        {"property": SCHEMAS_PROPERTY, "value": contract.schema_texts},
     ]
     return odcs
 
@@ -92,6 +94,11 @@ def _object(contract: Contract) -> dict[str, Any]:
         dataGranularityDescription=spec.grain,
     )
     placed = {"": root}
+    for record, step in type_steps(contract.schema.parsed).items():
+        placed[step] = _filled(
+            name=step, logicalType="object", physicalType=f"event type {record.full_name}"
+        )
+        root.setdefault("properties", []).append(placed[step])
     for target in walk(contract.schema.parsed):
         parent = target.parent
         if parent is None or parent.path not in placed or len(parent.nodes) != 1:
@@ -107,7 +114,7 @@ def _object(contract: Contract) -> dict[str, Any]:
 
 
 def _property(contract: Contract, target: Target) -> dict[str, Any]:
-    clause = contract.spec.fields.get(target.path) or FieldSpec()
+    clause = contract.clause_at(target.path)
     logical = _LOGICAL_TYPES.get(kind_of(target.nodes[0])) if len(target.nodes) == 1 else None
     constraints = clause.constraints()
     parent = clause.references or ""

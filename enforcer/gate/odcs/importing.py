@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from enforcer.contract.files import read_text
-from enforcer.contract.loading import load_bundle
-from enforcer.contract.model import ContractSpec
+from enforcer.contract.files.schema_file import parse_schema_files
+from enforcer.contract.files.schema_set import Listing
+from enforcer.contract.files.text import read_text
+from enforcer.contract.files.yaml_reader import read_yaml
+from enforcer.contract.files.yaml_writer import write_yaml
+from enforcer.contract.loading import YAML_SUFFIXES, load_bundle
+from enforcer.contract.model import FORMAT, ContractSpec
 from enforcer.contract.problems import ContractError, Keys, Problem, in_file_order
-from enforcer.contract.schema_file import parse_schema_files
-from enforcer.contract.validation import Fault, prune, validate
-from enforcer.contract.yaml_reader import read_yaml
-from enforcer.contract.yaml_writer import write_yaml
+from enforcer.contract.validation.model_errors import Fault, prune, validate
+from enforcer.formats import SUFFIXES
 from enforcer.gate.draft.names import CONTRACT_FILE
 from enforcer.gate.odcs.avro_types import record_of
 from enforcer.gate.odcs.clauses import Clauses
@@ -22,6 +24,13 @@ from enforcer.gate.odcs.patch import patched
 from enforcer.judge.validation import compile_problems
 
 _PLAIN_PATH = re.compile(r"(\w[\w.+ -]*/)*\w[\w.+ -]*")
+_LEAST = {
+    "enforcer": FORMAT,
+    "contract": "imported",
+    "version": "1.0.0",
+    "owner": "unassigned",
+    "topics": {"ingress": "in", "published": "out"},
+}
 _KEY_ORDER = [info.alias or name for name, info in ContractSpec.model_fields.items()]
 
 
@@ -106,13 +115,19 @@ class _Importer:
         )
         if not isinstance(patch, dict) or not isinstance(files, dict) or not files:
             raise damaged
-        listed = patch.get("schema")
-        names: list[Any] = listed if isinstance(listed, list) else [listed]
-        if not names or not all(isinstance(name, str) and name in files for name in names):
+        if not patch.get("schema") or not all(isinstance(text, str) for text in files.values()):
             raise damaged
-        if not all(isinstance(text, str) for text in files.values()):
-            raise damaged
-        schema = parse_schema_files([(Path(name), files[name]) for name in names]).parsed
+        # These clauses decide what the files mean, and the native fields are read against that.
+        shaping = {key: patch[key] for key in ("format", "wire", "schema", "root") if key in patch}
+        least = {name: text for name, text in files.items() if not name.endswith(YAML_SUFFIXES)}
+        try:
+            schema = load_bundle(
+                {CONTRACT_FILE: write_yaml(_LEAST | shaping)} | least
+            ).schema.parsed
+        except ContractError as error:
+            if all(problem.file.name == CONTRACT_FILE for problem in error.problems):
+                raise damaged from None
+            raise
         clauses = Clauses(self._odcs, 0, schema)
         self._left_out += (note for note in clauses.left_out if note[0] != ("roles",))
         document = patched(clauses.document, patch)
@@ -189,11 +204,21 @@ def _confined(document: dict[str, Any], files: dict[str, str]) -> dict[str, str]
     for index, name in enumerate(files):
         plain = _PLAIN_PATH.fullmatch(name) and not name.lower().endswith((".yaml", ".yml"))
         stem = re.sub(r"[^\w-]", "_", PurePosixPath(name).stem)[:80]
-        renamed[name] = name if plain else f"schemas/{index}_{stem}.avsc"
+        suffix = next((one for one in SUFFIXES if name.lower().endswith(one)), SUFFIXES[0])
+        renamed[name] = name if plain else f"schemas/{index}_{stem}{suffix}"
+
+    listing = Listing(Path(), files)
 
     def rename(value: Any) -> Any:
         if isinstance(value, list):
             return [rename(item) for item in value]
+        if isinstance(value, str) and value not in renamed and listing.is_set(value):
+            members = listing.members(value)
+            if any(renamed[name] != name for name in members):
+                # One folder of its own stands for it, so that its files are still put in order.
+                renamed[value] = f"schemas/set{len(renamed)}/"
+                for index, name in enumerate(members):
+                    renamed[name] = f"{renamed[value]}{index}_{PurePosixPath(renamed[name]).name}"
         return renamed.get(value, value) if isinstance(value, str) else value
 
     consumers = document.get("consumers")

@@ -37,11 +37,11 @@ def _text(value: object) -> str:
 Text = Annotated[str, PlainValidator(_text)]
 
 
-class Part(BaseModel):
+class OdcsPart(BaseModel):
     model_config = ConfigDict(extra="allow", alias_generator=to_camel, defer_build=True)
 
 
-class Quality(Part):
+class Quality(OdcsPart):
     name: Text = ""
     type: Text = "library"
     metric: Text = ""
@@ -58,11 +58,11 @@ class Quality(Part):
     implementation: Any = None
 
 
-class Relationship(Part):
+class Relationship(OdcsPart):
     to: Any = None
 
 
-class Element(Part):
+class Element(OdcsPart):
     """A schema object, a property or an array's items."""
 
     name: Text = ""
@@ -82,23 +82,23 @@ class Element(Part):
     items: "Element | None" = None
 
 
-class Promise(Part):
+class Promise(OdcsPart):
     property: Text
     value: Any = None
     unit: Text = ""
     element: Text = ""
 
 
-class Custom(Part):
+class Custom(OdcsPart):
     property: Text
     value: Any = None
 
 
-class Description(Part):
+class Description(OdcsPart):
     purpose: Text = ""
 
 
-class Document(Part):
+class Document(OdcsPart):
     api_version: Text
     id: Text = ""
     name: Text = ""

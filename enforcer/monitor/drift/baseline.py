@@ -5,8 +5,8 @@ from statistics import median
 
 from pydantic import Field
 
-from enforcer.journal.figures import BIN, WEIGHT, Sums, add_sums, keep_commonest, sample_size
-from enforcer.monitor.drift.memory import Cell, Memory
+from enforcer.journal.samples import BIN, WEIGHT, Sums, add_sums, keep_commonest, sample_size
+from enforcer.monitor.drift.memory import Cell, DriftMemory
 
 DAY_MINUTES = 1440
 DAYS_TO_LEARN = 7
@@ -29,7 +29,7 @@ def season_of(cell: Cell) -> int:
     return minute // 60 + 24 * weekend
 
 
-class Baseline(Memory):
+class Baseline(DriftMemory):
     version: str = ""  # the contract's major and minor version when it was last in order
     last: int = 0  # the newest minute learned
     days: int = 0  # only those with records count

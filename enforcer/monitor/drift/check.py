@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
-from enforcer.journal.figures import MINUTE, Sums
+from enforcer.journal.samples import MINUTE, Sums
 from enforcer.monitor.drift.memory import Alarm, CheckMemory, Store
 from enforcer.monitor.drift.timeline import Timeline
 
@@ -27,7 +27,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Standing:
+class CheckStanding:
     contract: str
     rule: str
     state: State
@@ -53,7 +53,7 @@ class Setting(NamedTuple):
 M = TypeVar("M", bound=CheckMemory)
 
 
-class Check(ABC, Generic[M]):
+class DriftCheck(ABC, Generic[M]):
     kind: ClassVar[Kind] = "quality"
     promise: str
     measure: str | None = None  # the figures that `observe` is given
@@ -95,11 +95,13 @@ class Check(ABC, Generic[M]):
             alarm.count,
         )
 
-    def standing(self) -> Standing:
+    def standing(self) -> CheckStanding:
         alarm = self.memory.alarm
         if alarm:
-            return Standing(self._contract, self.rule, "drifting", alarm.observed, self.promise)
-        return Standing(self._contract, self.rule, *self.calm(), self.promise)
+            return CheckStanding(
+                self._contract, self.rule, "drifting", alarm.observed, self.promise
+            )
+        return CheckStanding(self._contract, self.rule, *self.calm(), self.promise)
 
     def _raise(self, since: int, expected: str, observed: str, count: float) -> None:
         held = self.memory.alarm

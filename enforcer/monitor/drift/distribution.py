@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from enforcer.journal.figures import (
+from enforcer.journal.samples import (
     MINUTE,
     WEIGHT,
     Sums,
@@ -27,7 +27,7 @@ from enforcer.monitor.drift.baseline import (
     Baseline,
     season_of,
 )
-from enforcer.monitor.drift.check import Check, Setting, State
+from enforcer.monitor.drift.check import DriftCheck, Setting, State
 from enforcer.monitor.drift.memory import Cell, CheckMemory
 from enforcer.monitor.drift.mixes import Shift
 
@@ -69,7 +69,7 @@ class Window(NamedTuple):
         return max(telling, default=None)
 
 
-class Distribution(Check[MixMemory]):
+class Distribution(DriftCheck[MixMemory]):
     kind = "semantic"
 
     def __init__(self, setting: Setting, path: str, numeric: bool, version: str) -> None:

@@ -7,12 +7,12 @@ import structlog
 from pydantic import BaseModel, ConfigDict, Field
 
 from enforcer.journal.entry import Entry, UnreadableEntry
-from enforcer.journal.figures import Sums
+from enforcer.journal.samples import Sums
 
 log = structlog.get_logger()
 
 
-class Memory(Entry):
+class DriftMemory(Entry):
     model_config = ConfigDict(frozen=False, extra="ignore")
 
     basis: str = ""  # what was measured; a memory of anything else is dropped
@@ -26,7 +26,7 @@ class Alarm(BaseModel):
     count: int
 
 
-class CheckMemory(Memory):
+class CheckMemory(DriftMemory):
     alarm: Alarm | None = None
 
 
@@ -38,7 +38,7 @@ class Cell(BaseModel):
     sums: Sums = Field(default_factory=dict)
 
 
-M = TypeVar("M", bound=Memory)
+M = TypeVar("M", bound=DriftMemory)
 
 
 class Store:
@@ -47,7 +47,7 @@ class Store:
     def __init__(self, prefix: str, saved: Mapping[str, bytes]) -> None:
         self._prefix = prefix
         self._saved = saved
-        self.memories: dict[str, Memory] = {}
+        self.memories: dict[str, DriftMemory] = {}
         self._keys: dict[int, str] = {}
         self.changed: set[str] = set()
 
@@ -65,5 +65,5 @@ class Store:
         self._keys[id(memory)] = key
         return memory
 
-    def touch(self, memory: Memory) -> None:
+    def touch(self, memory: DriftMemory) -> None:
         self.changed.add(self._keys[id(memory)])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from enforcer.journal.figures import BIN, WEIGHT, Sums, class_value
+from enforcer.journal.samples import BIN, WEIGHT, Sums, class_value
 from enforcer.monitor.drift.check import show_number, show_share
 
 # Rarer categories are judged together, as their figures may have been dropped on the way.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from enforcer.journal.figures import (
+from enforcer.journal.samples import (
     AGE,
     HITS,
     MINUTE,
@@ -20,7 +20,7 @@ from enforcer.journal.figures import (
     null_measure,
     sample_size,
 )
-from enforcer.monitor.drift.check import Arrival, Check, Setting, State, show_share, show_span
+from enforcer.monitor.drift.check import Arrival, DriftCheck, Setting, State, show_share, show_span
 from enforcer.monitor.drift.memory import Cell, CheckMemory
 from enforcer.monitor.drift.mixes import divergence
 from enforcer.monitor.drift.timeline import AFTERMATH
@@ -42,7 +42,7 @@ class ShareMemory(CheckMemory):
     broken: Sums = Field(default_factory=dict)  # everything since the alarm's onset
 
 
-class Share(Check[ShareMemory]):
+class Share(DriftCheck[ShareMemory]):
     def __init__(
         self, setting: Setting, rule: str, path: str, measure: str, limit: float, what: str
     ) -> None:

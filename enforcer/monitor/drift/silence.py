@@ -1,7 +1,7 @@
 """`max_silence`: how long a topic may go without a record."""
 
-from enforcer.journal.figures import MINUTE
-from enforcer.monitor.drift.check import Arrival, Check, Setting, State, show_span
+from enforcer.journal.samples import MINUTE
+from enforcer.monitor.drift.check import Arrival, DriftCheck, Setting, State, show_span
 from enforcer.monitor.drift.memory import CheckMemory
 
 
@@ -9,7 +9,7 @@ class SilenceMemory(CheckMemory):
     last_record: int = 0
 
 
-class Silence(Check[SilenceMemory]):
+class Silence(DriftCheck[SilenceMemory]):
     def __init__(self, setting: Setting, limit_ms: int) -> None:
         super().__init__(setting, "service.max_silence", "", SilenceMemory, "silence")
         self._limit = limit_ms

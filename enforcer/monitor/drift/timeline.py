@@ -7,8 +7,8 @@ a relay is down, held or behind, so our own trouble can't look like a silent pro
 from pydantic import Field
 
 from enforcer.journal.events import Position
-from enforcer.journal.figures import MINUTE
-from enforcer.monitor.drift.memory import Memory, Store
+from enforcer.journal.samples import MINUTE
+from enforcer.monitor.drift.memory import DriftMemory, Store
 
 # Relays report every few seconds; a horizon that leaps further has been stuck.
 LONGEST_STEP = 2 * MINUTE
@@ -19,7 +19,7 @@ SETTLE = MINUTE
 MAX_GAPS = 64
 
 
-class TimelineMemory(Memory):
+class TimelineMemory(DriftMemory):
     since: int | None = None
     horizon: int | None = None
     gaps: list[tuple[int, int]] = Field(default_factory=list)

@@ -10,9 +10,16 @@ from statistics import median
 
 from pydantic import Field
 
-from enforcer.journal.figures import MINUTE
-from enforcer.monitor.drift.check import Arrival, Check, Setting, State, show_number, show_share
-from enforcer.monitor.drift.memory import CheckMemory, Memory
+from enforcer.journal.samples import MINUTE
+from enforcer.monitor.drift.check import (
+    Arrival,
+    DriftCheck,
+    Setting,
+    State,
+    show_number,
+    show_share,
+)
+from enforcer.monitor.drift.memory import CheckMemory, DriftMemory
 from enforcer.monitor.drift.timeline import AFTERMATH
 
 HOUR = 60 * MINUTE
@@ -29,7 +36,7 @@ SIGMAS_TO_CLEAR = 2.5
 MOST_UNSEEN = 3 * MINUTE
 
 
-class History(Memory):
+class History(DriftMemory):
     end: int = 0  # the hour after the last of `counts`
     counts: list[int | None] = Field(default_factory=list)
 
@@ -40,7 +47,7 @@ class VolumeMemory(CheckMemory):
     ratio: float = 1.0  # of the volume that raised the alarm to the usual
 
 
-class Volume(Check[VolumeMemory]):
+class VolumeCheck(DriftCheck[VolumeMemory]):
     def __init__(self, setting: Setting, least: float | None, most: float | None) -> None:
         super().__init__(setting, "service.volume", "", VolumeMemory, "hours")
         self._history = setting.store.open("service.volume/history", History, "hours")

@@ -7,28 +7,29 @@ from typing import Any
 import structlog
 from pydantic import ValidationError
 
-from enforcer.avro.kinds import NUMBERS, kind_of
-from enforcer.avro.paths import resolve
+from enforcer.clock import milliseconds
 from enforcer.contract.contract import Contract
 from enforcer.journal.entry import UnreadableEntry
 from enforcer.journal.events import Event, Tally
-from enforcer.journal.figures import MINUTE, Figures
 from enforcer.journal.ledger import DRIFT
-from enforcer.monitor.drift.check import Arrival, Check, Condition, Setting, Standing
+from enforcer.journal.samples import MINUTE, Figures
+from enforcer.monitor.drift.check import Arrival, CheckStanding, Condition, DriftCheck, Setting
 from enforcer.monitor.drift.distribution import Distribution
-from enforcer.monitor.drift.memory import Memory, Store
+from enforcer.monitor.drift.memory import DriftMemory, Store
 from enforcer.monitor.drift.shares import LateStamps, Share
 from enforcer.monitor.drift.silence import Silence
 from enforcer.monitor.drift.timeline import Timeline
-from enforcer.monitor.drift.volume import Volume
-from enforcer.monitor.drift.windows import Floor, Invariant
-from enforcer.monitor.wording import milliseconds
+from enforcer.monitor.drift.volume import VolumeCheck
+from enforcer.monitor.drift.windows import Floor, InvariantCheck
+from enforcer.schema.kinds import NUMBERS, kind_of
+from enforcer.schema.paths import resolve
 
 log = structlog.get_logger()
 
 # Weeks of learning outlast a contract that is missing from the catalog for a while.
 KEEP_UNUSED_MS = 35 * 1440 * MINUTE
 SWEEP_EVERY_MS = 60 * MINUTE
+_RECORDS_UNSEEN = ("retention_loss", "ingress_replaced")
 
 
 class Drift:
@@ -55,6 +56,9 @@ class Drift:
                 self._watches[name] = _Watch(contract, store)
                 for key in store.memories:
                     self._unused.pop(key, None)
+        for key in [key for key in self._unused if _is_mix_of_pii(key, contracts)]:
+            del self._unused[key]
+            self._unsaved[key] = None
 
     def feed(self, event: Event) -> None:
         watches = self._watches
@@ -67,7 +71,7 @@ class Drift:
             if (figures := _read_figures(document)) and (watch := watches.get(figures.contract)):
                 watch.observe(figures, event.at)
         for trouble in event.troubles:
-            if trouble.kind == "retention_loss" and (watch := watches.get(trouble.contract)):
+            if trouble.kind in _RECORDS_UNSEEN and (watch := watches.get(trouble.contract)):
                 watch.timeline.mark_gap(watch.timeline.horizon or event.at, event.at)
         moved = {}
         for position in event.positions:
@@ -90,7 +94,7 @@ class Drift:
                     conditions.append(condition)
         return conditions
 
-    def standings(self) -> list[Standing]:
+    def standings(self) -> list[CheckStanding]:
         return [check.standing() for watch in self._watches.values() for check in watch.checks]
 
     def save(self) -> dict[str, bytes | None]:
@@ -102,7 +106,7 @@ class Drift:
             watch.store.changed.clear()
         return entries
 
-    def _encode(self, memory: Memory) -> bytes:
+    def _encode(self, memory: DriftMemory) -> bytes:
         memory.saved_at = self._now
         return memory.encode()
 
@@ -110,7 +114,7 @@ class Drift:
         self._swept_at = now_ms
         for key, value in list(self._unused.items()):
             try:
-                expired = Memory.decode(value).saved_at < now_ms - KEEP_UNUSED_MS
+                expired = DriftMemory.decode(value).saved_at < now_ms - KEEP_UNUSED_MS
             except UnreadableEntry:
                 continue  # a later release's, which may come back
             if expired:
@@ -142,7 +146,7 @@ class _Watch:
                 check.observe(first, last, sums)
 
 
-def _checks_of(contract: Contract, setting: Setting) -> Iterator[Check[Any]]:
+def _checks_of(contract: Contract, setting: Setting) -> Iterator[DriftCheck[Any]]:
     service = contract.spec.service
     if fresh := service.freshness:
         if fresh.field and fresh.within is not None:
@@ -153,7 +157,7 @@ def _checks_of(contract: Contract, setting: Setting) -> Iterator[Check[Any]]:
             yield Silence(setting, milliseconds(fresh.max_silence))
     if volume := service.volume:
         if volume.min is not None or volume.max is not None:
-            yield Volume(setting, _real(volume.min), _real(volume.max))
+            yield VolumeCheck(setting, _real(volume.min), _real(volume.max))
         if volume.min_per_hour is not None:
             yield Floor(setting, float(volume.min_per_hour))
     for path, limit in service.null_rate.items():
@@ -163,7 +167,7 @@ def _checks_of(contract: Contract, setting: Setting) -> Iterator[Check[Any]]:
         yield Distribution(setting, path, numeric, str(contract.spec.version))
     for name, bound in service.invariants.items():
         limits = _real(bound.min), _real(bound.max)
-        yield Invariant(
+        yield InvariantCheck(
             setting,
             name,
             "sum" if bound.sum else "mean",
@@ -171,6 +175,13 @@ def _checks_of(contract: Contract, setting: Setting) -> Iterator[Check[Any]]:
             milliseconds(bound.window),
             limits,
         )
+
+
+def _is_mix_of_pii(key: str, contracts: Mapping[str, Contract]) -> bool:
+    """A distribution's memory holds the field's commonest values."""
+    name, _, rule = key.removeprefix(DRIFT).partition("/")
+    path, is_mix, _ = rule.partition(":distribution")
+    return bool(is_mix) and name in contracts and contracts[name].is_pii(path)
 
 
 def _promises_anything(contract: Contract) -> bool:

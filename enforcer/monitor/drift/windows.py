@@ -10,9 +10,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from enforcer.journal import figures
-from enforcer.journal.figures import MINUTE, Sums, add_sums
-from enforcer.monitor.drift.check import Arrival, Check, Setting, State, show_number, show_span
+from enforcer.journal import samples as figures
+from enforcer.journal.samples import MINUTE, Sums, add_sums
+from enforcer.monitor.drift.check import Arrival, DriftCheck, Setting, State, show_number, show_span
 from enforcer.monitor.drift.memory import CheckMemory
 from enforcer.monitor.drift.timeline import AFTERMATH
 
@@ -35,7 +35,7 @@ class WindowMemory(CheckMemory):
     latest: str = ""
 
 
-class Windowed(Check[WindowMemory]):
+class Windowed(DriftCheck[WindowMemory]):
     def __init__(self, setting: Setting, rule: str, path: str, window_ms: int) -> None:
         minutes = max(round(window_ms / MINUTE), 1)
         widest = max(minutes // SLOTS_PER_WINDOW, 1)
@@ -108,7 +108,7 @@ class Floor(Windowed):
             self._conclude(broken, start_ms, f"{seen:,.0f} records in an hour", seen)
 
 
-class Invariant(Windowed):
+class InvariantCheck(Windowed):
     kind = "semantic"
 
     def __init__(

@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
+from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding, Severity
-from enforcer.journal.audit import now_ms
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import place_of, read_topic
-from enforcer.monitor.wording import iso
+from enforcer.ops.cluster.recent import newest_between
+from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause
-from enforcer.ops.recent import newest_between
-from enforcer.ops.topics import Topics
+from enforcer.text.times import iso
 
 MAX_PUBLISHED = 20_000
 MAX_INGRESS = 200_000  # more, since dead letters leave no twin
@@ -35,12 +35,12 @@ class _Written(NamedTuple):
 
 
 @dataclass
-class Watch:
+class DirectWriteWatch:
     """Made when `doctor` starts. All that arrives later is examined, however old its timestamp."""
 
     cluster: Cluster
     contract: Contract
-    topics: Topics
+    topics: TopicFacts
     since_ms: int
 
     def __post_init__(self) -> None:
@@ -137,8 +137,8 @@ class Watch:
 
     def _likeness(self, message: Message) -> bytes:
         """All that the relay leaves as it was."""
-        stamp = message.timestamp()[1] if self._keeps_time else None
-        likeness = hashlib.blake2b(repr((message.key(), stamp)).encode(), digest_size=12)
+        timestamp = message.timestamp()[1] if self._keeps_time else None
+        likeness = hashlib.blake2b(repr((message.key(), timestamp)).encode(), digest_size=12)
         if not self.contract.masks:
             likeness.update(message.value() or b"")
         return likeness.digest()

@@ -8,15 +8,17 @@ from enforcer.contract.catalog import Catalog
 from enforcer.gate.findings import Finding, in_file_order
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import DENIED, KafkaTrouble
+from enforcer.ops.cluster.contracts import Live
+from enforcer.ops.cluster.groups import readings
+from enforcer.ops.cluster.rights import may_describe_cluster, may_describe_every_group
+from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.doctor.acls import acl_findings, read_acls, relay_principals
-from enforcer.ops.doctor.direct_writes import Watch
+from enforcer.ops.doctor.direct_writes import DirectWriteWatch
+from enforcer.ops.doctor.durability import durability_findings
 from enforcer.ops.doctor.subjects import subject_findings
-from enforcer.ops.doctor.topics import own_topic_findings, topic_findings
+from enforcer.ops.doctor.topics import mask_findings, own_topic_findings, topic_findings
+from enforcer.ops.doctor.unserved import unserved_findings
 from enforcer.ops.findings import at_clause, at_cluster
-from enforcer.ops.groups import readings
-from enforcer.ops.live import Live
-from enforcer.ops.rights import may_describe_cluster, may_describe_every_group
-from enforcer.ops.topics import Topics
 from enforcer.registry.client import Registry
 from enforcer.registry.errors import RegistryUnavailable
 
@@ -26,7 +28,7 @@ class Doctor:
         self._cluster = cluster
         self._registry = registry
         self._contracts = list(catalog.contracts.values())
-        self._topics = Topics.read(cluster, self._contracts)
+        self._topics = TopicFacts.read(cluster, self._contracts)
         self._findings: list[Finding] = []
 
     def examine(
@@ -37,16 +39,21 @@ class Doctor:
         progress: Callable[[int], None] = lambda _done: None,
     ) -> list[Finding]:
         """`watch_seconds` is the least time for which a paused contract's topic is watched."""
-        watches: list[Watch] = []
+        watches: list[DirectWriteWatch] = []
         for contract in self._contracts:
             if contract.spec.topics.published in self._topics.counts:
                 with self._checking(f"direct writes to {contract.spec.topics.published}"):
-                    watches.append(Watch(self._cluster, contract, self._topics, since_ms))
+                    watches.append(
+                        DirectWriteWatch(self._cluster, contract, self._topics, since_ms)
+                    )
         watched_until = time.monotonic() + watch_seconds
 
         self._findings += own_topic_findings(self._topics)
         for contract in self._contracts:
             self._findings += topic_findings(self._topics, contract)
+            self._findings += mask_findings(self._topics, contract)
+        _, replicas = self._cluster.replication()
+        self._findings += durability_findings(self._topics, replicas, self._contracts)
         self._findings += self._subjects()
         with self._checking("what is released"):
             self._findings += self._releases()
@@ -82,6 +89,7 @@ class Doctor:
 
     def _releases(self) -> Iterator[Finding]:
         live = Live.read(self._cluster)
+        yield from unserved_findings(self._contracts, live.contracts.values(), self._topics.counts)
         for contract in self._contracts:
             release = live.releases.get(contract.name)
             if release is not None and not live.is_released(contract):

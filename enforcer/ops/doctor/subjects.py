@@ -6,13 +6,14 @@ from functools import partial
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import schema_findings
 from enforcer.gate.findings import Finding, Severity
+from enforcer.ops.cluster.subjects import SubjectPlan, parsed, subject_plans
 from enforcer.ops.findings import at_clause, at_cluster
-from enforcer.ops.subjects import parsed, subject_plans
 from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.data_rules import lacks, lost_tags, rules_of
 
 
 def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[Finding]:
-    if contract.spec.wire != "confluent":
+    if not contract.format.wire.has_subjects:
         return
     finding = partial(at_clause, contract)
     if registry is None:
@@ -36,13 +37,28 @@ def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[
                 "with it. Run `enforcer publish`."
             )
             yield finding(clause, "subject.missing", "warning", message)
-        if plan.versions and plan.level != plan.wanted_level:
+        bound = plan.level not in (None, "NONE") and plan.has_references
+        if bound and not registry.checks_references:
+            message = (
+                f"{plan.subject} has versions with references, and under {plan.level} Apicurio 2.3 "
+                "refuses every new version. Set it to NONE, and `registry: {compatibility: keep}`."
+            )
+            yield finding("compatibility", "subject.compatibility", "error", message)
+        elif plan.versions and plan.sets_level:
             message = (
                 f"{plan.subject} has compatibility {plan.level or 'by default'}, not "
                 f"{plan.wanted_level}, so the registry and the relay disagree on what may be "
                 "written. Run `enforcer publish`."
             )
             yield finding("compatibility", "subject.compatibility", grave, message)
+        yield from _rule_findings(contract, plan, clause, grave)
+        yield from encryption_findings(contract, plan)
+        for number, theirs, ours in plan.other_ids():
+            message = (
+                f"version {number} of {plan.source} has the id {theirs}, and its copy under "
+                f"{plan.subject} has {ours}. Give that one to producers with `use.schema.id`."
+            )
+            yield finding(clause, "subject.ids", "warning", message)
         if plan.part == "value" and plan.versions:
             number = max(plan.versions)
             if why := _refusal(contract, plan.versions[number]):
@@ -53,8 +69,52 @@ def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[
                 yield finding(clause, "subject.refused", "warning", message)
 
 
+def encryption_findings(contract: Contract, plan: SubjectPlan) -> Iterator[Finding]:
+    rules = rules_of(plan.model).items() if plan.source else ()
+    if names := [name for name, rule in rules if str(rule.get("type")).startswith("ENCRYPT")]:
+        message = (
+            f"{plan.source} encrypts with {', '.join(names)}. Data keys belong to a subject, so "
+            f"its consumers can't decrypt what was encrypted under {plan.subject}. Give producers "
+            f"a subject name strategy that keeps them on {plan.source}."
+        )
+        yield at_clause(contract, "topics.ingress", "subject.encrypted", "warning", message)
+
+
+def _rule_findings(
+    contract: Contract, plan: SubjectPlan, clause: str, grave: Severity
+) -> Iterator[Finding]:
+    """Holds the latest version of an ingress subject against that of the published one."""
+    if not (plan.versions and plan.originals):
+        return
+    ours, theirs = (versions[max(versions)] for versions in (plan.versions, plan.originals))
+    remedy = (
+        "Run `enforcer publish`"
+        if plan.restated or plan.additions or max(plan.originals) in plan.copies
+        else "Register the same on both"
+    )
+    severity: Severity = "warning"
+    if missing := sorted(rules_of(theirs).keys() - rules_of(ours).keys()):
+        severity = grave
+        fault = (
+            f"lacks the data rules {', '.join(missing)} of {plan.source}, so a serializer with "
+            "`use.latest.version` writes what they would have masked or refused"
+        )
+    elif tags := lost_tags(ours, theirs):
+        severity = grave
+        fault = f"lacks the tags {', '.join(tags)} that the data rules of {plan.source} act on"
+    elif any(rules_of(ours)[name] != rule for name, rule in rules_of(theirs).items()):
+        fault = f"has other data rules than that of {plan.source}"
+    elif lacks(ours, theirs) or plan.settings:
+        fault = f"lacks the {', '.join(plan.settings) or 'metadata'} of {plan.source}"
+        remedy = "Run `enforcer publish`"
+    else:
+        return
+    message = f"the latest version of {plan.subject} {fault}. {remedy}."
+    yield at_clause(contract, clause, "subject.rules", severity, message)
+
+
 def _refusal(contract: Contract, schema: RegisteredSchema) -> str | None:
-    writer = parsed(schema)
+    writer = parsed(schema, contract.format, contract.schema.parsed)
     if writer is None:
-        return "it is not Avro"
+        return f"it is not {contract.format.noun} schema"
     return next((mismatch.message for _, mismatch in schema_findings(contract, writer)), None)

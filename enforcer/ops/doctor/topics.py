@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding, Severity
-from enforcer.kafka.topics import TopicPlan
+from enforcer.kafka.topics import ROLES, TopicPlan, is_compacted, missing_advice
+from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause, at_cluster
-from enforcer.ops.topics import ROLES, Topics
-from enforcer.rules.stream import partitioning_advice
+from enforcer.rules.stream.rules import partitioning_advice
 
 
-def topic_findings(topics: Topics, contract: Contract) -> Iterator[Finding]:
+def topic_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
     plans = topics.plans(contract)
     state = plans[len(ROLES) :]
     clauses = [*(f"topics.{role}" for role in ROLES), *["stream"] * len(state)]
@@ -18,9 +18,7 @@ def topic_findings(topics: Topics, contract: Contract) -> Iterator[Finding]:
         if plan.name not in topics.counts:
             needed = contract.spec.mode != "observe" or clause == "topics.published"
             severity: Severity = "error" if needed else "notice"
-            message = (
-                f"{plan.name} does not exist, or is hidden from us. `enforcer publish` creates it."
-            )
+            message = f"{missing_advice(plan.name)}."
             yield at_clause(contract, clause, "topic.missing", severity, message)
         elif plan.name not in topics.configs:
             message = f"did not check the settings of {plan.name}: grant DESCRIBE_CONFIGS on it."
@@ -38,7 +36,22 @@ def topic_findings(topics: Topics, contract: Contract) -> Iterator[Finding]:
     yield from topics.faults(contract)
 
 
-def own_topic_findings(topics: Topics) -> Iterator[Finding]:
+def mask_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
+    published = contract.spec.topics.published
+    masked = [path for path, clause in contract.spec.fields.items() if clause.mask]
+    if masked and published in topics.counts:
+        until = "retention or kafka-delete-records removes them"
+        if is_compacted(topics.configs.get(published)):
+            until = "their keys are written again, which for some is never"
+        message = (
+            f"a mask only rewrites what the relay forwards. Records on {published} from before the "
+            f"mask on {', '.join(masked)} stay in clear until {until}. Ingress and dead letters "
+            "are never masked."
+        )
+        yield at_clause(contract, "fields", "mask.earlier", "notice", message)
+
+
+def own_topic_findings(topics: TopicFacts) -> Iterator[Finding]:
     plans = topics.names.topics()
     if missing := [plan.name for plan in plans if plan.name not in topics.counts]:
         message = (
@@ -56,7 +69,7 @@ def own_topic_findings(topics: Topics) -> Iterator[Finding]:
         yield from _state_is_kept(topics, plan)
 
 
-def _state_is_kept(topics: Topics, plan: TopicPlan) -> Iterator[Finding]:
+def _state_is_kept(topics: TopicFacts, plan: TopicPlan) -> Iterator[Finding]:
     config = topics.configs.get(plan.name)
     policy = plan.config.get("cleanup.policy", "delete")
     if config and set(config["cleanup.policy"].split(",")) != set(policy.split(",")):

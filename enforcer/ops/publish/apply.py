@@ -2,50 +2,33 @@
 that was cut short is finished by the next.
 """
 
-from enforcer.journal.audit import AuditRecord, now_ms
+from contextlib import nullcontext
+
+from enforcer.clock import now_ms
+from enforcer.journal.audit import AuditRecord
 from enforcer.journal.names import Names
 from enforcer.journal.releases import Release
 from enforcer.journal.table import Row, write_rows
 from enforcer.kafka.cluster import Cluster
-from enforcer.ops.publish.plan import Plan, Step
-from enforcer.ops.subjects import SubjectPlan, registrable
-from enforcer.registry.client import Registry, RegistryRefused
-
-_INCOMPATIBLE = (409, 422)
+from enforcer.ops.publish.plan import ReleasePlan, ReleaseStep
+from enforcer.ops.publish.subjects import SubjectWriter
+from enforcer.registry.client import Registry
 
 
-def apply(cluster: Cluster, registry: Registry | None, plan: Plan) -> None:
+def apply(cluster: Cluster, registry: Registry | None, plan: ReleasePlan) -> None:
     steps = [step for step in plan.steps if step.actions]
     if not steps:
         return
     names = Names.of(cluster)
     cluster.create_topics([*names.topics(), *(topic for step in steps for topic in step.topics)])
-    if registry is not None:
-        for subject in (subject for step in steps for subject in step.subjects):
-            _supply(registry, subject)
-    write_rows(cluster, [row for step in steps for row in _rows(names, plan, step)], "publish")
+    rows = [row for step in steps for row in _rows(names, plan, step)]
+    subjects = [subject for step in steps for subject in step.subjects]
+    writer = registry and SubjectWriter(registry, forced=bool(plan.force))
+    with writer.supplying(subjects) if writer else nullcontext():
+        write_rows(cluster, rows, "publish")
 
 
-def _supply(registry: Registry, plan: SubjectPlan) -> None:
-    level = plan.level
-    try:
-        for schema in plan.copies.values():
-            try:
-                registry.register(plan.subject, schema)
-            except RegistryRefused as refusal:
-                if refusal.status not in _INCOMPATIBLE or level == "NONE":
-                    raise
-                # A topic's past need not obey the rule that it now adopts.
-                registry.set_compatibility(plan.subject, level := "NONE")
-                registry.register(plan.subject, schema)
-    finally:
-        if level != plan.wanted_level:
-            registry.set_compatibility(plan.subject, plan.wanted_level)
-    for file in plan.additions:
-        registry.register(plan.subject, registrable(file))
-
-
-def _rows(names: Names, plan: Plan, step: Step) -> list[Row]:
+def _rows(names: Names, plan: ReleasePlan, step: ReleaseStep) -> list[Row]:
     contract, previous = step.contract, step.previous
     version = contract.spec.version
     # A lint finding in a schema that contracts share concerns each of them.

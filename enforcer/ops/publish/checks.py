@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.values import format_duration
@@ -10,20 +11,35 @@ from enforcer.gate.findings import Finding
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
+from enforcer.monitor.next_step import REFUSED_SCHEMA
 from enforcer.ops.audit import Audit
+from enforcer.ops.cluster.groups import readings
+from enforcer.ops.cluster.rights import may_describe_every_group
+from enforcer.ops.cluster.subjects import SubjectPlan, conflicts
+from enforcer.ops.doctor.subjects import encryption_findings
 from enforcer.ops.findings import at_clause, at_cluster
-from enforcer.ops.groups import readings
-from enforcer.ops.rights import may_describe_every_group
-from enforcer.ops.subjects import SubjectPlan, conflicts
+from enforcer.ops.publish.subjects import KEEP_ADVICE, other_id
+from enforcer.registry.client import Registry
+from enforcer.registry.data_rules import lost_tags
 
 
 def is_critical(contract: Contract) -> bool:
     return contract.spec.tier == 1 or contract.spec.layer == "gold"
 
 
-def audit_findings(contract: Contract, audit: Audit) -> Iterator[Finding]:
+def audit_findings(
+    contract: Contract, audit: Audit, *, after_break: bool = False
+) -> Iterator[Finding]:
     rejecting = [rule for rule in audit.rules if rule.action != "warn"]
     for rule in rejecting:
+        if after_break and rule.rule in REFUSED_SCHEMA:
+            message = (
+                f"{rule.records:,} of {audit.records:,} recent records on {audit.topic} have a "
+                f"schema from before the break ({rule.rule}). More such will be refused; "
+                f"`enforcer dlq replay {contract.name} --reencode` delivers them."
+            )
+            yield at_clause(contract, "breaking", "release.audit", "warning", message)
+            continue
         first = rule.examples[0]
         message = (
             f"{rule.rule} would newly reject {rule.records:,} of {audit.records:,} recent records "
@@ -88,11 +104,36 @@ def backlog_findings(cluster: Cluster, contract: Contract) -> Iterator[Finding]:
 def subject_findings(contract: Contract, plan: SubjectPlan) -> Iterator[Finding]:
     for file, mismatch in conflicts(plan, contract):
         message = (
-            f"{plan.subject} would refuse this under {plan.wanted_level}: {mismatch.message}. "
+            f"{plan.subject} would refuse this under {plan.coming_level}: {mismatch.message}. "
             "Make the schema compatible, or delete that version if no retained record uses it."
         )
-        line = file.line_of(mismatch.path)
-        yield Finding("release.subject", "error", str(file.file), line, mismatch.path, message)
+        where, line = file.place_of(mismatch.path)
+        yield Finding("release.subject", "error", str(where), line, mismatch.path, message)
+
+
+def harm_findings(
+    registry: Registry, contract: Contract, plan: SubjectPlan, changed: bool
+) -> Iterator[Finding]:
+    """What this release would do to producers that work today."""
+    finding = partial(at_clause, contract, "schema" if plan.part == "value" else "key")
+    binding = plan.sets_level and plan.wanted_level != "NONE"
+    if binding and plan.has_references and not registry.checks_references:
+        message = (
+            f"{plan.subject} has versions with references. Under {plan.wanted_level}, Apicurio "
+            f"2.3 would refuse every new version, and so stop its producers. {KEEP_ADVICE}."
+        )
+        yield at_clause(contract, "compatibility", "release.level", "error", message)
+    newest = plan.registered(plan.additions[-1]) if plan.additions else plan.restated
+    if newest and plan.model and (tags := lost_tags(newest, plan.model)):
+        message = (
+            f"the data rules of {plan.subject} act on the tags {', '.join(tags)}, which its new "
+            "latest version lacks, so they would stop protecting those fields. Tag them there."
+        )
+        yield finding("release.rules", "error", message)
+    if changed:
+        for ids in plan.other_ids():
+            yield finding("release.ids", "error", f"{other_id(plan, *ids)}.")
+        yield from encryption_findings(contract, plan)
 
 
 def reader_findings(cluster: Cluster, contract: Contract) -> Iterator[Finding]:

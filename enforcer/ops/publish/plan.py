@@ -2,28 +2,29 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from enforcer.avro.nearest import suggestion
+from enforcer import clock
+from enforcer.contract.breaks import is_agreed_break, schema_digest
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
-from enforcer.gate.diff import diff_contracts, predecessors, removal
+from enforcer.gate.diff import AGREEABLE, diff_contracts, predecessors, removal
 from enforcer.gate.findings import Finding, has_errors
 from enforcer.gate.lint import lint
 from enforcer.gate.rules import RULES, Diff, Outcome
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import TopicPlan
 from enforcer.ops.audit import audit, audited_topic, drops_pii
+from enforcer.ops.cluster.contracts import Live
+from enforcer.ops.cluster.subjects import SubjectPlan, subject_plans
+from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause
-from enforcer.ops.live import Live
 from enforcer.ops.publish import checks
 from enforcer.ops.publish.origin import Origins, is_within
-from enforcer.ops.subjects import SubjectPlan, subject_plans
-from enforcer.ops.topics import Topics
 from enforcer.registry.client import Registry
+from enforcer.text.spelling import suggestion
 
 # The relay or the registry would refuse these whatever the reason given.
 _UNFORCEABLE = frozenset(
@@ -33,7 +34,7 @@ _UNFORCEABLE = frozenset(
 
 
 @dataclass(frozen=True)
-class Request:
+class ReleaseRequest:
     directories: Sequence[Path]
     audit_since_ms: int
     audit_limit: int
@@ -42,7 +43,7 @@ class Request:
 
 
 @dataclass
-class Step:
+class ReleaseStep:
     """One contract's release or retirement."""
 
     contract: Contract
@@ -67,9 +68,12 @@ class Step:
         said = [f"create topic {t.name} (partitions: {t.partitions})" for t in self.topics]
         for plan in self.subjects:
             said += (f"copy version {n} of {plan.source} to {plan.subject}" for n in plan.copies)
-            if plan.level != plan.wanted_level:
-                said.append(f"set {plan.subject} to {plan.wanted_level}")
+            if plan.settings:
+                said.append(f"copy {', '.join(plan.settings)} of {plan.source} to {plan.subject}")
             said += (f"register {file.file.name} under {plan.subject}" for file in plan.additions)
+            if plan.restated:
+                said.append(f"put the data rules on the latest version of {plan.subject}")
+        said += (f"set {p.subject} to {p.wanted_level}" for p in self.subjects if p.sets_level)
         if self.retiring:
             said.append("record the retirement; its topics and subjects stay")
         elif self.unreleased:
@@ -78,8 +82,8 @@ class Step:
 
 
 @dataclass
-class Plan:
-    steps: list[Step]
+class ReleasePlan:
+    steps: list[ReleaseStep]
     lint: list[Finding]
     force: str | None
 
@@ -115,7 +119,7 @@ class Planner:
         cluster: Cluster,
         registry: Registry | None,
         catalog: Catalog,
-        request: Request,
+        request: ReleaseRequest,
         progress: Callable[[int], None] = lambda _done: None,
     ) -> None:
         self._cluster = cluster
@@ -123,22 +127,22 @@ class Planner:
         self._catalog = catalog
         self._request = request
         self._progress = progress
-        self._today = datetime.now(UTC).date()
+        self._today = clock.today()
         self._origins = Origins()
         self._live = Live.read(cluster)
-        self._topics = Topics.read(cluster, catalog.contracts.values())
+        self._topics = TopicFacts.read(cluster, catalog.contracts.values())
 
-    def plan(self) -> Plan:
+    def plan(self) -> ReleasePlan:
         ours = self._catalog.contracts
         earlier = predecessors(self._live.contracts, ours)
         steps = [self._release(contract, earlier.get(name)) for name, contract in ours.items()]
         renamed = {contract.name for contract in earlier.values()} - ours.keys()
         retiring = sorted({*self._request.retire, *self._deleted} - renamed)
         steps += self._retirements(retiring)
-        return Plan(steps, lint(self._catalog, self._today), self._request.force)
+        return ReleasePlan(steps, lint(self._catalog, self._today), self._request.force)
 
-    def _release(self, contract: Contract, previous: Contract | None) -> Step:
-        step = Step(contract, self._origins.of(contract.file), previous, checks=["lint"])
+    def _release(self, contract: Contract, previous: Contract | None) -> ReleaseStep:
+        step = ReleaseStep(contract, self._origins.of(contract.file), previous, checks=["lint"])
         released = self._live.releases.get(contract.name)
         moved = released is not None and released.origin != step.origin
         step.unreleased = moved or not self._live.is_released(contract)
@@ -153,10 +157,12 @@ class Planner:
                 for fault in self._topics.faults(contract)
             ),
         )
-        if contract.spec.wire == "confluent" and self._registry is not None:
+        if contract.format.wire.has_subjects and self._registry is not None:
             step.subjects = subject_plans(self._registry, contract)
             conflicts = (checks.subject_findings(contract, plan) for plan in step.subjects)
             step.check("subjects", (finding for found in conflicts for finding in found))
+            for plan in step.subjects:
+                step.findings += checks.harm_findings(self._registry, contract, plan, changed)
         if changed:
             self._check_change(step)
         upstream = (self._catalog.contracts.get(name) for name in contract.spec.upstream)
@@ -169,7 +175,7 @@ class Planner:
             step.commit = self._origins.commit(files)
         return step
 
-    def _check_change(self, step: Step) -> None:
+    def _check_change(self, step: ReleaseStep) -> None:
         contract, previous = step.contract, step.previous
         step.checks.append("diff")
         if previous is not None:
@@ -179,7 +185,11 @@ class Planner:
         # A change may have reached the relays unpublished, and they compare with that one.
         running = self._live.running(contract)
         if running and previous and running.digest not in (previous.digest, contract.digest):
-            step.changes += (f for f in self._diff(running, contract) if f.rule in _UNFORCEABLE)
+            refused = set(_UNFORCEABLE)
+            ran = self._live.accepted[contract.spec.topics.ingress].earlier_schemas or ()
+            if schema_digest(contract) in ran:  # a revert, which they take
+                refused -= {rule.id for rule in AGREEABLE}
+            step.changes += (f for f in self._diff(running, contract) if f.rule in refused)
         if contract.spec.mode == "observe":
             drained = previous is not None and previous.spec.mode != "observe"
             if drained and contract.spec.topics.ingress in self._topics.counts:
@@ -188,7 +198,8 @@ class Planner:
             step.check("audit", self._audit(contract, previous))
 
     def _diff(self, old: Contract, new: Contract) -> list[Finding]:
-        return diff_contracts(old, new, policy=self._catalog.policy, today=self._today)
+        policy, options = self._catalog.policy, ["--against", "live"]
+        return diff_contracts(old, new, policy, self._today, bump_options=options)
 
     def _audit(self, contract: Contract, previous: Contract | None) -> Iterator[Finding]:
         topic = audited_topic(self._cluster, previous or contract)
@@ -207,7 +218,8 @@ class Planner:
             limit=self._request.audit_limit,
             progress=self._progress,
         )
-        return checks.audit_findings(contract, result)
+        broken = previous is not None and is_agreed_break(previous, contract)
+        return checks.audit_findings(contract, result, after_break=broken)
 
     @cached_property
     def _deleted(self) -> set[str]:
@@ -221,7 +233,7 @@ class Planner:
             and any(is_within(release.origin, folder) for folder in folders)
         }
 
-    def _retirements(self, names: list[str]) -> list[Step]:
+    def _retirements(self, names: list[str]) -> list[ReleaseStep]:
         steps = []
         for name in names:
             release = self._live.releases.get(name)
@@ -229,7 +241,7 @@ class Planner:
                 raise EnforcerError(f"to retire {name}, delete its file from these directories")
             if name in self._live.contracts:
                 origin = release.origin if release else ""
-                steps.append(Step(self._live.contracts[name], origin, retiring=True))
+                steps.append(ReleaseStep(self._live.contracts[name], origin, retiring=True))
             elif release is None:
                 hint = suggestion(name, self._live.contracts)
                 raise EnforcerError(f"no contract named {name} is live{hint}")

@@ -7,8 +7,6 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 
-from enforcer.avro.nearest import suggestion
-from enforcer.avro.schema import Logical, Primitive
 from enforcer.rules.cel.comparisons import adapted, native_comparison
 from enforcer.rules.cel.errors import EvaluationError, RuleError
 from enforcer.rules.cel.functions import ORDERINGS, OVERLOADS, ZEROS, dispatch, total
@@ -17,7 +15,9 @@ from enforcer.rules.cel.terms import CONTEXT, Builder, Term, load, stored_term, 
 from enforcer.rules.cel.times import time_zone
 from enforcer.rules.cel.types import BOOL, DYN, Type, common_type
 from enforcer.rules.cel.values import NULL_OPERAND, WRONG_TYPE, Kind, fail, present
-from enforcer.rules.patterns import PatternError, compile_pattern
+from enforcer.rules.regex.patterns import PatternError, compile_pattern
+from enforcer.schema.model import Logical, Primitive
+from enforcer.text.spelling import suggestion
 
 _MILLISECONDS = Primitive("long", Logical("timestamp-millis"))
 _OPTIONAL_TEXT = Type(Kind.STRING, nullable=True)

@@ -3,13 +3,13 @@
 import ast
 from fractions import Fraction
 
-from enforcer.avro.nearest import suggestion
 from enforcer.rules.cel.errors import RuleError
 from enforcer.rules.cel.numbers import MAX_DECIMAL_DIGITS
 from enforcer.rules.cel.stored import unit_of
 from enforcer.rules.cel.terms import Builder, Term
 from enforcer.rules.cel.types import BOOL, Type, common_type, comparable
 from enforcer.rules.cel.values import Kind, contains, equal, kind_of
+from enforcer.text.spelling import suggestion
 
 MAX_LISTED_SYMBOLS = 12
 

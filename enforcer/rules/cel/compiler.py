@@ -6,14 +6,14 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from enforcer.avro.schema import Record, Schema
 from enforcer.rules.cel import calls, comparisons, selection
 from enforcer.rules.cel.errors import RuleError
 from enforcer.rules.cel.literals import number_of, text_of
-from enforcer.rules.cel.syntax import Node
+from enforcer.rules.cel.syntax import SyntaxNode
 from enforcer.rules.cel.terms import Builder, Term, load, parameters, stored_term
 from enforcer.rules.cel.types import BOOL, DYN, Type, common_type, comparable
 from enforcer.rules.cel.values import KIND_OF, Kind, map_of, settle
+from enforcer.schema.model import Record, Schema
 
 NODES_PER_STEP = 4
 
@@ -22,7 +22,7 @@ _TYPE_NAMES = {kind.value: kind for kind in KIND_OF.values()} | {
     "google.protobuf.Timestamp": Kind.TIMESTAMP,
     "google.protobuf.Duration": Kind.DURATION,
 }
-_MACRO_ARGUMENTS = {"all": (2,), "exists": (2,), "exists_one": (2,), "filter": (2,), "map": (2, 3)}
+MACRO_ARGUMENTS = {"all": (2,), "exists": (2,), "exists_one": (2,), "filter": (2,), "map": (2, 3)}
 
 
 class Compiler:
@@ -33,18 +33,18 @@ class Compiler:
         self._record = schema if isinstance(schema, Record) else None
         self._variables: dict[str, Term] = {}
 
-    def term(self, node: Node) -> Term:
-        compile_node: Callable[[Node], Term] = getattr(self, f"_{node.kind}")
+    def term(self, node: SyntaxNode) -> Term:
+        compile_node: Callable[[SyntaxNode], Term] = getattr(self, f"_{node.kind}")
         return compile_node(node)
 
-    def _number(self, node: Node) -> Term:
+    def _number(self, node: SyntaxNode) -> Term:
         term = self.build.constant(number_of(node), node.position)
         return replace(term, exact=Decimal(node.text)) if type(term.value) is float else term
 
-    def _text(self, node: Node) -> Term:
+    def _text(self, node: SyntaxNode) -> Term:
         return self.build.constant(text_of(node), node.position)
 
-    def _name(self, node: Node) -> Term:
+    def _name(self, node: SyntaxNode) -> Term:
         name, position = node.text, node.position
         if name in _KEYWORDS:
             return self.build.constant(_KEYWORDS[name], position)
@@ -55,6 +55,8 @@ class Compiler:
         if not self._is_field(name):
             if name in _TYPE_NAMES:
                 return self.build.constant(_TYPE_NAMES[name], position)
+            if name == "now":
+                return calls.call(self.build, name, [], position)
             if name == "message":
                 raise RuleError("name a field of the record: message.FIELD", position)
             if name.lower() in _KEYWORDS or name == "None":
@@ -64,7 +66,7 @@ class Compiler:
     def _is_field(self, name: str) -> bool:
         return self._record is not None and selection.field_named(self._record, name) is not None
 
-    def _is_the_record(self, owner: Node, member: str) -> bool:
+    def _is_the_record(self, owner: SyntaxNode, member: str) -> bool:
         """`message.x` is the record's field x, unless only a field named message can be meant."""
         return (
             (owner.kind, owner.text) == ("name", "message")
@@ -87,7 +89,7 @@ class Compiler:
         self.build.touch(term)
         return term
 
-    def _select(self, node: Node, *, lenient: bool = False) -> Term:
+    def _select(self, node: SyntaxNode, *, lenient: bool = False) -> Term:
         (owner,) = node.children
         if self._is_the_record(owner, node.text):
             return self._field(node.text, node.position)
@@ -96,19 +98,19 @@ class Compiler:
         term = self._select(owner, lenient=lenient) if owner.kind == "select" else self.term(owner)
         return selection.select(self.build, term, node.text, node.position, lenient=lenient)
 
-    def _index(self, node: Node) -> Term:
+    def _index(self, node: SyntaxNode) -> Term:
         owner, key = node.children[0], self.term(node.children[1])
         if isinstance(key.value, str) and self._is_the_record(owner, key.value):
             return self._field(key.value, key.position)
         return selection.index(self.build, self.term(owner), key, node.position)
 
-    def _list(self, node: Node) -> Term:
+    def _list(self, node: SyntaxNode) -> Term:
         items = [self.build.operand(self.term(child)) for child in node.children]
         type_ = Type(Kind.LIST, items=common_type(item.type for item in items))
         term = self.build.apply(lambda *values: list(values), items, type_, node.position)
         return replace(term, parts=tuple(items))
 
-    def _map(self, node: Node) -> Term:
+    def _map(self, node: SyntaxNode) -> Term:
         parts = [self.build.operand(self.term(child)) for child in node.children]
         for key in parts[::2]:
             if not key.type.may_be(Kind.INT, Kind.UINT, Kind.BOOL, Kind.STRING):
@@ -121,15 +123,18 @@ class Compiler:
         term = self.build.apply(map_of, parts, type_, node.position)
         return replace(term, parts=tuple(parts[::2]))
 
-    def _logic(self, node: Node) -> Term:
+    def _logic(self, node: SyntaxNode) -> Term:
         role = f"each side of {node.text}"
         sides = [self.build.condition(self.term(child), role) for child in node.children]
         operator = ast.Or() if node.text == "||" else ast.And()
         return Term(ast.BoolOp(operator, sides), BOOL, node.position)
 
-    def _conditional(self, node: Node) -> Term:
-        test = self.build.condition(self.term(node.children[0]), "what comes before '?'")
+    def _conditional(self, node: SyntaxNode) -> Term:
+        test = self.build.condition(self.term(node.children[0]), f"what comes before {node.text!r}")
         first, second = (self.build.converted(self.term(child)) for child in node.children[1:])
+        if node.text == ";":
+            check = self.build.condition(first, "what follows ';'")
+            return Term(ast.IfExp(test, check, second.code), BOOL, node.position)
         if not comparable(first.type, second.type):
             reason = f"the two results of '?' differ in type: {first.type} and {second.type}"
             raise RuleError(reason, node.position)
@@ -139,7 +144,7 @@ class Compiler:
         result = common_type([first.type, second.type]) or DYN
         return Term(ast.IfExp(test, first.code, second.code), result, node.position)
 
-    def _operator(self, node: Node) -> Term:
+    def _operator(self, node: SyntaxNode) -> Term:
         sign, position = node.text, node.position
         operands = [self.term(child) for child in node.children]
         if sign == "!":
@@ -151,18 +156,18 @@ class Compiler:
             return comparisons.membership(self.build, operands[0], operands[1], position)
         return calls.call(self.build, sign, operands, position)
 
-    def _call(self, node: Node) -> Term:
+    def _call(self, node: SyntaxNode) -> Term:
         if node.text == "has":
             return self._has(node)
         return calls.call(self.build, node.text, list(map(self.term, node.children)), node.position)
 
-    def _method(self, node: Node) -> Term:
-        if node.text in _MACRO_ARGUMENTS:
+    def _method(self, node: SyntaxNode) -> Term:
+        if node.text in MACRO_ARGUMENTS:
             return self._macro(node)
         arguments = list(map(self.term, node.children))
         return calls.call(self.build, f".{node.text}", arguments, node.position)
 
-    def _has(self, node: Node) -> Term:
+    def _has(self, node: SyntaxNode) -> Term:
         if [child.kind for child in node.children] not in (["select"], ["name"]):
             raise RuleError("has takes one field; for a map, write 'key' in MAP", node.position)
         (field,) = node.children
@@ -170,10 +175,10 @@ class Compiler:
         self.build.touch(term)
         return comparisons.null_test(term.code, False, node.position)
 
-    def _macro(self, node: Node) -> Term:
+    def _macro(self, node: SyntaxNode) -> Term:
         name, position, build = node.text, node.position, self.build
         receiver, *arguments = node.children
-        if len(arguments) not in _MACRO_ARGUMENTS[name] or arguments[0].kind != "name":
+        if len(arguments) not in MACRO_ARGUMENTS[name] or arguments[0].kind != "name":
             raise RuleError(f"write {name}(x, EXPRESSION), where x names each item", position)
         variable, *bodies = arguments
         container = self.term(receiver)
@@ -209,11 +214,11 @@ def _has_one(items: list[Any]) -> bool:
     return len(items) == 1
 
 
-def _size(node: Node) -> int:
+def _size(node: SyntaxNode) -> int:
     return 1 + sum(map(_size, node.children))
 
 
-def _dotted(node: Node) -> str:
+def _dotted(node: SyntaxNode) -> str:
     if node.kind == "select":
         return f"{_dotted(node.children[0])}.{node.text}"
     return node.text if node.kind == "name" else ""

@@ -12,7 +12,7 @@ from functools import partial, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
-from enforcer.rules.cel import numbers, times
+from enforcer.rules.cel import numbers, strings, times
 from enforcer.rules.cel.numbers import as_decimal, as_int, as_uint
 from enforcer.rules.cel.types import STRING, Type
 from enforcer.rules.cel.values import (
@@ -28,6 +28,7 @@ from enforcer.rules.cel.values import (
     fail,
     kind_of,
 )
+from enforcer.rules.formats import FORMATS, is_uri_reference
 
 Function = Callable[..., Any]
 
@@ -170,11 +171,6 @@ def _define_conversions() -> None:
     _define("type", "|".join(kind.value for kind in KIND_OF.values()) + " -> type", kind_of)
 
 
-def _substring(text: str, start: int, end: int | None = None) -> str:
-    end = len(text) if end is None else end
-    return text[start:end] if 0 <= start <= end <= len(text) else fail("a string has no such index")
-
-
 def _define_strings() -> None:
     for name in ("size", ".size"):
         _define(name, "string|bytes|list|map -> int", len)
@@ -185,11 +181,19 @@ def _define_strings() -> None:
     _define(".lowerAscii", "string -> string", lambda text: text.translate(_LOWER))
     _define(".upperAscii", "string -> string", lambda text: text.translate(_UPPER))
     _define(".trim", "string -> string", str.strip)
-    _define(
-        ".split", "string string -> strings", lambda text, by: text.split(by) if by else [*text]
-    )
-    _define(".substring", "string int -> string", _substring)
-    _define(".substring", "string int int -> string", _substring)
+    _define(".indexOf", "string string int -> int", strings.index_of)
+    _define(".charAt", "string int -> string", strings.char_at)
+    _define(".reverse", "string -> string", lambda text: text[::-1])
+    for optional in ("", " int"):
+        _define(".lastIndexOf", f"string string{optional} -> int", strings.last_index_of)
+        _define(".split", f"string string{optional} -> strings", strings.split)
+        _define(".substring", f"string int{optional} -> string", strings.substring)
+        _define(".replace", f"string string string{optional} -> string", strings.replace)
+    _define(".join", "list -> string", strings.join)
+    _define(".join", "list string -> string", strings.join)
+    for name in ("Email", "Hostname", "Ipv4", "Ipv6", "Uri", "Uuid"):
+        _define(f".is{name}", "string -> bool", FORMATS[name.lower()].holds)
+    _define(".isUriRef", "string -> bool", is_uri_reference)
 
 
 def _define_time_fields() -> None:

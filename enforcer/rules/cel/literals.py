@@ -4,7 +4,7 @@ import math
 import re
 
 from enforcer.rules.cel.errors import RuleError
-from enforcer.rules.cel.syntax import Node
+from enforcer.rules.cel.syntax import SyntaxNode
 from enforcer.rules.cel.values import INT_MAX, INT_MIN, UINT_MAX, UInt
 
 _MAX_NUMBER_CHARS = 200
@@ -16,7 +16,7 @@ _PIECE = re.compile(
 _ESCAPES = dict(zip("abfnrtv\\?\"'`", "\a\b\f\n\r\t\v\\?\"'`", strict=True))
 
 
-def number_of(node: Node) -> int | float:
+def number_of(node: SyntaxNode) -> int | float:
     text = node.text.lower()
     if len(text) > _MAX_NUMBER_CHARS:
         raise RuleError("this number is too long", node.position)
@@ -34,7 +34,7 @@ def number_of(node: Node) -> int | float:
     return number
 
 
-def text_of(node: Node) -> str | bytes:
+def text_of(node: SyntaxNode) -> str | bytes:
     quoted = node.text.lstrip("bBrR")
     prefix = node.text[: -len(quoted)].lower()
     quotes = 3 if quoted.startswith(quoted[0] * 3) else 1

@@ -6,17 +6,19 @@ The function uses Python's `and` and `or`, which agree with CEL unless an operan
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from operator import call
 from typing import Any, TypeAlias
 
-from enforcer.avro.schema import Schema
 from enforcer.rules.cel.compiler import Compiler
-from enforcer.rules.cel.errors import BudgetExceeded, EvaluationError
+from enforcer.rules.cel.errors import BudgetExceeded, EvaluationError, RuleError
 from enforcer.rules.cel.syntax import parse
 from enforcer.rules.cel.terms import BUDGET, CONTEXT, Builder, Path, load, parameters
 from enforcer.rules.cel.values import NULL_OPERAND, Budget, settle
+from enforcer.schema.model import Schema
+from enforcer.schema.spelled import unspelled
 
 Context: TypeAlias = tuple[int, bytes | None, Sequence[tuple[str, bytes | None]] | None]
 """The record's time in milliseconds, its key and its headers."""
@@ -59,6 +61,17 @@ class CompiledRule:
 
 def compile_rule(text: str, schema: Schema) -> CompiledRule:
     """Raises RuleError. The rule gives True or False, or raises EvaluationError."""
+    try:
+        return _condition(text, schema)
+    except RuleError as error:
+        # The rule may treat a time as the text that spells it, or a decimal as its record.
+        if (plain := unspelled(schema)) is not schema:
+            with suppress(RuleError):
+                return _condition(text, plain)
+        raise error from None
+
+
+def _condition(text: str, schema: Schema) -> CompiledRule:
     compiler = Compiler(schema)
     return CompiledRule(compiler, compiler.build.condition(compiler.term(parse(text)), "a rule"))
 

@@ -2,14 +2,14 @@
 
 import ast
 
-from enforcer.avro.nearest import suggestion
-from enforcer.avro.schema import Array, Map, Record, Schema
 from enforcer.rules.cel.comparisons import check_comparable, check_symbols
 from enforcer.rules.cel.errors import RuleError
 from enforcer.rules.cel.stored import type_of, without_null
 from enforcer.rules.cel.terms import Builder, Term, stored_term, subscript
 from enforcer.rules.cel.types import DYN, Type, common_type
 from enforcer.rules.cel.values import Kind, element, element_or_null
+from enforcer.schema.model import Array, Map, Record, Schema
+from enforcer.text.spelling import suggestion
 
 
 def field_named(record: Record, name: str) -> Schema | None:

@@ -5,15 +5,18 @@ branches besides null is `(branch index, value)`. All else already has its CEL f
 """
 
 from collections.abc import Callable
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from enforcer.avro.kinds import is_null, kind_of, tick_nanos
-from enforcer.avro.schema import Array, Enum, Fixed, Map, Primitive, Record, Schema, Union
-from enforcer.rules.cel.numbers import from_unscaled
+from enforcer.rules.cel.numbers import EXACT, as_decimal, from_unscaled
 from enforcer.rules.cel.types import DYN, STRING, Type, common_type
-from enforcer.rules.cel.values import Duration, Kind, Timestamp
+from enforcer.rules.cel.values import Duration, Kind, Timestamp, fail
+from enforcer.schema import kinds
+from enforcer.schema.kinds import is_null, kind_of, tick_nanos
+from enforcer.schema.model import Array, Enum, Fixed, Map, Primitive, Record, Schema, Union
+from enforcer.schema.spelled import reader_of, spelled_kind
 
 Converter = Callable[[Any], Any]
 
@@ -42,6 +45,8 @@ def type_of(schema: Schema) -> Type:
         return Type(Kind.DECIMAL)
     if time := _time(schema):
         return Type(time[0])
+    if spelled := spelled_kind(schema):
+        return Type(Kind.DECIMAL if spelled == "decimal" else Kind.TIMESTAMP)
     match schema:
         case Primitive():
             return Type(_PRIMITIVES[schema.type], nullable=schema.type == "null")
@@ -62,20 +67,21 @@ def type_of(schema: Schema) -> Type:
 def unit_of(schema: Schema) -> Fraction | None:
     """What a stored 1 is worth, where a decimal or a time is stored as an int."""
     schema = without_null(schema)
-    if (scale := _scale(schema)) is not None:
-        return Fraction(1, 10**scale)
-    time = _time(schema)
-    return Fraction(time[1]) if time else None
+    return kinds.unit_of(schema) if _scale(schema) is not None or _time(schema) else None
 
 
 def converter(schema: Schema, records: dict[Record, Converter] | None = None) -> Converter | None:
     """From the stored form to CEL's, or None where they are the same."""
     records = {} if records is None else records
+    if kinds.logical_of(schema) is kinds.ANY_DECIMAL:
+        return _shortest
     if (scale := _scale(schema)) is not None:
         return partial(from_unscaled, scale=scale)
     if time := _time(schema):
         wrap, unit = Timestamp if time[0] is Kind.TIMESTAMP else Duration, time[1]
         return lambda count: wrap(count * unit)
+    if spelled := spelled_kind(schema):
+        return partial(_unspell, reader_of(schema), spelled)
     match schema:
         case Array():
             each = converter(schema.items, records)
@@ -88,6 +94,19 @@ def converter(schema: Schema, records: dict[Record, Converter] | None = None) ->
         case Union():
             return _union_converter(schema, records)
     return None
+
+
+def _unspell(read: Converter, kind: str, stored: Any) -> Any:
+    try:
+        return as_decimal(read(stored)) if kind == "decimal" else Timestamp(read(stored))
+    except ValueError:
+        fail(f"a value is not a valid {kind}")
+
+
+def _shortest(unscaled: int) -> Decimal:
+    number = from_unscaled(unscaled, kinds.ANY_DECIMAL.scale)
+    whole = number.to_integral_value()
+    return whole if whole == number else EXACT.normalize(number)
 
 
 def _convert_items(convert: Converter, items: list[Any]) -> list[Any]:
@@ -128,8 +147,7 @@ def _union_converter(union: Union, records: dict[Record, Converter]) -> Converte
 
 
 def _scale(schema: Schema) -> int | None:
-    logical = schema.logical if isinstance(schema, Primitive | Fixed) else None
-    return logical.scale if logical and logical.name == "decimal" else None
+    return kinds.scale_of(schema) if kind_of(schema) == "decimal" else None
 
 
 def _time(schema: Schema) -> tuple[Kind, int] | None:

@@ -15,6 +15,7 @@ MAX_RULE_CHARS = 16_384
 MAX_DEPTH = 64
 
 _GRAMMAR = r"""
+?rule: start | GUARD start -> unguarded | start GUARD start -> guarded
 ?start: either | either QUESTION either ":" start -> conditional
 ?either: both | both ("||" both)+
 ?both: relation | relation ("&&" relation)+
@@ -37,6 +38,7 @@ items: (start ("," start)* ","?)?
 entries: (start ":" start ("," start ":" start)* ","?)?
 
 QUESTION: "?"
+GUARD: ";"
 COMPARE.2: /[<>]=?|[=!]=/
 IN.2: /in\b/
 PLUS: "+"
@@ -67,13 +69,13 @@ _SPELLINGS = {
 
 
 @dataclass
-class Node:
+class SyntaxNode:
     """`kind` is the grammar's name for it; `text` is its name, operator or literal as written."""
 
     kind: str
     text: str
     position: int
-    children: tuple[Node, ...] = ()
+    children: tuple[SyntaxNode, ...] = ()
     depth: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -83,7 +85,7 @@ class Node:
 
 
 @lru_cache(maxsize=1024)
-def parse(text: str) -> Node:
+def parse(text: str) -> SyntaxNode:
     from lark import UnexpectedInput
 
     if len(text) > MAX_RULE_CHARS:
@@ -97,7 +99,7 @@ def parse(text: str) -> Node:
             raise RuleError(reason, len(text.rstrip())) from None
         position = error.pos_in_stream or 0
         raise RuleError(_unexpected(str(token or text[position])), position) from None
-    assert isinstance(tree, Node)
+    assert isinstance(tree, SyntaxNode)
     return tree
 
 
@@ -113,60 +115,68 @@ def _parser() -> Lark:
     # Imported and built on first use: commands that meet no rule don't pay for it.
     from lark import Lark
 
-    return Lark(_GRAMMAR, parser="lalr", transformer=_Builder())
+    return Lark(_GRAMMAR, parser="lalr", start="rule", transformer=_Builder())
 
 
-def _node(kind: str, token: Token, *children: Node) -> Node:
-    return Node(kind, str(token), token.start_pos or 0, children)
+def _node(kind: str, token: Token, *children: SyntaxNode) -> SyntaxNode:
+    return SyntaxNode(kind, str(token), token.start_pos or 0, children)
 
 
 class _Builder:
     """Lark calls the method named after each production with that production's parts."""
 
-    def conditional(self, parts: Any) -> Node:
+    def conditional(self, parts: Any) -> SyntaxNode:
         return _node("conditional", parts[1], parts[0], *parts[2:])
 
-    def either(self, parts: Any) -> Node:
-        return Node("logic", "||", parts[0].position, tuple(parts))
+    def guarded(self, parts: Any) -> SyntaxNode:
+        """Confluent's `guard ; check`, which passes a record that the guard is false of."""
+        guard, sign, check = parts
+        return _node("conditional", sign, guard, check, SyntaxNode("name", "true", sign.start_pos))
 
-    def both(self, parts: Any) -> Node:
-        return Node("logic", "&&", parts[0].position, tuple(parts))
+    def unguarded(self, parts: Any) -> Any:
+        return parts[1]
 
-    def binary(self, parts: Any) -> Node:
+    def either(self, parts: Any) -> SyntaxNode:
+        return SyntaxNode("logic", "||", parts[0].position, tuple(parts))
+
+    def both(self, parts: Any) -> SyntaxNode:
+        return SyntaxNode("logic", "&&", parts[0].position, tuple(parts))
+
+    def binary(self, parts: Any) -> SyntaxNode:
         return _node("operator", parts[1], parts[0], parts[2])
 
-    def prefix(self, parts: Any) -> Node:
+    def prefix(self, parts: Any) -> SyntaxNode:
         sign, operand = parts
         if sign == "-" and operand.kind == "number" and not operand.text.startswith("-"):
             # The smallest int has no positive twin to negate.
-            return Node("number", f"-{operand.text}", sign.start_pos)
+            return SyntaxNode("number", f"-{operand.text}", sign.start_pos)
         return _node("operator", sign, operand)
 
-    def select(self, parts: Any) -> Node:
+    def select(self, parts: Any) -> SyntaxNode:
         return _node("select", parts[1], parts[0])
 
-    def method(self, parts: Any) -> Node:
+    def method(self, parts: Any) -> SyntaxNode:
         return _node("method", parts[1], parts[0], *parts[2])
 
-    def index(self, parts: Any) -> Node:
+    def index(self, parts: Any) -> SyntaxNode:
         return _node("index", parts[1], parts[0], parts[2])
 
-    def name(self, parts: Any) -> Node:
+    def name(self, parts: Any) -> SyntaxNode:
         return _node("name", parts[0])
 
-    def call(self, parts: Any) -> Node:
+    def call(self, parts: Any) -> SyntaxNode:
         return _node("call", parts[0], *parts[1])
 
-    def list(self, parts: Any) -> Node:
+    def list(self, parts: Any) -> SyntaxNode:
         return _node("list", parts[0], *parts[1])
 
-    def map(self, parts: Any) -> Node:
+    def map(self, parts: Any) -> SyntaxNode:
         return _node("map", parts[0], *parts[1])
 
-    def number(self, parts: Any) -> Node:
+    def number(self, parts: Any) -> SyntaxNode:
         return _node("number", parts[0])
 
-    def text(self, parts: Any) -> Node:
+    def text(self, parts: Any) -> SyntaxNode:
         return _node("text", parts[0])
 
     def items(self, parts: Any) -> Any:

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from enforcer.avro.schema import Schema
 from enforcer.rules.cel.errors import EvaluationError, RuleError
 from enforcer.rules.cel.stored import converter, type_of
 from enforcer.rules.cel.times import within_range
 from enforcer.rules.cel.types import BOOL, Type
 from enforcer.rules.cel.values import CHARS_PER_STEP, Kind, fail, kind_of, truth
+from enforcer.schema.model import Schema
 
 Path: TypeAlias = tuple[str, ...]
 

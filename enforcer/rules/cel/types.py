@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from enforcer.avro.schema import Enum, Record
 from enforcer.rules.cel.values import NUMBERS, Kind
+from enforcer.schema.model import Enum, Record
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,20 @@ schema.changed:
     - {avro/currency: {type: string, default: USD}}
     - {was: {compatibility: backward}, avro/coupon: {type: ["null", string, int], default: null}}
   quiet: [{avro/order_id: {type: string, doc: The key.}}]
+type.added:
+  fires:
+    - was: {consumers/ml_churn/reads: null}
+      note.avsc: {type: record, name: Note, fields: []}
+      schema: [note.avsc, orders.avsc]
+      root: [Order, Note]
+      rules/has_lines/for: Order
+      affects: [ml_churn]
+      also: [schema.changed, contract.described]
+  quiet:
+    - note.avsc: {type: record, name: Note, fields: []}
+      schema: [note.avsc, orders.avsc]
+      root: [Order, Note]
+      rules/has_lines/for: Order
 field.removed:
   fires:
     - {avro/channel: null, affects: [finance_mart], also: [schema.changed]}
@@ -241,6 +255,22 @@ action.weakened:
     - {was: {unlisted_schemas: quarantine}, unlisted_schemas: warn}
     - {was: {tombstones: quarantine}, tombstones: null}
   quiet: [{fields/coupon: {max_length: 9, action: warn}}]
+schema.agreed_break: # see test_breaks.py
+  fires:
+    - avro/vat: {type: int}
+      version: 2.0.0
+      breaking: {version: 2.0.0, why: VAT is law.}
+      affects: [finance_mart, ml_churn]
+      also: [contract.described]
+  quiet: [{was: {breaking: {version: 1.0.0, why: Long ago.}}, avro/vat: {type: int}, version: 2.0.0}]
+schema.reverted:
+  fires:
+    - was: {compatibility: backward, avro/currency: {type: ["null", string]}, narrow.avsc: {}, history: [narrow.avsc]}
+      avro/currency: {type: string}
+      history: null
+      affects: [finance_mart]
+      also: [contract.described]
+  quiet: [{was: {compatibility: backward, avro/currency: {type: ["null", string]}}, avro/currency: {type: string}}]
 schema.backward:
   fires:
     - {avro/vat: {type: int}}
@@ -268,6 +298,31 @@ schema.retired:
     - {was: {retired: [note]}, retired: null, avro/note: *note, also: [compatibility.weakened]}
     - {was: {history: [old.avsc], old.avsc: {note: *note}}, avro/note: *note}
   quiet: [{was: {retired: [remark]}, avro/note: *note}]
+schema.undecided:
+  fires:
+    - was: &as_json
+        <<: &unchecked {fields: null, rules: null, key: null, stream: null, service: null}
+        format: json
+        schema: s.json
+        s.json: {type: object, properties: {total: {type: array, contains: {pattern: a}}}}
+      s.json: {type: object, properties: {total: {type: array, contains: {pattern: b}}}}
+      also: [schema.changed]
+      affects: [finance_mart]
+  quiet:
+    - was: *as_json
+      s.json: {type: object, properties: {total: {type: array, contains: {pattern: a}}, note: {}}}
+field.unreserved:
+  fires:
+    - was: &as_protobuf
+        <<: *unchecked
+        format: protobuf
+        schema: s.proto
+        s.proto: 'syntax = "proto3"; message O { int32 total = 1; string note = 2; }'
+      s.proto: 'syntax = "proto3"; message O { int32 total = 1; }'
+      also: [schema.changed]
+  quiet:
+    - was: *as_protobuf
+      s.proto: 'syntax = "proto3"; message O { int32 total = 1; reserved 2; reserved "note"; }'
 schema.layout:
   fires: [{was: {wire: bare}, avro/note: *note, also: [schema.changed]}]
   quiet: [{was: {wire: bare}, avro/currency: {type: string, default: USD}}]

@@ -52,6 +52,13 @@ identity.accepts:
 identity.successor:
   fires: [{deprecated: {sunset: today+90, successor: orders_v3}}, {deprecated: {sunset: today+90, successor: orders}}]
   quiet: [{deprecated: {sunset: today+90, successor: customers}}]
+schema.logical_type:
+  fires:
+    - {avro/paid_at: {type: long, logicalType: timestamp-millis}}
+    - {avro/paid_at: {type: {type: int, logicalType: timestamp-millis}}}
+  quiet:
+    - {avro/paid_at: {type: {type: long, logicalType: timestamp-millis}, logicalType: timestamp-millis}}
+    - {avro/code: {type: {type: string, logicalType: varchar}}}
 constraint.contradiction:
   fires:
     - {fields/total/max: -1}
@@ -72,6 +79,24 @@ constraint.contradiction:
     - {fields/total: {greater_than: 1, less_than: 2, means: gross}}
     - {fields/currency/pattern: "^[A-Z]{3}$"}
     - {fields/status/not_in: [PAID]}
+rule.nullable:
+  fires:
+    - {rules/short/check: "size(coupon) < 9"}
+    - {rules/short/check: "message.coupon.startsWith('X') || email == null"}
+    - {rules/short/check: "ship.zip == 1", avro/ship: &ship {type: ["null", {type: record, name: S, fields: [{name: zip, type: int}]}]}}
+    - {rules/short/check: "sizes.all(s, s > 0)", avro/sizes: &sizes {type: {type: array, items: ["null", int]}}}
+  quiet:
+    - {rules/short/check: "coupon == null || size(coupon) < 9"}
+    - {rules/short/check: "has(message.coupon) ; size(message.coupon) < 9"}
+    - {rules/short/check: "coupon != 'X' && !(email in ['a'])"}
+    - {rules/short/check: "size(coupon) < 9", fields/coupon/required: true}
+    - {rules/short/check: "!has(ship.zip) || ship.zip == 1", avro/ship: *ship}
+    - {rules/short/check: "sizes.all(coupon, coupon == null || coupon > 0)", avro/sizes: *sizes}
+pii.tagged:
+  fires: [{avro/card: &card {type: string, "confluent:tags": [PII]}}]
+  quiet:
+    - {avro/card: *card, fields/card/pii: true}
+    - {avro/card: {type: string, "confluent:tags": [Public]}}
 history.compatibility:
   fires:
     - {history: [old.avsc], old.avsc: {currency: null}}
@@ -96,6 +121,17 @@ sunset.notice:
   fires: [{deprecated: {sunset: today+29}}, {deprecated: {sunset: today+50}, policy: {min_sunset_notice: 60d}}]
   quiet:
     - {deprecated: {sunset: today+1}, consumers/ml_churn/leaving: true, consumers/finance_mart/leaving: true}
+key.exposes:
+  fires:
+    - fields/email/mask: hash
+      key: {format: avro, schema: key.avsc}
+      key.avsc: {type: record, name: Key, fields: [{name: email, type: string}]}
+  quiet:
+    - {fields/email/mask: hash, key: {equals: order_id}}
+    - fields/email/mask: hash
+      key: {format: avro, schema: key.avsc}
+      key.avsc: {type: record, name: Key, fields: [{name: email, type: string}]}
+      waivers: [{rule: key.exposes, until: today+5, by: team-ml, why: Partitions must stay.}]
 lineage.unknown:
   fires: [{upstream: [costumers]}]
   quiet: [{upstream: null}]

@@ -1,6 +1,6 @@
 import json
 
-from enforcer.journal.audit import now_ms
+from enforcer.clock import now_ms
 from tests.support import kafka, orders
 from tests.support.processes import invoke
 

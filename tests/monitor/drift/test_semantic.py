@@ -1,7 +1,7 @@
 import pytest
 
 from enforcer.contract.problems import ContractError
-from enforcer.relay.figures import Allowance
+from enforcer.relay.telemetry.sampler import Allowance
 from tests.support.drift import HOUR, Rig
 
 AMOUNTS, CURRENCY, BASKET = (

@@ -5,10 +5,10 @@ import math
 import re
 from collections import Counter
 
-from enforcer.avro.schema import Field, Primitive, Record
 from enforcer.rules.cel import EvaluationError, RuleError
 from enforcer.rules.cel.rule import compile_expression
 from enforcer.rules.cel.values import Kind, UInt
+from enforcer.schema.model import Field, Primitive, Record
 
 TOKEN = re.compile(r"""#.*|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\[[\w./]+\]|[\w.+-]+|[{}])""")
 PROTOBUF = re.compile(r"TestAllTypes|google\.protobuf\.\w+\{")

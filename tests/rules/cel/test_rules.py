@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from enforcer.avro.parse import parse_schema
+from enforcer.formats.avro.parse import parse_schema
 from enforcer.rules.cel import EvaluationError, RuleError, compile_rule
 from tests.support import orders
 

@@ -1,1 +1,0 @@
-"""Schemas, compatibility and the scanner."""

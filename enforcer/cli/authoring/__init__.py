@@ -1,0 +1,1 @@
+"""Commands that draft contracts or convert them."""

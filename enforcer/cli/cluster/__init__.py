@@ -1,0 +1,1 @@
+"""Commands that release to a cluster or examine it."""

@@ -1,0 +1,1 @@
+"""The `enforcer dlq` commands."""

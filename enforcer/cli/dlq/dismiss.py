@@ -1,0 +1,57 @@
+"""`enforcer dlq dismiss`."""
+
+from dataclasses import asdict
+
+import click
+
+from enforcer.cli.contracts import contract_given
+from enforcer.cli.dlq.options import with_choice
+from enforcer.cli.options import with_settings
+from enforcer.cli.output import format_option, print_json, progress
+from enforcer.kafka.embedded import reach
+from enforcer.ops.dlq.dismiss import dismiss
+from enforcer.ops.dlq.letters import Choice
+from enforcer.registry.client import Registry
+from enforcer.settings import Settings
+
+
+@click.command("dismiss")
+@click.argument("contract")
+@click.option("--why", required=True, help="The reason, for the audit trail and `dlq show`.")
+@with_choice
+@click.option(
+    "--superseded", is_flag=True, help="Only those whose key has a later published record."
+)
+@click.option("--dry-run", is_flag=True, help="Count them, and write nothing.")
+@format_option()
+@with_settings
+def command(
+    contract: str,
+    why: str,
+    choice: Choice,
+    superseded: bool,
+    dry_run: bool,
+    output_format: str,
+    settings: Settings,
+) -> None:
+    """Mark dead letters as dealt with, without delivering them.
+
+    CONTRACT is a contract's name or file. The letters stay on their topic, and
+    `dlq replay --dismissed` can still send them.
+    """
+    cluster = reach(settings)
+    loaded = contract_given(contract, cluster)
+    choice = choice.for_keys_of(loaded, Registry.if_configured(settings))
+    with progress("dead letters read") as show:
+        outcome = dismiss(
+            cluster, loaded, choice, why, only_superseded=superseded, dry_run=dry_run, progress=show
+        )
+    if output_format == "json":
+        print_json({"contract": loaded.name, "dry_run": dry_run, **asdict(outcome)})
+    elif not outcome.chosen:
+        click.echo(f"No dead letter of {loaded.name} matches.")
+    else:
+        verb = "Would dismiss" if dry_run else "Dismissed"
+        click.echo(f"{verb} {outcome.dismissed:,} of the {outcome.chosen:,} chosen.")
+        if outcome.already_cleared:
+            click.echo(f"{outcome.already_cleared:,} replayed or dismissed before.")

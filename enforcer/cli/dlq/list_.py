@@ -1,0 +1,117 @@
+"""`enforcer dlq list`."""
+
+import click
+
+from enforcer.cli.contracts import catalog_given
+from enforcer.cli.dlq.options import find_superseded, quick_option, warn_of_strangers, with_choice
+from enforcer.cli.options import with_settings
+from enforcer.cli.output import format_option, print_json, print_table, progress
+from enforcer.kafka.embedded import reach
+from enforcer.ops.dlq.letters import Choice, DeadLetterTopic
+from enforcer.ops.dlq.states import States
+from enforcer.ops.dlq.summary import PERIODS_MS, LetterGroup, Summary
+from enforcer.ops.scratch import scratch_database
+from enforcer.registry.client import Registry
+from enforcer.settings import Settings
+from enforcer.text.times import iso, utc_time, when
+
+
+@click.command("list")
+@click.argument(
+    "paths",
+    metavar="CONTRACT...",
+    nargs=-1,
+    required=True,
+)
+@with_choice
+@click.option(
+    "--by",
+    type=click.Choice([*PERIODS_MS, "rule"]),
+    default="hour",
+    show_default=True,
+    help="How finely to split each rule's letters by time.",
+)
+@quick_option
+@format_option()
+@with_settings
+def command(
+    paths: tuple[str, ...],
+    choice: Choice,
+    by: str,
+    quick: bool,
+    output_format: str,
+    settings: Settings,
+) -> None:
+    """Count dead letters by contract, rule and time.
+
+    CONTRACT is a contract's name or file, or a directory. Exits with 1 while a chosen letter is
+    pending: neither replayed nor dismissed.
+    """
+    cluster = reach(settings)
+    catalog = catalog_given(paths, cluster)
+    existing = cluster.partition_counts()
+    # An observed contract writes no dead letters, so it need not have their topic yet.
+    contracts = [
+        contract
+        for contract in catalog.contracts.values()
+        if contract.spec.mode != "observe" or contract.spec.topics.dead_letter in existing
+    ]
+    summary = Summary(PERIODS_MS.get(by), choice.rules)
+    with progress("dead letters read") as show:
+        for contract in contracts:
+            topic = DeadLetterTopic(cluster, contract)
+            with scratch_database() as database:
+                cluster.partitions(topic.name)  # says what to do when it is missing
+                chosen = choice.for_keys_of(contract, Registry.if_configured(settings))
+                states = States(database, cluster, contract, settled=False)
+                if not quick:
+                    find_superseded(states, chosen)
+                for letter in topic.read(chosen):
+                    summary.add(letter, states.of(letter))
+                    show(summary.total.records)
+            warn_of_strangers(topic)
+    if output_format == "json":
+        totals = vars(summary.total) | {"truncated": summary.truncated}
+        print_json(totals | {"groups": [_group_document(group) for group in summary.groups]})
+    else:
+        _print_summary(summary, by)
+    if summary.total.pending:
+        raise click.exceptions.Exit(1)
+
+
+def _group_document(group: LetterGroup) -> dict[str, object]:
+    return vars(group) | {
+        "period": None if group.period is None else iso(group.period),
+        "first_at": iso(group.first_at),
+        "last_at": iso(group.last_at),
+        "versions": sorted(group.versions),
+    }
+
+
+def _print_summary(summary: Summary, by: str) -> None:
+    total = summary.total
+    if not total.records:
+        click.echo("No dead letter matches.")
+        return
+    clock = "%H:%M:%S" if summary.period_ms else "%Y-%m-%d %H:%M:%S"
+    heading = ["contract", "rule", *vars(total), "first", "last", "version"]
+    rows = [
+        [
+            *([] if group.period is None else [when(group.period)]),
+            *(
+                group.contract,
+                group.rule,
+            ),
+            *(f"{getattr(group, name):,}" for name in vars(total)),
+            *(utc_time(at).strftime(clock) for at in (group.first_at, group.last_at)),
+            ", ".join(sorted(group.versions)),
+        ]
+        for group in summary.groups
+    ]
+    print_table([by, *heading] if summary.period_ms else heading, rows)
+    truncated = f", {summary.truncated:,} truncated" if summary.truncated else ""
+    superseded = f" ({total.superseded:,} of them superseded)" if total.superseded else ""
+    click.echo(
+        f"\n{total.records:,} in all, {total.replayed:,} replayed, {total.dismissed:,} dismissed, "
+        f"{total.pending:,} pending{superseded}{truncated}"
+    )

@@ -1,0 +1,230 @@
+"""`enforcer dlq replay`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import click
+
+from enforcer.cli.contracts import contract_given
+from enforcer.cli.dlq.next_steps import NextSteps
+from enforcer.cli.dlq.options import with_choice
+from enforcer.cli.options import with_settings
+from enforcer.cli.output import format_option, print_json, progress
+from enforcer.contract.contract import Contract
+from enforcer.journal.accepted import read_accepted
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.embedded import reach
+from enforcer.ops.dlq.letters import Choice
+from enforcer.ops.dlq.mend.preview import ABSENT
+from enforcer.ops.dlq.replay.replay import Reason, Replay, ReplayOutcome, ReplayRequest
+from enforcer.registry.client import Registry
+from enforcer.rules.values import WITHHELD
+from enforcer.settings import Settings
+from enforcer.text.terminal import printable
+
+WHY: dict[Reason, str] = {
+    "still_failing": "still rejected by the contract",
+    "stale": "superseded, as the key has a later record; --allow-stale overrides this",
+    "maybe_stale": ("the key has a record that may be later; --allow-stale overrides this"),
+    "unchecked": "only the relay can check the broken rule; name it in --rule to retry",
+    "truncated": "cut short to fit the dead-letter topic",
+    "headers_lost": "the headers could not be kept",
+    "refused": "ingress would refuse the size, timestamp or partition",
+    "other_ingress": "from a topic that is no longer the contract's ingress",
+    "unmendable": "can't be written in the contract's schema",
+    "other_partitions": (
+        "the successor has another number of partitions, so the key's is unknown; give both "
+        "ingress topics as many, or have the producer send it again"
+    ),
+}
+
+
+@click.command("replay")
+@click.argument("contract")
+@with_choice
+@click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="PATH=CEL",
+    help="Change this field in each record; repeatable. `this` is the value that it has.",
+)
+@click.option(
+    "--reencode", is_flag=True, help="Write each record in the contract's present schema."
+)
+@click.option(
+    "--to", "successor", metavar="CONTRACT", help="Re-encode for this successor, and send there."
+)
+@click.option(
+    "--mend-again", is_flag=True, help="Let --set change a field that a replay has set before."
+)
+@click.option("--dismissed", is_flag=True, help="Also send the letters that were dismissed.")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@click.option("--allow-stale", is_flag=True, help="Also send records whose key has a later one.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Send at most so many.")
+@format_option()
+@with_settings
+def command(
+    contract: str,
+    choice: Choice,
+    assignments: tuple[str, ...],
+    reencode: bool,
+    successor: str | None,
+    mend_again: bool,
+    dismissed: bool,
+    dry_run: bool,
+    allow_stale: bool,
+    limit: int | None,
+    output_format: str,
+    settings: Settings,
+) -> None:
+    """Send the dead letters that now pass back through ingress.
+
+    CONTRACT is a contract's name or file. Each record keeps its key, partition, timestamp and
+    headers, and its value unless it is mended. They go in source order. None is ever sent twice,
+    so after an interruption just run it again. Exits with 1 when a chosen record is held back.
+
+    \b
+      enforcer dlq replay orders --rule total:max --set 'total=total / 100' --dry-run
+    """
+    cluster = reach(settings)
+    loaded = contract_given(contract, cluster)
+    registry = Registry.if_configured(settings)
+    target = loaded if successor is None else contract_given(successor, cluster)
+    request = ReplayRequest(
+        choice.for_keys_of(loaded, registry),
+        dry_run,
+        allow_stale,
+        limit,
+        settings=assignments,
+        reencode=reencode,
+        successor=None if successor is None else target,
+        dismissed=dismissed,
+        mend_again=mend_again,
+    )
+    with ExitStack() as stack:
+        meters = {}
+
+        def show(stage: str, done: int) -> None:
+            if stage not in meters:
+                meters[stage] = stack.enter_context(progress(stage))
+            meters[stage](done)
+
+        replay = Replay(cluster, registry, loaded, request, show)
+        for warning in _warnings(cluster, target):
+            click.echo(f"warning: {warning}", err=True)
+        outcome = replay.run()
+    if output_format == "json":
+        print_json(_document(loaded, target, outcome, dry_run))
+    else:
+        click.echo("\n".join(map(printable, _lines(loaded, target, outcome, dry_run))))
+        steps = NextSteps(settings, contract, choice, assignments, reencode, successor)
+        if ways := list(_next_steps(steps, request, outcome)):
+            click.echo("\n".join(["", *ways]))
+    if outcome.held:
+        raise click.exceptions.Exit(1)
+
+
+def _warnings(cluster: Cluster, contract: Contract) -> Iterator[str]:
+    accepted = read_accepted(cluster).get(contract.spec.topics.ingress)
+    if accepted and accepted.digest != contract.digest:
+        yield (
+            f"the relays last accepted another text of {contract.name} (version "
+            f"{printable(accepted.version)}). Until they have this one, a replayed record may "
+            "become a dead letter again"
+        )
+    if contract.spec.mode == "paused":
+        yield f"{contract.name} is paused, so replayed records will wait on ingress"
+
+
+def _next_steps(steps: NextSteps, request: ReplayRequest, outcome: ReplayOutcome) -> Iterator[str]:
+    held = outcome.held
+    if request.dry_run and outcome.sent:
+        switches = ("allow_stale", "dismissed", "mend_again")
+        flags = [f"--{name.replace('_', '-')}" for name in switches if getattr(request, name)]
+        flags += ["--limit", str(request.limit)] if request.limit else []
+        yield steps.replay("To send them", *flags)
+    # The other ways out choose every pending letter, so they wait until all that can go has gone.
+    elif held and not outcome.beyond_limit:
+        # `dismiss --superseded` knows only the old contract's own records.
+        superseded = {"stale"} & held.keys() if request.successor is None else set()
+        if superseded:
+            yield steps.for_superseded()
+        if "still_failing" in held or "unmendable" in held:
+            yield from steps.for_rejected(
+                held["still_failing"].rules if "still_failing" in held else ()
+            )
+        elif held.keys() - superseded:
+            yield steps.for_abandoned()
+
+
+def _lines(
+    contract: Contract, target: Contract, outcome: ReplayOutcome, dry_run: bool
+) -> Iterator[str]:
+    if not outcome.chosen:
+        yield f"No dead letter of {contract.name} matches. `enforcer dlq list` shows what there is."
+        return
+    yield (
+        f"{'Would send' if dry_run else 'Sent'} {outcome.sent:,} of the {outcome.chosen:,} chosen "
+        f"to {target.spec.topics.ingress}, judged by {target.name} {target.spec.version}."
+    )
+    if outcome.already_replayed:
+        yield f"{outcome.already_replayed:,} replayed before."
+    if outcome.dismissed:
+        yield f"{outcome.dismissed:,} dismissed; --dismissed sends them too."
+    if outcome.mended_before:
+        yield (
+            f"{outcome.mended_before:,} keep what an earlier replay set in these fields; "
+            "--mend-again overrides this."
+        )
+    for path, count in outcome.left_out.most_common():
+        yield f"{count:,} lose {path}, which the contract's schema lacks."
+    if outcome.beyond_limit:
+        yield f"{outcome.beyond_limit:,} beyond --limit."
+    for reason, why in WHY.items():
+        if held := outcome.held.get(reason):
+            yield f"{held.records:,} held back: {why}."
+            yield from (f"  {rule}: {count:,}" for rule, count in held.rules.most_common())
+            places = [f"partition {at.partition} offset {at.offset}" for at in held.examples]
+            yield f"  {'such as' if held.records > len(places) else 'at'} {', '.join(places)}"
+    for source, changes in outcome.previews:
+        yield f"Partition {source.partition} offset {source.offset}:" + " no value changes" * (
+            not changes
+        )
+        for path, *sides in changes:
+            before, after = (
+                side if side in (ABSENT, WITHHELD) else json.dumps(side, ensure_ascii=False)
+                for side in sides
+            )
+            yield f"  {path}: {before} -> {after}"
+
+
+def _document(
+    contract: Contract, target: Contract, outcome: ReplayOutcome, dry_run: bool
+) -> dict[str, object]:
+    return {
+        "contract": contract.name,
+        "version": contract.spec.version,
+        "dry_run": dry_run,
+        "chosen": outcome.chosen,
+        "sent": outcome.sent,
+        "already_replayed": outcome.already_replayed,
+        "dismissed": outcome.dismissed,
+        "to": target.name,
+        "mended_before": outcome.mended_before,
+        "left_out": dict(outcome.left_out.most_common()),
+        "previews": [
+            {"source": source._asdict(), "changes": [change._asdict() for change in changes]}
+            for source, changes in outcome.previews
+        ],
+        "beyond_limit": outcome.beyond_limit,
+        "held": {
+            reason: {
+                "records": held.records,
+                "rules": dict(held.rules.most_common()),
+                "examples": [source._asdict() for source in held.examples],
+            }
+            for reason, held in outcome.held.items()
+        },
+    }

@@ -1,0 +1,172 @@
+"""`enforcer dlq show`."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import click
+
+from enforcer.cli.contracts import contract_given
+from enforcer.cli.dlq.next_steps import NextSteps
+from enforcer.cli.dlq.options import find_superseded, quick_option, warn_of_strangers, with_choice
+from enforcer.cli.options import with_settings
+from enforcer.cli.output import format_option
+from enforcer.kafka.embedded import reach
+from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic
+from enforcer.ops.dlq.render import LetterShower
+from enforcer.ops.dlq.states import LetterState, States
+from enforcer.ops.scratch import scratch_database
+from enforcer.registry.client import Registry
+from enforcer.settings import Settings
+from enforcer.text.terminal import printable
+
+TERMINAL_LIMIT = 20
+
+
+@click.command("show")
+@click.argument("contract")
+@with_choice
+@click.option(
+    "--pending", is_flag=True, help="Leave out the letters that were replayed or dismissed."
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"Stop after so many ({TERMINAL_LIMIT} on a terminal, else all).",
+)
+@quick_option
+@format_option("jsonl")
+@with_settings
+def command(
+    contract: str,
+    choice: Choice,
+    pending: bool,
+    limit: int | None,
+    quick: bool,
+    output_format: str,
+    settings: Settings,
+) -> None:
+    """Print dead letters, with pii withheld.
+
+    Each comes with its violations, who is affected, and the decoded record, which needs
+    --registry. CONTRACT is a contract's name or file.
+    """
+    cluster = reach(settings)
+    loaded = contract_given(contract, cluster)
+    topic = DeadLetterTopic(cluster, loaded)
+    registry = Registry.if_configured(settings)
+    shower, choice = LetterShower(loaded, registry), choice.for_keys_of(loaded, registry)
+    if limit is None and sys.stdout.isatty():
+        limit = TERMINAL_LIMIT
+    most = limit and min(limit, sys.maxsize)  # islice takes no more
+    failing: dict[str, None] = {}  # the rules of the pending letters that were shown
+    superseded = False
+
+    def shown(letter: DeadLetter, state: LetterState) -> dict[str, Any]:
+        nonlocal superseded
+        if state.superseded:
+            superseded = True
+        elif state.pending:
+            failing.update(dict.fromkeys(letter.rules))
+        return shower.show(letter, state)
+
+    with scratch_database() as database, closing(topic.read(choice)) as letters:
+        cluster.partitions(topic.name)  # fails before any JSON is begun
+        states = States(database, cluster, loaded, settled=False)
+        if not quick:
+            find_superseded(states, choice)
+        stated = ((letter, states.of(letter)) for letter in letters)
+        stated = (each for each in stated if not pending or each[1].pending)
+        _PRINTERS[output_format](shown(*each) for each in islice(stated, most))
+        if limit is not None and next(stated, None):
+            click.echo(f"Stopped after {limit:,}; raise --limit for more.", err=True)
+    if output_format == "text":
+        steps = NextSteps(settings, contract, choice)
+        ways = [steps.for_superseded()] if superseded else []
+        if failing:
+            ways += [steps.replay("If the contract was changed for them", "--dry-run")]
+            ways += steps.for_rejected(
+                [rule for rule in failing if rule in choice.rules] or failing
+            )
+        if ways:
+            click.echo("\n".join(["", *ways]), err=True)
+    if shower.trouble:
+        click.echo(f"warning: records were not decoded: {printable(shower.trouble)}", err=True)
+    warn_of_strangers(topic)
+
+
+def _print_text(letters: Iterable[dict[str, Any]]) -> None:
+    count = 0
+    for count, letter in enumerate(letters, 1):
+        lines = (line if line.isprintable() else printable(line) for line in _lines(letter))
+        click.echo("\n" * (count > 1) + "\n".join(lines))
+    if not count:
+        click.echo("No dead letter matches.")
+
+
+def _lines(letter: dict[str, Any]) -> Iterator[str]:
+    source, record = letter["source"], letter["record"]
+    yield f"{source['topic']} partition {source['partition']} offset {source['offset']}"
+    reason, where = letter["dismissed"], f" of {letter['replayed_to'] or source['topic']}"
+    facts = {
+        "rejected": f"{letter['at']} by {letter['contract']} {letter['version']}",
+        "owner": letter["owner"] + (f", tier {letter['tier']}" if letter["tier"] else ""),
+        "lost by": ", ".join(letter["consumers"]),
+        "downstream": ", ".join(letter["downstream"]),
+        "replayed": ""
+        if letter["replayed_as"] is None
+        else f"as offset {letter['replayed_as']}{where}",
+        "dismissed": reason and f"{reason['at']} by {reason['by']}: {reason['why']}",
+        "superseded": letter["superseded"] and "its key has a later published record",
+        "truncated": letter["truncated"] and f"lacks its {', '.join(letter['truncated'])}",
+    }
+    yield from (f"  {name:<11} {fact}" for name, fact in facts.items() if fact)
+    for found in letter["violations"]:
+        yield f"  violation   {found['rule']}" + (f" at {found['path']}" if found["path"] else "")
+        yield f"    expected  {found['expected']}"
+        yield f"    observed  {found['observed']}"
+        if found["read_by"]:
+            yield f"    read by   {', '.join(found['read_by'])}"
+    if letter["omitted"]:
+        yield f"  and {letter['omitted']:,} more, among {', '.join(letter['rules'])}"
+    if "type" in letter:
+        yield f"  type        {letter['type']}"
+    if letter["schema_id"] is not None:
+        yield f"  schema      {letter['schema_id']}"
+    yield f"  key         {_json(record['key'])}"
+    yield from (f"  header      {name}: {_json(value)}" for name, value in record["headers"])
+    if record["decoded"] and isinstance(record["value"], dict):
+        yield "  record"
+        yield from (f"    {name}: {_json(value)}" for name, value in record["value"].items())
+    elif "hex" not in record or not record["value"].startswith(f"0x{record['hex']}"):
+        yield f"  value       {_json(record['value'])}"
+    if "hex" in record:
+        yield f"  hex         {record['hex']}"
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _print_json(letters: Iterable[dict[str, Any]]) -> None:
+    """One document, written a letter at a time."""
+    click.echo('{"dead_letters": [', nl=False)
+    for position, letter in enumerate(letters):
+        click.echo(("," if position else "") + "\n  " + json.dumps(letter), nl=False)
+    click.echo("\n]}")
+
+
+def _print_json_lines(letters: Iterable[dict[str, Any]]) -> None:
+    for letter in letters:
+        click.echo(json.dumps(letter))
+
+
+_PRINTERS: dict[str, Callable[[Iterable[dict[str, Any]]], None]] = {
+    "text": _print_text,
+    "json": _print_json,
+    "jsonl": _print_json_lines,
+}

@@ -1,0 +1,1 @@
+"""Commands for the producer's build."""

@@ -1,0 +1,1 @@
+"""Finding, reading and editing a contract's files."""

@@ -1,0 +1,82 @@
+"""Serialization formats. The rest of enforcer sees only `base.Format` and the model in `schema`.
+
+A format is the package of its name, whose `FORMAT` is a subclass of `Format`. It is imported on
+first use, so its libraries can be an extra. It has these jobs:
+
+- **Parse** its schemas into `schema.model`. Paths, constraints, CEL types, `pii`, stream rules
+  and drift are compiled against that model alone. What the model lacks, such as a field's number,
+  goes in a node's `native`.
+- **Compare** two schemas. The defaults resolve by name, with `schema.compatibility`.
+- **Scan** a body: refuse what is not exactly one datum, and run the `hooks` that the judge has
+  hung on the reader's paths. Avro does so on the bytes. A format whose library decodes to Python
+  values returns a `decoded.DecodedScanner`, which runs them on those values. Its `skim` is a
+  compiled pass that can vouch for a plain record sooner, and never refuses one.
+- **Mask** a body. Avro replaces bytes in place, and the others write the datum anew.
+- **Encode** a producer's own object, so that `check` and the Python API meet the same scanner.
+
+Its rule ids start with its name, as `avro.malformed` does, and can't be waived. No message of
+its own may quote a record's content where `private` is set.
+"""
+
+from functools import cache
+from importlib import import_module
+from json import loads  # `json` here is the subpackage
+
+from enforcer.errors import EnforcerError
+from enforcer.formats.base import Format
+
+DEFAULT = "avro"
+# A registry's `schemaType` is a format's name in capitals. The others' extras have their names.
+NAMES = ("avro", "json", "protobuf")
+SELF_DESCRIBING = "json"  # the one whose schema can be drafted from its records
+# The wires that a format is limited to, and those that are limited to a format.
+_WIRES = {"json": ("confluent", "bare", "connect"), "protobuf": ("confluent", "bare")}
+_OWN_WIRES = {"connect": "json"}
+_BINARY_SUFFIXES = (".binpb", ".desc", ".pb", ".protoset")  # of Protobuf's descriptor sets
+SUFFIXES = (".avsc", ".json", ".proto", *_BINARY_SUFFIXES)
+
+
+class MissingExtra(EnforcerError):
+    """A format's libraries are not installed."""
+
+
+@cache
+def format_named(name: str = DEFAULT, wire: str = "bare") -> Format:
+    try:
+        found: Format = import_module(f"{__name__}.{name}").FORMAT(wire)
+    except ModuleNotFoundError as error:
+        if (error.name or "").startswith("enforcer"):
+            raise
+        cause = f"format: {name} needs the module {error.name}"
+        raise MissingExtra(f"{cause}; install it with: pip install 'enforcer[{name}]'") from None
+    return found
+
+
+def wire_misfit(name: str, wire: str) -> str | None:
+    """Why that format can't go on that wire."""
+    if _OWN_WIRES.get(wire, name) != name:
+        return f"wire: {wire} carries only format: {_OWN_WIRES[wire]}, not {name}"
+    if wire not in _WIRES.get(name, (wire,)):
+        return f"format: {name} goes on wire: {' or '.join(_WIRES[name])}, not {wire}"
+    return None
+
+
+def is_binary(name: str) -> bool:
+    """Such a schema file is carried as base64 wherever a contract's files are text."""
+    return name.lower().endswith(_BINARY_SUFFIXES)
+
+
+def name_for_file(name: str, text: str = "") -> str:
+    """For a schema that no contract names a format for. Avro, too, is written in .json files."""
+    if name.lower().endswith(".proto") or is_binary(name):
+        return "protobuf"
+    try:
+        document = loads(text) if name.lower().endswith(".json") else None
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        return DEFAULT
+    if isinstance(document.get("file"), list):
+        return "protobuf"
+    is_avro = "type" in document and document["type"] != "object" and "$schema" not in document
+    return DEFAULT if is_avro else "json"

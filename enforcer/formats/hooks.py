@@ -1,0 +1,206 @@
+"""What a caller can ask a scanner to do on its way through a datum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from enforcer.schema.events import event_types, type_at
+from enforcer.schema.model import Array, Map, Record, Schema
+from enforcer.schema.paths import steps_of as steps_of
+
+MAX_FAILURES_PER_CHECK = 10
+UNBOUNDED = 2**63  # the open side of a shortcut's range
+
+
+class Scanner(Protocol):
+    """Single-threaded: what `scan` found stays in the attributes until the next call.
+
+    A trail lists steps, innermost first: a field's name, an array's index, or `(a map's key,)`.
+    """
+
+    @property
+    def slots(self) -> list[Any]:
+        """Always the same list. It holds the captures, and None where no value was reached."""
+
+    @property
+    def failures(self) -> list[list[Any]]:
+        """For each failed test: its check, the value, and the trail less the fields' names."""
+
+    @property
+    def fault(self) -> Any:
+        """Why the body is no datum, for `Format.describe_fault`."""
+
+    @property
+    def trail(self) -> list[Any]:
+        """To the fault."""
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds."""
+
+    def scan(self, value: bytes, start: int, now_ms: int) -> int:
+        """Returns how many tests failed, or -1 if the bytes are not exactly one datum."""
+
+
+class Holds(Protocol):
+    def holds(self, value: Any, now_ms: int) -> bool: ...
+
+
+class Shortcut(NamedTuple):
+    """A test that the scanner runs without Python. It may refuse too much, never too little.
+
+    `low` and `high` are inclusive bounds for "integer", "real" and "length". "automaton" has
+    its table in `low`. "recent" and "not_future" have a span in milliseconds in `low`, and the
+    value's units per millisecond in `high`. "ask" never says yes. Nor does "whole", which has
+    a record or a collection built for the check, where others give it only a length.
+    """
+
+    kind: Literal[
+        "integer", "real", "length", "automaton", "recent", "not_future", "ask", "whole"
+    ] = "ask"
+    low: Any = 0
+    high: Any = 0
+
+
+class Test(NamedTuple):
+    check: Holds
+    shortcut: Shortcut
+
+
+class Capture(NamedTuple):
+    slot: int
+    shape: Shape
+
+
+class Span(NamedTuple):
+    """Notes where the value lies, so that it can be replaced."""
+
+    label: Any
+
+
+class Mark(NamedTuple):
+    """Puts a constant in a slot on entering a record, to tell which event type was met."""
+
+    slot: int
+    value: Any
+    optional: bool = False  # it may be left out where the writer's schema is that one record
+
+
+Hook: TypeAlias = Test | Capture | Span | Mark
+
+
+class Watch(Protocol):
+    """The hooks at one place in the reader's schema. Nodes given to it are never unions."""
+
+    @property
+    def sees_defaults(self) -> bool: ...
+
+    def hooks(self, writer: Schema, reader: Schema, declared: Schema) -> Sequence[Hook]:
+        """`declared` is the writer's type here: `writer`, or the union that holds it."""
+
+    def child(self, reader: Schema, step: str) -> Watch | None: ...
+
+
+@dataclass(eq=False)
+class Shape:
+    """Which parts of a value to build."""
+
+    # By field name or "*". None is everything; a record leaves out the fields that aren't named.
+    parts: dict[str, Shape] | None = None
+    # A record stands for its one part, and a map for the list of its values.
+    picks: bool = False
+    # Where a union has several types besides null, its value is (branch index, value).
+    tagged: bool = False
+    sees_defaults = True
+
+    @classmethod
+    def along(cls, steps: Iterable[str]) -> Shape:
+        """Only the values at the end of a path, in one list for each "*"."""
+        shape = cls()
+        for step in reversed(list(steps)):
+            shape = cls({step: shape}, picks=True)
+        return shape
+
+    def hooks(self, writer: Schema, reader: Schema, declared: Schema) -> Sequence[Hook]:
+        return ()
+
+    def child(self, reader: Schema, step: str) -> Shape | None:
+        if self.parts is None:
+            return self
+        # Items that nobody reads are still built, as little as can be, since they are counted.
+        return self.parts.get(step, _BARE if step == "*" else None)
+
+    def misses(self, node: Schema) -> bool:
+        """Whether this branch of a union lacks the part that is to be picked."""
+        kinds = (Array, Map) if self.parts and "*" in self.parts else (Record,)
+        return self.picks and not isinstance(node, kinds)
+
+
+_BARE = Shape({}, tagged=True)
+
+
+class HookFactory(Protocol):
+    def __call__(self, reader: Schema) -> Hook | None: ...
+
+
+@dataclass(eq=False)
+class PathWatch:
+    """A tree of paths. Each factory is asked about each type that its path's value can have."""
+
+    factories: list[HookFactory] = field(default_factory=list)
+    children: dict[str, PathWatch] = field(default_factory=dict)
+    sees_defaults = True
+
+    def add(self, steps: Iterable[str], factory: HookFactory) -> None:
+        watch = self
+        for step in steps:
+            watch = watch.children.setdefault(step, PathWatch())
+        watch.factories.append(factory)
+
+    def capture(self, steps: Iterable[str], slot: int, shape: Shape) -> None:
+        self.add(steps, lambda reader: Capture(slot, shape))
+
+    def mark(self, type_step: str, mark: Mark) -> None:
+        self.add([type_step], lambda reader: mark)
+
+    def capture_path(self, path: str, slot: int) -> None:
+        """Captures the value at a contract path, in one list for each "*"."""
+        steps = steps_of(path)
+        split = steps.index("*") if "*" in steps else len(steps)
+        self.capture(steps[:split], slot, Shape.along(steps[split:]))
+
+    def hooks(self, writer: Schema, reader: Schema, declared: Schema) -> Sequence[Hook]:
+        return [hook for factory in self.factories if (hook := factory(reader)) is not None]
+
+    def child(self, reader: Schema, step: str) -> PathWatch | None:
+        return self.children.get(step)
+
+
+class EventWatch(PathWatch):
+    """The root of a schema with event types. A path that names no type is watched in each."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self._schema = schema
+        self._types: dict[Schema, PathWatch] = {one: PathWatch() for one in event_types(schema)}
+
+    def add(self, steps: Iterable[str], factory: HookFactory) -> None:
+        steps = list(steps)
+        if steps and (record := type_at(self._schema, steps[0])):
+            self._types[record].add(steps[1:], factory)
+        else:
+            for watch in self._types.values():
+                watch.add(steps, factory)
+
+    def hooks(self, writer: Schema, reader: Schema, declared: Schema) -> Sequence[Hook]:
+        return self._types[reader].hooks(writer, reader, declared) if reader in self._types else ()
+
+    def child(self, reader: Schema, step: str) -> PathWatch | None:
+        return self._types[reader].child(reader, step)
+
+
+def watch_for(schema: Schema) -> PathWatch:
+    """An empty watch that takes the contract paths of this schema."""
+    return EventWatch(schema) if event_types(schema) else PathWatch()

@@ -1,0 +1,277 @@
+"""JSON with a JSON Schema. msgspec decodes a record, and jsonschema-rs validates it."""
+
+import json
+import posixpath
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from enforcer.formats import hooks
+from enforcer.formats.base import (
+    Declarations,
+    Format,
+    Misfit,
+    SchemaError,
+    SchemaFile,
+    SchemaFileError,
+)
+from enforcer.formats.decoded import COMPILED, DecodedScanner, Undecodable
+from enforcer.formats.json import (
+    compatibility,
+    connect,
+    encoding,
+    inference,
+    masking,
+    scanning,
+    skimming,
+)
+from enforcer.formats.json.demands import Undemanded, demands_of
+from enforcer.formats.json.documents import Joiner, ScopedSchema
+from enforcer.formats.json.parse import Modeller
+from enforcer.formats.json_text import JsonFile
+from enforcer.formats.masks import Masker, Masks
+from enforcer.schema.compatibility import Mismatch
+from enforcer.schema.events import type_steps
+from enforcer.schema.kinds import branches_of
+from enforcer.schema.model import Field, Record, Schema, Union
+from enforcer.schema.resolution import pair_branch
+from enforcer.violation import Violation
+
+_TOO_DEEP = "its subschemas or references are nested too deeply"
+_AVRO_TYPES = ("record", "enum", "fixed")
+
+
+class Json(Format):
+    name, noun, suffix = "json", "a JSON", ".json"
+    compiled = COMPILED
+
+    def __init__(self, wire: str) -> None:
+        # Connect's envelope is itself JSON, so it is decoded with the body and is no prefix.
+        self._enveloped = wire == "connect"
+        super().__init__("bare" if self._enveloped else wire)
+
+    def load(self, texts: Sequence[tuple[Path, str]]) -> SchemaFile:
+        sources = {file: JsonFile(file, written) for file, written in texts}
+        documents: dict[Path, Any] = {}
+        loaded: list[SchemaFile] = []
+        try:
+            for file, source in sources.items():
+                documents[file] = _checked(source.parse())
+            names = {file: posixpath.normpath(f"/{file.as_posix()}") for file in documents}
+            joiner = Joiner([(names[file], documents[file]) for file in documents], strict=True)
+            modeller = Modeller(joiner.definitions)
+            for file, source in sources.items():
+                parsed = _modelled(joiner, modeller, names[file], file.name.partition(".")[0])
+                locate = partial(_line, source, documents[file], joiner, modeller)
+                loaded.append(
+                    SchemaFile(self, file, source.text, documents[file], parsed, (*loaded,), locate)
+                )
+        except SchemaError as error:
+            places = ((f, s.line_of(error.source)) for f, s in sources.items() if error.source)
+            at, line = next((place for place in places if place[1]), (file, 1))
+            raise SchemaFileError(at, line, f"not a usable JSON Schema: {error}") from None
+        return loaded[-1]
+
+    def declarations(self, name: str, text: str) -> Declarations:
+        """Files are known by their last step, as a `$ref` may reach one by a path or an `$id`."""
+        try:
+            document = JsonFile(Path(name), text).parse()
+        except SchemaError as error:
+            raise SchemaFileError(Path(name), None, f"not a JSON Schema: {error}") from None
+        own = document if isinstance(document, dict) else {}
+        file = posixpath.basename(name)
+        names = [own.get("title", file.partition(".")[0]), file, *map(_file_in, _texts(own, "$id"))]
+        uses = set(map(_file_in, _texts(own, "$ref"))).difference(names, [""])
+        defined = (own.get(keyword) for keyword in ("definitions", "$defs"))
+        nested = {key for table in defined if isinstance(table, dict) for key in table}
+        types = dict.fromkeys(str(one).replace(" ", "") for one in names if one)
+        return Declarations(tuple(types), frozenset(nested), frozenset(uses))
+
+    def rooted(self, file: SchemaFile, types: Sequence[Record]) -> SchemaFile:
+        if len(types) == 1 and (own := super().rooted(file, types)) in (file, *file.references):
+            return own
+        parsed: Schema = types[0]
+        if len(types) > 1:
+            branches = {"oneOf": [_titled(one) for one in types]}
+            parsed = Union(tuple(types), native=ScopedSchema(types[0].native.definitions, branches))
+        text = self.standalone(parsed)
+        return replace(file, parsed=parsed, text=text, document=self.document(text))
+
+    def document(self, text: str) -> Any:
+        try:
+            return _checked(json.loads(text))
+        except (ValueError, RecursionError):
+            raise SchemaError("text that is not JSON, or is nested too deeply") from None
+
+    def reference(self, name: str, text: str) -> Any:
+        return name, self.document(text)
+
+    def parse(self, document: Any, references: Sequence[Any] = (), root: Hashable = None) -> Schema:
+        try:
+            joiner = Joiner([*references, ("-", _checked(document))], strict=False)
+        except RecursionError:
+            raise SchemaError(_TOO_DEEP) from None
+        return _modelled(joiner, Modeller(joiner.definitions), "-", "Record")
+
+    def standalone(self, schema: Schema, indent: int | None = None) -> str:
+        source = schema.native
+        if isinstance(schema, Record):
+            source = source._replace(schema=_titled(schema))
+        return json.dumps(source.whole(), indent=indent, ensure_ascii=indent is None)
+
+    def identity(self, schema: Schema) -> str:
+        types = [one.name for one in branches_of(schema) if isinstance(one, Record)]
+        return compatibility.meaning(schema.native) + " ".join(types if len(types) > 1 else ())
+
+    def canonical_form(self, schema: Schema) -> str:
+        return ""  # a record spells out its own keys
+
+    def read_problems(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
+        return [one.mismatch for one in _compared(reader, writer, **names) if one.is_certain]
+
+    def read_doubts(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
+        return [one.mismatch for one in _compared(reader, writer, **names) if not one.is_certain]
+
+    def scanner(
+        self, writer: Schema, reader: Schema, watch: hooks.Watch | None = None, slots: int = 0
+    ) -> hooks.Scanner:
+        decode = scanning.decoder(writer, reader, enveloped=self._enveloped)
+        reading = scanning.JsonReading(reader)
+        scanner = DecodedScanner(decode, reading, reader, watch, slots)
+        if self._enveloped or not isinstance(reader, Record):
+            return scanner
+        if writer is reader or self.identity(writer) == self.identity(reader):
+            skimmer = partial(skimming.skimmer, reader.native)
+            scanner.try_first(skimmer, reading, reader, watch)
+            # Where a demand is not met, the pass above finds which test has failed.
+            if watch is not None and (demands := demands_of(reader, watch, reading)):
+                rest = Undemanded(watch, demands)
+                scanner.try_first(partial(skimmer, demands=demands), reading, reader, rest)
+        return scanner
+
+    def describe_fault(self, fault: Any, *, private: bool) -> Violation:
+        rule, expected, observed, detail = fault
+        return Violation(f"json.{rule}", "", expected, observed if private else detail or observed)
+
+    def masker(self, writer: Schema, masks: Masks) -> Masker:
+        return masking.masker(writer, masks, enveloped=self._enveloped)
+
+    def mask_misfits(self, masks: Masks) -> list[str]:
+        return masking.misfits(masks)
+
+    def encode(self, schema: Schema, value: Any, unknown: set[str]) -> bytes:
+        if self._enveloped and not connect.is_envelope(value):
+            return b'{"schema":null,"payload":%b}' % encoding.encode(value)
+        return encoding.encode(value)
+
+    def reencode(self, schema: Schema, value: Any, body: bytes) -> bytes:
+        whole, before = self._opened(body)
+        datum = encoding.spelled(schema, value, before)
+        is_kept = self._enveloped and whole is not before
+        return (
+            encoding.encode(whole | {"payload": datum})
+            if is_kept
+            else self.encode(schema, datum, set())
+        )
+
+    def undeclared(self, writer: Schema, body: bytes) -> list[str]:
+        return list(dict.fromkeys(scanning.undeclared(writer, self._opened(body)[1])))
+
+    def _opened(self, body: bytes) -> tuple[Any, Any]:
+        """All of a body, and its datum. One of another format has neither."""
+        try:
+            whole = scanning.strict_decoder()(body, 0)
+        except Undecodable:
+            return None, None
+        return whole, whole["payload"] if self._enveloped and connect.is_envelope(whole) else whole
+
+    def infer(self, bodies: Sequence[bytes], title: str) -> tuple[str, str] | None:
+        values = [value for body in bodies if isinstance(value := self._opened(body)[0], dict)]
+        if 2 * len(values) <= len(bodies):
+            return None
+        envelopes = list(filter(connect.is_envelope, values))
+        if 2 * len(envelopes) <= len(values):
+            return json.dumps(inference.inferred(values, title), indent=2) + "\n", "bare"
+        payloads = [one["payload"] for one in envelopes if one["payload"] is not None]
+        schema = inference.from_connect(envelopes[-1]["schema"])
+        schema = schema or inference.inferred(payloads, title)
+        return json.dumps(schema, indent=2, default=float) + "\n", "connect"
+
+    def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
+        decode = scanning.decoder(writer, reader, enveloped=self._enveloped)
+
+        def read(body: bytes) -> Any:
+            try:
+                datum = decode(body, 0)
+                return datum[1] if type(datum) is tuple else datum
+            except Undecodable as refusal:
+                raise Misfit(refusal.fault[1], body, f"json.{refusal.fault[0]}") from None
+
+        return read
+
+
+def _texts(document: Any, keyword: str) -> list[str]:
+    parts, found = [document], []
+    for part in parts:
+        if isinstance(part, dict) and isinstance(part.get(keyword), str):
+            found.append(part[keyword])
+        parts += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    return found
+
+
+def _file_in(address: str) -> str:
+    return posixpath.basename(unquote(address.partition("#")[0]))
+
+
+def _checked(document: Any) -> Any:
+    if isinstance(document, dict) and document.get("type") in _AVRO_TYPES:
+        raise SchemaError("this looks like Avro, which is `format: avro`", document)
+    try:
+        json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, TypeError):
+        raise SchemaError("it holds NaN, a vast number or a lone surrogate", document) from None
+    return document
+
+
+def _modelled(joiner: Joiner, modeller: Modeller, name: str, fallback: str) -> Schema:
+    try:
+        source = joiner.join(name)
+        source.validator()
+        return modeller.model(source.schema, fallback)
+    except RecursionError:
+        raise SchemaError(_TOO_DEEP) from None
+
+
+def _titled(record: Record) -> Any:
+    """Its subschema, which then keeps its name outside its own file."""
+    schema = record.native.schema
+    return schema if "title" in schema else {"title": record.full_name, **schema}
+
+
+def _compared(
+    reader: Schema, writer: Schema, reader_name: str = "the reader", writer_name: str = "the writer"
+) -> list[compatibility.Suspicion]:
+    """Each event type meets only the reader's of its own name."""
+    steps, found = type_steps(reader), []
+    takers = [(pair_branch(reader, branch), branch) for branch in branches_of(writer)]
+    if not steps or not all(taker for taker, _ in takers):
+        return compatibility.findings(reader, writer, reader_name, writer_name)
+    for taker, branch in takers:
+        assert isinstance(taker, Record)
+        for mismatch, is_certain in compatibility.findings(taker, branch, reader_name, writer_name):
+            found.append(compatibility.Suspicion(mismatch.within(steps[taker]), is_certain))
+    return found
+
+
+def _line(
+    source: JsonFile, document: Any, joiner: Joiner, modeller: Modeller, field: Field | None
+) -> int | None:
+    if field is None:
+        return source.line_of(document)
+    return source.line_of(joiner.originals.get(id(modeller.written.get(field))))
+
+
+FORMAT = Json

@@ -1,0 +1,71 @@
+"""Kafka Connect's `{"schema", "payload"}` envelope, as its `JsonConverter` writes it.
+
+The contract's JSON Schema describes the payload. A payload doesn't show its units, so where the
+contract states one, the envelope's own schema must state the same.
+"""
+
+from typing import Any, NamedTuple
+
+from enforcer.formats.decoded import Undecodable
+from enforcer.schema.kinds import branches_of, logical_of, scale_of
+from enforcer.schema.model import Array, Primitive, Record, Schema
+
+MAX_DEPTH = 8
+
+_KEYS = frozenset({"schema", "payload"})
+
+
+class _Units(NamedTuple):
+    name: str | None
+    scale: str | None
+    parts: dict[str, "_Units"]  # by field, or under "*"; only those that hold a unit
+
+
+def is_envelope(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == _KEYS
+
+
+class Unwrapper:
+    def __init__(self, reader: Schema) -> None:
+        self._units = _units(reader, ())
+
+    def __call__(self, envelope: Any) -> Any:
+        if not is_envelope(envelope):  # Connect's converter refuses any other key, too
+            expected = 'Kafka Connect\'s {"schema", "payload"} envelope'
+            raise Undecodable("malformed", expected, "other JSON, which is `wire: bare`")
+        if self._units is not None:
+            _compare(self._units, envelope["schema"], [])
+        return envelope["payload"]
+
+
+def _units(declared: Schema, above: tuple[Schema, ...]) -> _Units | None:
+    node = branches_of(declared)[-1]
+    if isinstance(node, Primitive):
+        if node.connect_name is None or logical_of(node) is None:
+            return None
+        return _Units(node.connect_name, str(scale_of(node)) if node.logical else None, {})
+    if node in above or len(above) > MAX_DEPTH:
+        return None
+    inner = {"*": node.items} if isinstance(node, Array) else {}
+    inner |= {one.name: one.schema for one in node.fields} if isinstance(node, Record) else {}
+    parts = {name: part for name, one in inner.items() if (part := _units(one, (*above, node)))}
+    return _Units(None, None, parts) if parts else None
+
+
+def _compare(units: _Units, stated: Any, trail: list[Any]) -> None:
+    if type(stated) is not dict:
+        return
+    if units.name is not None:
+        parameters = stated.get("parameters")
+        scale = str(parameters.get("scale")) if type(parameters) is dict else None
+        if stated.get("name") != units.name or units.scale not in (None, scale):
+            expected = units.name + (f" with scale {units.scale}" if units.scale else "")
+            observed = "another unit or scale in the envelope's schema, so it would be misread"
+            raise Undecodable("schema", expected, observed, trail)
+    if "*" in units.parts:
+        _compare(units.parts["*"], stated.get("items"), [0, *trail])
+    fields = stated.get("fields")
+    for field in fields if type(fields) is list else ():
+        name = field.get("field") if type(field) is dict else None
+        if type(name) is str and name in units.parts:
+            _compare(units.parts[name], field, [name, *trail])

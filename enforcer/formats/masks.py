@@ -1,0 +1,161 @@
+"""Which values a contract masks, and what takes their place."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any, TypeAlias
+from uuid import UUID
+
+from enforcer.formats.hasher import Hasher
+from enforcer.schema.compatibility import record_pairs
+from enforcer.schema.debezium import is_placeholder
+from enforcer.schema.kinds import branches_of, holders_within, is_null, kind_of, logical_of
+from enforcer.schema.model import Array, Enum, Field, Fixed, Map, Primitive, Record, Schema
+from enforcer.schema.resolution import pair_fields
+from enforcer.schema.spelled import spelled_kind, zero_of
+
+# A field, and how many `*` steps beneath it. It stands for every use of the field's record type.
+# The field is None where the schema's top level is no record.
+Place: TypeAlias = tuple[Field | None, int]
+# Takes a valid value and where its body starts. Gives all of it masked, or None if that is equal.
+# It raises `Unmaskable` where only a record, and not its schema, shows that.
+Masker: TypeAlias = Callable[[bytes, int], bytes | None]
+
+REDACTED = b"[redacted]"
+# For a field that the contract doesn't know: null where it can be, and else as `redact` writes.
+BLANK = "blank"
+MAX_BLANK_VALUES = 10_000
+
+_JSON, _XML, _UUID = (f"io.debezium.data.{name}" for name in ("Json", "Xml", "Uuid"))
+# A sink writes these into a column of the same type, which refuses any other text.
+_WRAPPED = {_JSON: '"{}"', _XML: "<masked>{}</masked>"}
+_REDACTED_TEXTS = {
+    _UUID: str(UUID(int=0)),
+    "io.debezium.time.ZonedTime": "00:00:00Z",
+    "io.debezium.time.IsoTime": "00:00:00Z",
+    "io.debezium.time.Interval": "P0Y0M0DT0H0M0S",
+}
+_ZEROS = {"boolean": False, "float": 0.0, "null": None}
+# JSON and Protobuf ask for one for each value, and making it hashes the key.
+_hasher = lru_cache(32)(Hasher)
+
+
+class Unmaskable(Exception):
+    """Records of this writer schema could publish something that a mask should have hidden."""
+
+    def __init__(self, faults: list[tuple[str, str, str]]) -> None:
+        self.faults = faults  # each a path, what was expected and what was observed
+
+
+def fits(mask: str, node: Schema) -> bool:
+    """Whether `redact` or `hash` can write a valid value of this type, which is no union."""
+    if mask == "hash":
+        return isinstance(node, Primitive) and node.type in ("string", "bytes") and not node.logical
+    return mask == BLANK or isinstance(node, Primitive | Fixed) or bool(spelled_kind(node))
+
+
+def redacted(node: Schema) -> Any:
+    """What `redact` writes, in the form that `decoded` describes. Raises `Unmaskable`."""
+    budget = MAX_BLANK_VALUES
+
+    def of(declared: Schema, depth: int) -> Any:
+        nonlocal budget
+        if (budget := budget - 1) < 0 or depth > 100:
+            raise Unmaskable([("", "a type that can be left blank", "one that is too large")])
+        branches = branches_of(declared)
+        if not branches or any(map(is_null, branches)):
+            return None
+        first = branches[0]
+        if isinstance(first, Record) and not spelled_kind(first):
+            value = {field.name: of(field.schema, depth + 1) for field in first.fields}
+        else:
+            value = _redacted_leaf(first)
+        return (0, value) if len(branches) > 1 else value
+
+    return of(node, 0)
+
+
+def _redacted_leaf(node: Schema) -> Any:
+    kind = kind_of(node)
+    if spelled_kind(node):
+        return zero_of(node)
+    if isinstance(node, Array | Map):
+        return [] if kind == "array" else {}
+    if isinstance(node, Enum):
+        return node.default or next(iter(node.symbols), "")
+    if isinstance(node, Primitive) and kind == "string":
+        name = _UUID if logical_of(node) else node.connect_name or ""
+        return _REDACTED_TEXTS.get(name) or _WRAPPED.get(name, "{}").format(REDACTED.decode())
+    if kind == "bytes":
+        return bytes(node.size) if isinstance(node, Fixed) else REDACTED
+    return _ZEROS.get(kind, 0)
+
+
+class Masks:
+    def __init__(
+        self,
+        reader: Schema,
+        places: Mapping[Place, str],
+        key: bytes | None,
+        *,
+        cdc: bool = False,
+        unlisted: str = "quarantine",
+    ) -> None:
+        """With `cdc`, Debezium's placeholder is kept, and a hash is valid for its column."""
+        self.reader = reader
+        self.places = places  # each "remove", "redact", "hash" or BLANK
+        self.cdc = cdc
+        self.unlisted = unlisted  # `unlisted_fields`, for a format whose records can hold any field
+        self.origin = self  # the contract's own, where these come from `over`
+        self._key = key
+        self.names = {
+            holder: f"{holder.name if holder else ''}{'.*' * stars}".lstrip(".")
+            for holder, stars in places
+        }
+        self._leading = _types_holding(reader, set(self.names))
+
+    def concerns(self, field: Field) -> bool:
+        """Whether any part of the field's value is masked."""
+        return field in self.names or field.schema in self._leading
+
+    def over(self, writer: Schema, blanked: Iterable[Field]) -> "Masks":
+        """The same masks with `writer` as their reader, so that its unknown fields are seen."""
+        places = {place: mask for place, mask in self.places.items() if place[0] is None}
+        for _, ours, theirs in record_pairs(self.reader, writer):
+            fed = pair_fields(ours, theirs)
+            for (holder, stars), mask in self.places.items():
+                if holder is not None and (source := fed.get(holder)):
+                    places[source, stars] = mask
+        places |= {(field, 0): BLANK for field in blanked}
+        masks = Masks(writer, places, self._key, cdc=self.cdc, unlisted=self.unlisted)
+        masks.origin = self
+        return masks
+
+    def hasher(self, mask: str, node: Schema) -> Callable[[Any], Any] | None:
+        """None where the mask writes `redacted(node)`, as `hash` does without a key."""
+        key, name = self._key, node.connect_name if isinstance(node, Primitive) else None
+        if mask != "hash" or not key:
+            return None
+        # Without `cdc`, a hashed id must go on matching the same id in a plain string.
+        name = name if self.cdc or name == _JSON else None
+        if name is not None and name != _UUID and (spelled_kind(node) or name in _REDACTED_TEXTS):
+            return None
+        return _hasher(key, _WRAPPED.get(name or ""), as_uuid=name == _UUID).hashed
+
+    def keeps(self, value: Any) -> bool:
+        """A sink knows the placeholder by its text, and would store anything else as the value."""
+        return self.cdc and isinstance(value, str | bytes) and is_placeholder(value)
+
+
+def _types_holding(schema: Schema, fields: set[Field | None]) -> set[Schema]:
+    """The types that hold one of these fields, at any depth."""
+    holders = holders_within(schema)
+    found: list[Schema] = [
+        node for node in holders if isinstance(node, Record) and not fields.isdisjoint(node.fields)
+    ]
+    leading: set[Schema] = set()
+    while found:
+        node = found.pop()
+        if node not in leading:
+            leading.add(node)
+            found += holders[node]
+    return leading

@@ -1,0 +1,304 @@
+"""Protobuf. protoc compiles its schemas, and the protobuf library parses its records.
+
+Nothing in a message names its type; on Confluent's wire the prefix does. So where `encode` is
+given several event types, it puts the chosen one's number before the body, and `frame` turns that
+into message indexes. No record on a topic has that form.
+"""
+
+import re
+import zlib
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+
+from enforcer.errors import EnforcerError
+from enforcer.formats import hooks
+from enforcer.formats.base import (
+    Declarations,
+    Format,
+    Misfit,
+    SchemaError,
+    SchemaFile,
+    SchemaFileError,
+    SchemaText,
+)
+from enforcer.formats.decoded import COMPILED, DecodedScanner, Undecodable
+from enforcer.formats.masks import Masker, Masks
+from enforcer.formats.protobuf import compatibility, compiler, encoding, masking, scanning, skimming
+from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
+from enforcer.formats.protobuf.parse import Types
+from enforcer.schema.compatibility import Mismatch
+from enforcer.schema.kinds import branches_of
+from enforcer.schema.model import Field, Record, Schema, Union
+from enforcer.schema.resolution import pair_branch
+from enforcer.schema.varint import encode_long
+from enforcer.violation import Violation
+from enforcer.wire.base import Rooted, SchemaId
+
+_MAIN = "schema-of-the-record.proto"  # a registry gives names only to references
+_PACKAGE = re.compile(r"\bpackage\s+([\w.]+)\s*;")
+_MESSAGE = re.compile(r"\bmessage\s+(\w+)\s*\{")
+
+
+class Protobuf(Format):
+    name, noun, suffix = "protobuf", "a Protobuf", ".proto"
+    compiled = COMPILED
+    names_its_type = False
+
+    def __init__(self, wire: str) -> None:
+        super().__init__(wire)
+        if wire == "confluent":
+            self.wire = IndexedConfluent()
+
+    def load(self, texts: Sequence[tuple[Path, str]]) -> SchemaFile:
+        named = _named(texts)
+        loaded: list[SchemaFile] = []
+        try:
+            types = Types(
+                compiler.compiled([(n, text) for n, (_, text) in named.items()], sets=True)
+            )
+            for name, (file, text) in named.items():
+                if not compiler.is_source(text):
+                    held = compiler.descriptors_in(name, text, is_set=True)
+                    name = held[-1].name if held else ""
+                if name in types.files:
+                    top = next(iter(types.outermost(name)), None) or Record("nothing")
+                    locate = partial(_line, types, name, top)
+                    text = types.files[name].text
+                    loaded.append(
+                        SchemaFile(self, file, text, text.strip(), top, (*loaded,), locate)
+                    )
+            if not loaded or loaded[-1].parsed.native is None:
+                raise SchemaError("it defines no message; list the file that does last")
+            self.record_types(loaded[-1])
+        except SchemaError as error:
+            file = named.get(getattr(error, "name", None) or "", texts[-1])[0]
+            why = str(error).replace(
+                "was not found or had errors", "is not listed in `schema`, and nothing is fetched"
+            )
+            line = getattr(error, "line", None) or 1
+            raise SchemaFileError(file, line, f"not a Protobuf schema: {why}") from None
+        return loaded[-1]
+
+    def declarations(self, name: str, text: str) -> Declarations:
+        source = compiler.without_comments(text)
+        package = "".join(f"{one}." for one in _PACKAGE.findall(source)[:1])
+        types = [package + message for message in _MESSAGE.findall(source)]
+        uses = (one for one in compiler.imports_of(text) if compiler.built_in(one) is None)
+        return Declarations((*types, *_endings(PurePosixPath(name))), uses=frozenset(uses))
+
+    def record_types(self, file: SchemaFile) -> list[Record]:
+        types = _types(file.parsed)
+        own = (name for name in types.files if compiler.built_in(name) is None)
+        return [record for name in own for record in types.messages_in(name, nested=True)]
+
+    def rival_roots(self, file: SchemaFile) -> list[Record]:
+        rivals = _types(file.parsed).outermost(_file_of(file.parsed))
+        return rivals if len(rivals) > 1 else []
+
+    def rooted(self, file: SchemaFile, types: Sequence[Record]) -> SchemaFile:
+        parsed = types[0] if len(types) == 1 else Union(tuple(types))
+        text = _types(parsed).files[_file_of(parsed)].text
+        return replace(file, parsed=parsed, text=text, document=text.strip())
+
+    def root_of(self, schema: Schema) -> Hashable:
+        return frozenset(one.full_name for one in _records(schema))
+
+    def document(self, text: str) -> Any:
+        return text.strip()
+
+    def text_of(self, document: Any) -> str:
+        return f"{document}\n"
+
+    def reference(self, name: str, text: str) -> Any:
+        return name, text.strip()
+
+    def parse(self, document: Any, references: Sequence[Any] = (), root: Hashable = None) -> Schema:
+        """`root` is message indexes, or full names of which the schema may lack some."""
+        if not isinstance(document, str) or document.startswith("{"):
+            raise SchemaError("neither .proto source nor a descriptor in base64")
+        types = Types(compiler.compiled([*references, (_MAIN, document)], sets=False))
+        if isinstance(root, tuple):
+            return types.at_indexes(_MAIN, root)
+        wanted = root if isinstance(root, frozenset) else ()
+        found = [one for one in types.messages_in(_MAIN, nested=True) if one.full_name in wanted]
+        if len(found) > 1:
+            return Union(tuple(found))
+        if not (found := found or types.outermost(_MAIN)):
+            raise SchemaError("a schema without a message")
+        return found[0]
+
+    def parts(self, file: SchemaFile) -> list[SchemaText]:
+        files, main = _types(file.parsed).files, _file_of(file.parsed)
+        needed, parts = {main}, []
+        for name in reversed(files):
+            if name in needed:
+                imports = files[name].descriptor.dependency
+                own = tuple(one for one in imports if compiler.built_in(one) is None)
+                needed.update(own)
+                parts.append(SchemaText(name, files[name].text, own))
+        return parts[::-1]
+
+    def standalone(self, schema: Schema, indent: int | None = None) -> str:
+        """No one `.proto` file can hold several packages, so several files make a set, in JSON."""
+        files, main = _types(schema).files, _file_of(schema)
+        own = [name for name in files if name != main and compiler.built_in(name) is None]
+        if not own and (source := files[main].source):
+            return source.rstrip()
+        whole = FileDescriptorSet(file=[files[name].descriptor for name in (*own, main)])
+        for file in whole.file:
+            file.ClearField("source_code_info")
+            if file.name == _MAIN:  # so that several such sets can be loaded together
+                file.name = f"{zlib.crc32(file.SerializeToString()):08x}.proto"
+        return json_format.MessageToJson(whole, indent=indent)
+
+    def file_text(
+        self, text: str, references: Sequence[tuple[str, str]], replaced: str | None = None
+    ) -> str:
+        """Source is never replaced by descriptors, which nobody could go on editing."""
+        if replaced is None or not compiler.is_source(replaced):
+            return self.standalone(self.parse(text.strip(), references), indent=2) + "\n"
+        if not compiler.is_source(text):
+            why = "the registry has this schema only compiled, as its producer registered it"
+            raise EnforcerError(f"{why}; copy the producer's .proto file into the contract")
+        return text.rstrip("\n") + "\n"
+
+    def suffix_of(self, text: str) -> str:
+        return self.suffix if compiler.is_source(text) else ".json"
+
+    def identity(self, schema: Schema) -> str:
+        return compatibility.meaning(schema)
+
+    def canonical_form(self, schema: Schema) -> str:
+        return self.identity(schema)
+
+    def reads_unnamed(self, new: SchemaFile, old: SchemaFile) -> bool:
+        return not any(compatibility.removed(old.parsed, new.parsed))
+
+    def read_problems(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
+        return list(compatibility.read_problems(reader, writer, **names))
+
+    def meaning_changes(self, old: Schema, new: Schema) -> list[Mismatch]:
+        return list(compatibility.renumbered(old, new))
+
+    def reused(self, old: Schema, new: Schema) -> list[Mismatch]:
+        return list(compatibility.reused(old, new))
+
+    def unreserved(self, old: Schema, new: Schema) -> list[Mismatch]:
+        return list(compatibility.unreserved(old, new))
+
+    def scanner(
+        self, writer: Schema, reader: Schema, watch: hooks.Watch | None = None, slots: int = 0
+    ) -> hooks.Scanner:
+        decoders, is_writer = [], True
+        for record in _records(writer):
+            taker = pair_branch(reader, record)
+            if not isinstance(taker, Record):
+                raise SchemaError(f"a schema of another message, {record.full_name}")
+            is_same = taker is record or self.identity(taker) == self.identity(record)
+            is_writer &= is_same
+            decode = scanning.decoder(record, None if is_same else taker)
+            if isinstance(reader, Union):
+                decode = partial(_as_branch, reader.branches.index(taker), decode)
+            decoders.append(decode)
+        decode = partial(_by_number, decoders) if isinstance(writer, Union) else decoders[0]
+        reading = scanning.ProtobufReading(reader, is_writer=is_writer)
+        scanner = DecodedScanner(decode, reading, reader, watch, slots)
+        if is_writer and isinstance(writer, Record):
+            tag = reader.branches.index(taker) if isinstance(reader, Union) else None
+            skimmer = partial(skimming.skimmer, writer, tag)
+            scanner.try_first(skimmer, skimming.SkimmedReading(), reader, watch)
+        return scanner
+
+    def describe_fault(self, fault: Any, *, private: bool) -> Violation:
+        rule, expected, observed, detail = fault
+        shown = observed if private else detail or observed
+        return Violation(f"protobuf.{rule}", "", expected, shown)
+
+    def masker(self, writer: Schema, masks: Masks) -> Masker:
+        own = masks if masks.reader is writer else masks.over(writer, ())
+        maskers = [masking.masker(record, own) for record in _records(writer)]
+        return partial(_by_number, maskers) if isinstance(writer, Union) else maskers[0]
+
+    def mask_misfits(self, masks: Masks) -> list[str]:
+        way = "mask a plain field, or remove the whole of it"
+        return [f"{path} is not {wanted}; {way}" for path, wanted, _ in masking.misfits(masks)]
+
+    def encode(self, schema: Schema, value: Any, unknown: set[str], ticks: bool = False) -> bytes:
+        record, value = encoding.likeliest(_records(schema), value)
+        number = encode_long(schema.branches.index(record)) if isinstance(schema, Union) else b""
+        return number + encoding.encode(record, value, unknown, ticks=ticks)
+
+    def reencode(self, schema: Schema, value: Any, body: bytes) -> bytes:
+        return self.encode(schema, value, set(), ticks=True)
+
+    def frame(self, schema: Schema, schema_id: SchemaId | None, datum: bytes) -> bytes:
+        number, start = read_number(datum, 0) if isinstance(schema, Union) else (0, 0)
+        indexes = _records(schema)[number].native.indexes
+        ref = None if schema_id is None else Rooted(schema_id, indexes)
+        return self.wire.frame(ref, datum[start:])
+
+    def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
+        watch = hooks.PathWatch()
+        watch.capture((), 0, hooks.Shape())
+        scanner = self.scanner(writer, reader, watch, 1)
+
+        def read(body: bytes) -> Any:
+            if scanner.scan(body, 0, 0) < 0:
+                raise Misfit("one message", body, encoding.MALFORMED)
+            return scanner.slots[0]
+
+        return read
+
+
+def _records(schema: Schema) -> list[Record]:
+    return [one for one in branches_of(schema) if isinstance(one, Record)]
+
+
+def _types(schema: Schema) -> Types:
+    types: Types = _records(schema)[0].native.types
+    return types
+
+
+def _file_of(schema: Schema) -> str:
+    return str(_records(schema)[-1].native.descriptor.file.name)
+
+
+def _endings(path: PurePosixPath) -> list[str]:
+    """What an `import` could call that file, the longest first."""
+    return ["/".join(path.parts[start:]) for start in range(len(path.parts))]
+
+
+def _named(texts: Sequence[tuple[Path, str]]) -> dict[str, tuple[Path, str]]:
+    """Each file under the name that the others import it by, so no include path is needed."""
+    imported = {name for _, text in texts for name in compiler.imports_of(text)}
+    named: dict[str, tuple[Path, str]] = {}
+    for file, text in texts:
+        free = [one for one in _endings(PurePosixPath(file.as_posix())) if one not in named]
+        unused = f"{len(named)}-{re.sub(r'[^A-Za-z0-9_.-]', '_', file.name)[:100]}"
+        named[next((one for one in free if one in imported), unused)] = file, text
+    return named
+
+
+def _line(types: Types, name: str, top: Record, field: Field | None) -> int | None:
+    file, line = types.places.get(field or top, (None, None))
+    return line if file == name else None
+
+
+def _as_branch(index: int, decode: scanning.Decode, value: bytes, start: int) -> Any:
+    return index, decode(value, start)
+
+
+def _by_number(each: Sequence[Callable[[bytes, int], Any]], value: bytes, start: int) -> Any:
+    number, start = read_number(value, start)
+    if not 0 <= number < len(each):
+        raise Undecodable("malformed", "a record that names its event type", "one that doesn't")
+    return each[number](value, start)
+
+
+FORMAT = Protobuf

@@ -1,0 +1,220 @@
+"""Writes a value as Protobuf, so that records held in Python or JSON meet the one scanner.
+
+It takes a message object, plain values, or their spellings in Protobuf's own JSON.
+"""
+
+import base64
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import EncodeError, Message
+
+from enforcer.formats.base import MISSING, Misfit
+from enforcer.formats.protobuf.parse import is_map
+from enforcer.formats.protobuf.scanning import EPOCH_DAY, MAX_DEPTH
+from enforcer.schema.kinds import branches_of, describe, item_type
+from enforcer.schema.model import Array, Enum, Field, Map, Primitive, Record, Schema
+
+MALFORMED = "protobuf.malformed"
+MAX_UNKNOWN_FIELDS = 100
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_REFUSALS = (TypeError, ValueError, ArithmeticError, AttributeError, json_format.ParseError)
+
+
+def encode(record: Record, value: Any, unknown: set[str], *, ticks: bool = False) -> bytes:
+    """Only with `ticks` is a number a time, since nothing else says what its unit is."""
+    message = record.native.message_class()
+    _Filler(unknown, ticks).record(message, record, value, 0)
+    try:
+        return bytes(message.SerializeToString())
+    except EncodeError:
+        raise Misfit("every required field", MISSING, MALFORMED) from None
+
+
+def likeliest(types: list[Record], value: Any) -> tuple[Record, Any]:
+    """The event type of a message object, of a (name, value) pair, or with the fewest strangers."""
+    name = value.DESCRIPTOR.full_name if isinstance(value, Message) else None
+    if isinstance(value, tuple) and len(value) == 2:
+        name, value = value
+    able = [one for one in types if name in (None, one.name, one.full_name)]
+    if not able:
+        raise Misfit(" or ".join(map(describe, types)), name, MALFORMED)
+    keys = set(value) if isinstance(value, Mapping) else set()
+    return min(able, key=lambda one: len(keys.difference(_fields_of(one)))), value
+
+
+def assign(holder: Any, field: Field, value: Any) -> None:
+    """Replaces one field of a message."""
+    holder.ClearField(field.name)
+    if value is not None:
+        _Filler(set(), True).field(holder, field, value, 0)
+
+
+def _fields_of(record: Record) -> dict[str, Field]:
+    by_json_name = {field.native.descriptor.json_name: field for field in record.fields}
+    return by_json_name | {field.name: field for field in record.fields}
+
+
+class _Filler:
+    def __init__(self, unknown: set[str], ticks: bool) -> None:
+        self._unknown, self._ticks = unknown, ticks
+
+    def record(self, message: Any, record: Record, value: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise Misfit(f"at most {MAX_DEPTH} levels of nesting", value, "protobuf.limit")
+        if isinstance(value, Message) and value.DESCRIPTOR.full_name == record.full_name:
+            message.MergeFromString(value.SerializePartialToString())
+            return
+        fields = _fields_of(record)
+        # Every field has a default, so any other record would pass as an empty one.
+        if not isinstance(value, Mapping) or (value and fields.keys().isdisjoint(value)):
+            raise Misfit(describe(record), value, MALFORMED)
+        message.SetInParent()
+        for key, item in value.items():
+            if key not in fields:
+                if len(self._unknown) < MAX_UNKNOWN_FIELDS:
+                    self._unknown.add(str(key))
+            elif item is not None:
+                try:
+                    self.field(message, fields[key], item, depth)
+                except Misfit as misfit:
+                    misfit.trail.append(fields[key].name)
+                    raise
+
+    def field(self, message: Any, field: Field, value: Any, depth: int) -> None:
+        descriptor, node = field.native.descriptor, _present(field.schema)
+        oneof = descriptor.containing_oneof
+        if oneof is not None and message.WhichOneof(oneof.name):
+            raise Misfit(f"only one field of {oneof.name}", value, MALFORMED)
+        try:
+            if descriptor.is_repeated:
+                assert isinstance(node, Array | Map)
+                self._collection(getattr(message, field.name), descriptor, node, value, depth)
+            elif descriptor.message_type is None:
+                setattr(message, field.name, _scalar(node, value))
+            else:
+                self._message(getattr(message, field.name), node, value, depth)
+        except _REFUSALS:
+            raise Misfit(_expected(node), value, MALFORMED) from None
+
+    def _collection(
+        self, items: Any, field: Any, node: Array | Map, value: Any, depth: int
+    ) -> None:
+        inner, keyed = item_type(node), is_map(field)
+        if not isinstance(value, Mapping if keyed else list | tuple):
+            raise TypeError
+        entry = field.message_type.fields_by_name if keyed else {"value": field}
+        for step, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            try:
+                key = _map_key(entry["key"], step) if keyed else None
+                if entry["value"].message_type is not None:
+                    self._message(items[key] if keyed else items.add(), inner, item, depth)
+                elif keyed:
+                    items[key] = _scalar(inner, item)
+                else:
+                    items.append(_scalar(inner, item))
+            except (Misfit, *_REFUSALS) as error:
+                own = Misfit(_expected(inner), item, MALFORMED)
+                misfit = error if isinstance(error, Misfit) else own
+                misfit.trail.append((str(step),) if keyed else step)
+                raise misfit from None
+
+    def _message(self, message: Any, node: Schema, value: Any, depth: int) -> None:
+        if isinstance(node, Record):
+            self.record(message, node, value, depth + 1)
+            return
+        if node.native in ("time", "date") and type(value) is int and not self._ticks:
+            raise TypeError
+        message.SetInParent()
+        if isinstance(value, Message):
+            message.MergeFromString(value.SerializeToString())
+        elif node.native == "wrapper":
+            message.value = _scalar(node, value)
+        elif node.native == "time" and not isinstance(value, str):
+            nanos = _nanoseconds(value)
+            # A duration's two parts have one sign, and a timestamp's nanos are never negative.
+            sign = -1 if nanos < 0 and message.DESCRIPTOR.name == "Duration" else 1
+            message.seconds, message.nanos = (sign * n for n in divmod(sign * nanos, 10**9))
+        elif node.native == "date" and not isinstance(value, Mapping):
+            day = date.fromordinal(value + EPOCH_DAY) if type(value) is int else value
+            day = date.fromisoformat(day) if isinstance(day, str) else day
+            message.year, message.month, message.day = day.year, day.month, day.day
+        elif node.native == "decimal" and not isinstance(value, Mapping):
+            text = f"{_number(value):f}"
+            whole, _, fraction = (text.rstrip("0") if "." in text else text).partition(".")
+            number = int(whole + fraction)
+            message.value = number.to_bytes(number.bit_length() // 8 + 1, signed=True)
+            message.scale = len(fraction)
+        else:
+            json_format.ParseDict(_plain(value), message)
+
+
+def _present(declared: Schema) -> Schema:
+    return declared if declared.native == "value" else branches_of(declared)[-1]
+
+
+def _expected(node: Schema) -> str:
+    if not isinstance(node, Enum):
+        return describe(node)
+    return f"one of {', '.join(node.symbols[:20])}{', ...' * (len(node.symbols) > 20)}"
+
+
+def _scalar(node: Schema, value: Any) -> Any:
+    """The library checks the rest, and the range."""
+    if isinstance(node, Enum):
+        by_name = node.native.descriptor.values_by_name
+        return by_name.get(value).number if isinstance(value, str) else value
+    assert isinstance(node, Primitive)
+    if (node.type == "boolean") != isinstance(value, bool):
+        raise TypeError
+    if node.type in ("int", "long"):
+        if (number := _number(value)) != int(number):
+            raise ValueError
+        return int(number)
+    if node.type in ("float", "double"):
+        return float(value)
+    if node.type == "bytes" and isinstance(value, str):
+        padded = value.replace("-", "+").replace("_", "/") + "=" * (-len(value) % 4)
+        return base64.b64decode(padded, validate=True)
+    return value
+
+
+def _number(value: Any) -> Decimal:
+    number = Decimal(repr(value) if isinstance(value, float) else value)
+    if not number.is_finite() or abs(number.adjusted()) > 400:
+        raise ValueError
+    return number
+
+
+def _map_key(field: Any, key: Any) -> Any:
+    if field.type == FieldDescriptor.TYPE_STRING or not isinstance(key, str):
+        return key
+    if field.type == FieldDescriptor.TYPE_BOOL:
+        return bool(["false", "true"].index(key))
+    return int(key)
+
+
+def _nanoseconds(value: Any) -> int:
+    if isinstance(value, datetime):
+        value = (value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH
+    if isinstance(value, timedelta):
+        return value // timedelta(microseconds=1) * 1000
+    if type(value) is not int:
+        raise TypeError
+    return value
+
+
+def _plain(value: Any) -> Any:
+    """For `Struct`, whose numbers are doubles. A pair is a branch's tag and its value."""
+    if isinstance(value, tuple):
+        return _plain(value[-1])
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return float(value) if isinstance(value, Decimal) else value

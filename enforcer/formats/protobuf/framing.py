@@ -1,0 +1,43 @@
+"""Confluent's framing for Protobuf: after the schema's id, the indexes that name its message."""
+
+from enforcer.schema.varint import encode_long
+from enforcer.wire.base import Frame, Rooted, SchemaRef, id_of
+from enforcer.wire.confluent import Confluent
+
+MAX_INDEXES = 32
+_MAX_VARINT_BYTES = 3
+
+
+class IndexedConfluent(Confluent):
+    """The indexes are a count and that many numbers, all zigzag varints. A count of 0 is [0]."""
+
+    def read_prefix(self, data: bytes) -> Frame | None:
+        frame = super().read_prefix(data)
+        if frame is None or frame.ref is None:
+            return None
+        count, at = read_number(data, frame.start)
+        if not 0 <= count <= MAX_INDEXES:
+            return None
+        indexes = []
+        for _ in range(count):
+            index, at = read_number(data, at)
+            if index < 0:
+                return None
+            indexes.append(index)
+        return Frame(Rooted(id_of(frame.ref), tuple(indexes) or (0,)), at)
+
+    def frame(self, ref: SchemaRef | None, body: bytes) -> bytes:
+        assert ref is not None
+        indexes = ref.root if isinstance(ref, Rooted) and isinstance(ref.root, tuple) else (0,)
+        numbers = (0,) if indexes == (0,) else (len(indexes), *indexes)
+        return super().frame(id_of(ref), b"".join(map(encode_long, numbers)) + body)
+
+
+def read_number(data: bytes, start: int) -> tuple[int, int]:
+    """The number and where it ends. It is negative where there is none that could be an index."""
+    bits = 0
+    for count, byte in enumerate(data[start : start + _MAX_VARINT_BYTES]):
+        bits |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return -1 if bits & 1 else bits >> 1, start + count + 1
+    return -1, start

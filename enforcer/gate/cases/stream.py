@@ -1,0 +1,155 @@
+"""The cases of one file as the records of one partition."""
+
+import copy
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from enforcer import clock
+from enforcer.contract.contract import Contract
+from enforcer.errors import EnforcerError
+from enforcer.formats.base import MISSING
+from enforcer.gate.cases.model import Case, CaseList
+from enforcer.judge.unframed import UnframedJudge, Unwritable
+from enforcer.judge.verdict import Headers, Ruling, Violation
+from enforcer.rules.stream.memory import Change, Memory
+from enforcer.rules.stream.rules import Secrets, remembering_rules
+from enforcer.rules.stream.values import FieldValues
+from enforcer.rules.values import plain
+from enforcer.schema.kinds import branches_of
+from enforcer.schema.model import Record
+from enforcer.schema.paths import find
+from enforcer.text.spelling import suggestion
+
+_PASSING = ("forward", "warn")
+
+
+class BadCase(EnforcerError):
+    """The case doesn't describe a record of this contract."""
+
+
+class StreamOutcome(NamedTuple):
+    violations: tuple[Violation, ...]
+    unchecked: frozenset[str]
+
+
+class CaseStream:
+    def __init__(self, contract: Contract, cases: CaseList, now_ms: int) -> None:
+        self._contract, self._cases = contract, cases
+        self._unframed = UnframedJudge.of(contract)
+        self._judge = self._unframed.judge
+        self._rules = remembering_rules(contract, Secrets(b""))
+        self._memory = Memory({rule.tag: rule.window_ms for rule in self._rules})
+        self._readers = [self._judge.reader([one.path for one in r.fields]) for r in self._rules]
+        self._time_ms = now_ms
+        self._advance(cases.at)
+        self._never_checked = set(self._judge.unchecked) - {
+            *(rule.rule for rule in self._rules),
+            *(f"{path}:references" for path in cases.references),
+        }
+
+    def judge(self, case: Case) -> StreamOutcome:
+        """Raises `BadCase`. A record that would be forwarded is remembered, as in the relay."""
+        self._advance(case.at)
+        headers = None if case.headers is None else _headers(case.headers)
+        self._unframed.unknown_fields.clear()
+        try:
+            value = None if case.record is None else self._unframed.value_bytes(self._record(case))
+            self._refuse_unknown_fields()
+            given = case.key if "key" in case.model_fields_set else self._implied_key(value)
+            key = self._unframed.key_bytes(given)
+        except Unwritable as refused:
+            return StreamOutcome(refused.ruling.violations, frozenset())
+        ruling = self._unframed.written(value, self._time_ms, key, headers)
+        if ruling.action in _PASSING:
+            ruling = self._in_stream(ruling, value, None if key is MISSING else key)
+        skipped = set(self._unframed.unchecked_with(key, headers)) - set(self._judge.unchecked)
+        return StreamOutcome(ruling.violations, frozenset(skipped | self._never_checked))
+
+    def _advance(self, at: datetime | timedelta | None) -> None:
+        if isinstance(at, timedelta):
+            self._time_ms += clock.milliseconds(at)
+        elif at is not None:
+            self._time_ms = round(at.timestamp() * 1000)
+
+    def _record(self, case: Case) -> Any:
+        base, named = self._cases.base, None
+        if case.type is not None:
+            named = self._event_type(case.type)
+            # One base serves every type, so each takes only its own fields from it.
+            base = {one.name: base[one.name] for one in named.fields if one.name in base}
+        record = copy.deepcopy(_merged(base, case.record))
+        for path in case.without:
+            *above, last = path.split(".")
+            holder = record
+            for step in above:
+                holder = holder.get(step) if isinstance(holder, dict) else None
+            if not isinstance(holder, dict) or holder.pop(last, MISSING) is MISSING:
+                raise BadCase(f"`without` names {path}, which the record doesn't have")
+        is_alone = named is None or named is self._contract.schema.parsed
+        return record if named is None or is_alone else (named.full_name, record)
+
+    def _event_type(self, name: str) -> Record:
+        types = [
+            one for one in branches_of(self._contract.schema.parsed) if isinstance(one, Record)
+        ]
+        found = [one for one in types if name in (one.full_name, one.name)]
+        if len(found) != 1:
+            hint = suggestion(name, (one.name for one in types))
+            raise BadCase(f"{name} is not the name of one of the contract's types{hint}")
+        return found[0]
+
+    def _refuse_unknown_fields(self) -> None:
+        """A serializer would drop a misspelt field, and the case would test `base` again."""
+        if unknown := sorted(self._unframed.unknown_fields):
+            hint = suggestion(unknown[0], self._unframed.field_names)
+            raise BadCase(f"the schema has no field {', '.join(unknown)}{hint}")
+
+    def _implied_key(self, value: bytes | None) -> Any:
+        path = self._contract.spec.key.equals
+        if path is None or value is None or self._contract.key_schema is not None:
+            return MISSING
+        return next(self._values(path, value), MISSING)
+
+    def _values(self, path: str, value: bytes) -> Iterator[Any]:
+        """As a person writes them: a decimal with its point, and not as its unscaled integer."""
+        target = find(self._contract.schema.parsed, path)
+        [read] = self._judge.reader([path])(value, None)
+        for _, one in FieldValues(self._contract, path).each(read):
+            yield plain(target.nodes[0])(one) if target and len(target.nodes) == 1 else one
+
+    def _in_stream(self, ruling: Ruling, value: bytes | None, key: bytes | None) -> Ruling:
+        found: list[Violation] = []
+        changes: list[Change] = []
+        for path, known in self._cases.references.items():
+            expected = f"a value of {self._contract.spec.fields[path].references}"
+            found += (
+                Violation(f"{path}:references", path, expected, str(one))
+                for one in (() if value is None else self._values(path, value))
+                if str(one) not in map(str, known)
+            )
+        for rule, read in zip(self._rules, self._readers, strict=True):
+            values = None if value is None else read(value, None)
+            violation, change = rule.check(self._memory, values, key, self._time_ms)
+            found += [violation] if violation else []
+            changes += [change] if change else []
+        explained = [self._judge.violation(*one[:4]) for one in found]
+        ruling = self._judge.amend(ruling, explained, key, self._time_ms)
+        if ruling.action in _PASSING:
+            self._memory.accept(changes, self._time_ms, produce=None, topic=None, partition=None)
+            self._memory.commit()
+        return ruling
+
+
+def _merged(base: Any, own: Any) -> Any:
+    """Mappings merge at every depth. Anything else is replaced."""
+    if not isinstance(base, dict) or not isinstance(own, dict):
+        return own
+    return base | {key: _merged(base.get(key), value) for key, value in own.items()}
+
+
+def _headers(headers: dict[str, Any]) -> Headers:
+    return [
+        (name, (str(value).lower() if isinstance(value, bool) else str(value)).encode())
+        for name, value in headers.items()
+    ]

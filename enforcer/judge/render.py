@@ -1,0 +1,119 @@
+"""A record as people may see it: decoded, ready for JSON, and with pii withheld."""
+
+from collections.abc import Callable
+from typing import Any
+
+from enforcer.contract.contract import Contract
+from enforcer.formats.hooks import PathWatch, Shape
+from enforcer.judge.verdict import Headers, SchemaNeeded
+from enforcer.judge.writers import Writers
+from enforcer.rules.values import WITHHELD, counted, plain
+from enforcer.schema.kinds import untag
+from enforcer.schema.model import Array, Field, Map, Record, Schema
+from enforcer.schema.resolution import pair_branch, pair_fields
+
+MAX_RAW_BYTES_SHOWN = 2_000
+
+
+class RecordViewer:
+    def __init__(self, contract: Contract, values: Writers, keys: Writers | None) -> None:
+        self._contract, self._values, self._keys = contract, values, keys
+        self._private = contract.has_pii
+
+    def show(
+        self, value: bytes | None, key: bytes | None, headers: Headers | None
+    ) -> dict[str, Any]:
+        keys = None if self._private else self._keys
+        return {
+            "key": self._part(keys, key, headers)[0],
+            "headers": [
+                [f"({counted(len(name), 'character')})" if self._private else name, self._raw(data)]
+                for name, data in headers or ()
+            ],
+            **dict(
+                zip(("value", "decoded"), self._part(self._values, value, headers), strict=True)
+            ),
+        }
+
+    def _part(
+        self, writers: Writers | None, data: bytes | None, headers: Headers | None
+    ) -> tuple[Any, bool]:
+        if writers is None or data is None:
+            return self._raw(data), False
+        framing = writers.framing
+        try:
+            writer = framing.find(data, headers).writer
+        except SchemaNeeded:
+            writer = None
+        if writer is None:
+            return self._raw(data), False
+        if self not in writer.readers:
+            watch = PathWatch()
+            watch.capture((), 0, Shape(tagged=True))
+            writer.readers[self] = writers.format.scanner(writer.schema, writer.schema, watch, 1)
+        scanner = writer.readers[self]
+        if scanner.scan(framing.buffer(data), framing.start, 0) < 0:
+            return self._raw(data), False
+        reader = self._contract.schema.parsed if self._private else None
+        return _Walk(self._contract).value(writer.schema, scanner.slots[0], reader, None, 0), True
+
+    def _raw(self, data: bytes | None) -> str | None:
+        if data is None or self._private:
+            return None if data is None else f"({counted(len(data), 'byte')})"
+        more = f"... ({len(data)} bytes)" * (len(data) > MAX_RAW_BYTES_SHOWN)
+        try:
+            return data.decode()[:MAX_RAW_BYTES_SHOWN] + more
+        except UnicodeDecodeError:
+            return f"0x{data[:MAX_RAW_BYTES_SHOWN].hex()}{more}"
+
+
+class _Walk:
+    """Follows the writer's schema, since a refused record is worth seeing too."""
+
+    def __init__(self, contract: Contract) -> None:
+        self._private = contract.has_pii
+        self._places = contract.pii_places
+        self._plains: dict[Schema, Callable[[Any], Any]] = {}
+
+    def value(
+        self, schema: Schema, value: Any, declared: Schema | None, holder: Field | None, stars: int
+    ) -> Any:
+        """`declared` is the contract's type here, and `holder` the contract's field above it."""
+        if (holder, stars) in self._places:
+            return WITHHELD
+        if value is None:
+            return None
+        node, value = untag(schema, value)
+        reader = None if declared is None else pair_branch(declared, node)
+        if self._private and reader is None:
+            return _size(value)
+        if isinstance(node, Record):
+            fed = pair_fields(reader, node) if isinstance(reader, Record) else {}
+            takers = {source: taker for taker, source in fed.items()}
+            fields = {}
+            for field in node.fields:
+                taker = takers.get(field)
+                seen_as = taker.schema if taker else None
+                fields[field.name] = self.value(field.schema, value[field.name], seen_as, taker, 0)
+            return fields
+        if isinstance(node, Array):
+            inner = reader.items if isinstance(reader, Array) else None
+            return [self.value(node.items, item, inner, holder, stars + 1) for item in value]
+        if isinstance(node, Map):
+            if (holder, stars + 1) in self._places:
+                return WITHHELD
+            inner = reader.values if isinstance(reader, Map) else None
+            return {
+                name: self.value(node.values, item, inner, holder, stars + 1)
+                for name, item in value.items()
+            }
+        if node not in self._plains:
+            self._plains[node] = plain(node)
+        return self._plains[node](value)
+
+
+def _size(value: Any) -> str:
+    for kind, unit in ((str, "character"), (bytes, "byte"), (list, "item"), (dict, "item")):
+        if isinstance(value, kind):
+            return f"({counted(len(value), unit)})"
+    return WITHHELD

@@ -1,0 +1,75 @@
+"""Takes values out of evidence that was written before their field was marked `pii`.
+
+The record is not at hand, so the decision rests on the rule and on the evidence's own text.
+Evidence that a relay wrote under the marking passes unchanged.
+"""
+
+import re
+from typing import NamedTuple
+
+from enforcer.contract.contract import Contract
+from enforcer.journal.events import Halted
+from enforcer.journal.ledger import Breach
+from enforcer.rules.values import WITHHELD
+
+# Their evidence is made of counts, sizes, times and schemas.
+_IMPERSONAL_RULES = ("schema.", "service.", "publish.", "breaker", "key.missing", "wire.tombstone")
+_IMPERSONAL_CLAUSES = ("required", "null_rate")
+# A CEL rule's evidence says `total = 5`, and that of stream.unique `total=5`.
+_NAMED_VALUE = re.compile(
+    rf"(?:^|[,;] )([^\s,;=\"]+)(?: = |=(?! ))(?!{re.escape(WITHHELD)}|a record)"
+)
+_RAW_DATA = re.compile(r'"|0x[0-9a-f]{4}')
+_SIZE = re.compile(r"\([\d,]+ \w+\)")
+_MAP_KEY = re.compile(r'\[".*"[^\]]*\]', re.DOTALL)
+
+
+class Evidence(NamedTuple):
+    path: str
+    expected: str
+    observed: str
+
+
+def scrub(breach: Breach, contract: Contract | None) -> bool:
+    """Returns whether it changed the breach."""
+    if contract is None or breach.kind not in ("violation", "halt", "quality", "semantic"):
+        return False
+    before = Evidence(breach.path, breach.expected, breach.observed)
+    after = _withhold(contract, breach.rule, before)
+    breach.path, breach.expected, breach.observed = after
+    return after != before
+
+
+def scrubbed_halt(halted: Halted, contract: Contract) -> Halted:
+    before = Evidence(halted.path, halted.expected, halted.observed)
+    after = _withhold(contract, halted.rule, before)
+    return halted if after == before else halted.model_copy(update=after._asdict())
+
+
+def _withhold(contract: Contract, rule: str, evidence: Evidence) -> Evidence:
+    if not contract.has_pii:
+        return evidence
+    path, expected, observed = evidence
+    field, colon, clause = rule.rpartition(":")
+    marked = bool(field or path) and contract.is_pii(field or _MAP_KEY.sub("[*]", path))
+    if marked:
+        path = _MAP_KEY.sub("[*]", path)
+    if rule.startswith("service.invariants."):
+        leaks = marked
+    elif colon:
+        leaks = marked and clause not in _IMPERSONAL_CLAUSES
+    elif rule.startswith(_IMPERSONAL_RULES):
+        leaks = False
+    elif rule == "stream.transitions":
+        leaks = marked
+    elif rule == "key.equals":
+        leaks = not _SIZE.search(observed)  # a contract with any pii shows no key
+    elif "." in rule and rule != "stream.unique":
+        leaks = bool(_RAW_DATA.search(observed)) or (marked and any(map(str.isdigit, observed)))
+    else:
+        leaks = any(map(contract.is_pii, _NAMED_VALUE.findall(observed)))
+    # What these expect is made of records' values too.
+    quotes = clause == "distribution" or rule in ("stream.transitions", "key.equals")
+    if marked and quotes and WITHHELD not in expected:
+        expected = WITHHELD
+    return Evidence(path, expected, WITHHELD if leaks else observed)

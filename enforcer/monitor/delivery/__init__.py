@@ -1,0 +1,1 @@
+"""From changes in breaches to messages in teams' channels."""

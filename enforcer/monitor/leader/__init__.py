@@ -1,0 +1,1 @@
+"""The active monitor: its election, and its work while it leads."""

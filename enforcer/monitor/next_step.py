@@ -1,0 +1,50 @@
+"""The command that takes an incident further, written so that it runs as pasted on any machine."""
+
+import re
+import shlex
+
+from enforcer.journal.ledger import Breach
+from enforcer.settings import Settings
+from enforcer.text.terminal import printable
+from enforcer.text.times import iso
+
+# The record is sound, but it was written with a schema that the contract doesn't admit.
+REFUSED_SCHEMA = frozenset(
+    f"schema.{name}" for name in ("backward", "forward", "meaning", "retired", "unlisted")
+)
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
+
+
+def next_command(breach: Breach, settings: Settings) -> str:
+    name, refused = breach.contract, breach.rule in REFUSED_SCHEMA
+    letters = [name, "--rule", breach.rule]
+    if breach.kind == "halt" and breach.held:
+        # `resume` would only reach the next record of the same schema.
+        words = ["pull" if refused else "resume", name]
+    elif breach.quarantined and breach.pending == 0:
+        words = ["dlq", "list", *letters]
+    elif breach.quarantined and (refused or not breach.open):
+        words = ["dlq", "replay", *letters, *["--reencode"] * refused, "--dry-run"]
+    elif breach.quarantined:
+        words = ["dlq", "show", *letters]
+    elif breach.kind == "violation":
+        words = ["audit", name, "--since", iso(breach.onset)]
+    elif breach.kind in ("schema", "sunset"):
+        words = ["usage", "--contract", name]
+    elif breach.kind in ("quality", "semantic"):
+        words = ["breaches", "show", breach.id]
+    else:
+        words = ["status"]
+    return command_line(settings, *words)
+
+
+def command_line(settings: Settings, *words: str) -> str:
+    """With the flags that name the cluster, and never a credential."""
+    flags = []
+    if settings.bootstrap != Settings.bootstrap:
+        flags += ["--bootstrap", settings.bootstrap]
+    if settings.registry:
+        flags += ["--registry", _CREDENTIALS.sub("", settings.registry)]
+    if settings.namespace != Settings.namespace:
+        flags += ["--namespace", settings.namespace]
+    return shlex.join(["enforcer", *map(printable, [*words, *flags])])

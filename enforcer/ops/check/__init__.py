@@ -1,0 +1,1 @@
+"""Judges the records in files."""

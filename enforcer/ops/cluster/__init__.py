@@ -1,0 +1,1 @@
+"""What several commands need to know about a cluster."""

@@ -1,0 +1,1 @@
+"""Reading and replaying dead letters."""

@@ -1,0 +1,99 @@
+"""A letter's key or value as its producer wrote it, whether or not the contract admits it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from enforcer.contract.contract import Contract
+from enforcer.formats.base import SchemaError
+from enforcer.formats.hooks import PathWatch, Scanner, Shape
+from enforcer.kafka.reading import Headers
+from enforcer.registry.client import Registry
+from enforcer.registry.judging import fetch_writer
+from enforcer.rules.values import plain
+from enforcer.schema.kinds import untag
+from enforcer.schema.model import Record, Schema
+from enforcer.wire.base import Frame, Part, Rooted, SchemaId, SchemaRef, id_of
+
+MOST_SCHEMAS = 64
+_KEY_WIDTHS = {"int": 4, "long": 8}
+
+
+class Decoded(NamedTuple):
+    schema: Schema
+    schema_id: SchemaId | None
+    body: bytes
+    stored: Any  # in the scanner's form, with its unions tagged
+
+
+class Decoder:
+    def __init__(self, contract: Contract, registry: Registry | None, part: Part) -> None:
+        key = contract.key_schema
+        self._own = [key] if part == "key" and key else []
+        if part == "value":
+            self._own = [*contract.history, contract.schema]
+        self._format = self._own[-1].format if self._own else contract.format
+        self._contract, self._registry, self._part = contract, registry, part
+        self._reader = lru_cache(MOST_SCHEMAS)(self._new_reader)
+
+    def decode(self, data: bytes, headers: Headers) -> Decoded | None:
+        """None unless it is one datum of a schema that can be found."""
+        frame = self._format.wire.unframe(data, headers, self._part)
+        if not isinstance(frame, Frame) or (reader := self._reader(frame.ref)) is None:
+            return None
+        (schema, scanner), body = reader, frame.body(data)
+        if scanner.scan(body, 0, 0) < 0:
+            return None
+        schema_id = None if frame.ref is None else id_of(frame.ref)
+        return Decoded(schema, schema_id, body, scanner.slots[0])
+
+    def _new_reader(self, ref: SchemaRef | None) -> tuple[Schema, Scanner] | None:
+        watch = PathWatch()
+        watch.capture((), 0, Shape(tagged=True))
+        try:
+            schema = self._schema(ref)
+            if schema is None:
+                return None
+            return schema, self._format.scanner(schema, schema, watch, 1)
+        except SchemaError:
+            return None
+
+    def _schema(self, ref: SchemaRef | None) -> Schema | None:
+        format = self._format
+        if ref is None or not format.wire.uses_registry:
+            own = (file.parsed for file in reversed(self._own))
+            return next((one for one in own if ref in (None, format.fingerprint(one))), None)
+        # A key without a schema clause may only look framed, which is no reason to need a registry.
+        if self._registry is None and not self._own:
+            return None
+        found = fetch_writer(self._registry, self._contract, self._part, ref)
+        if found is None or isinstance(answer := found.answer_in(format), str):
+            return None
+        return format.parse(*answer, ref.root if isinstance(ref, Rooted) else None)
+
+
+class KeySpeller:
+    """The texts by which `--key` may name a key that is not text itself."""
+
+    def __init__(self, contract: Contract, registry: Registry | None) -> None:
+        self._format = contract.spec.key.format
+        self._decoder = Decoder(contract, registry, "key")
+
+    def __call__(self, key: bytes, headers: Headers) -> Iterator[str]:
+        if len(key) == _KEY_WIDTHS.get(self._format):
+            yield str(int.from_bytes(key, "big", signed=True))
+        elif self._format != "string" and (found := self._decoder.decode(key, headers)):
+            node, value = untag(found.schema, found.stored)
+            if isinstance(node, Record):
+                parts = {f.name: _spelled(f.schema, value.get(f.name)) for f in node.fields}
+                yield ",".join(parts.values())
+                yield ",".join(f"{name}={part}" for name, part in parts.items())
+            else:
+                yield _spelled(node, value)
+
+
+def _spelled(schema: Schema, stored: Any) -> str:
+    node, value = untag(schema, stored)
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else str(value).lower()
+    return str(plain(node)(value))

@@ -1,0 +1,92 @@
+"""Marks dead letters as dealt with. They stay on their topic.
+
+It takes the replay's transactional id, so no letter is counted by both, or by two dismissals.
+"""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from enforcer.clock import now_ms
+from enforcer.contract.contract import Contract
+from enforcer.errors import EnforcerError
+from enforcer.journal.audit import AuditRecord, actor
+from enforcer.journal.replays import Dismissal, Reason
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.topics import message_limit
+from enforcer.ops.dlq.cleared import Share, cleared_details, shares_of
+from enforcer.ops.dlq.letters import Choice, DeadLetterTopic
+from enforcer.ops.dlq.replay.sender import ReplaySender
+from enforcer.ops.dlq.states import States
+from enforcer.ops.scratch import scratch_database
+from enforcer.rules.values import counted
+
+BATCH_LETTERS = 5000
+WHY_LIMIT = 500
+
+
+@dataclass
+class Dismissed:
+    chosen: int = 0
+    dismissed: int = 0
+    already_cleared: int = 0  # replayed, or dismissed before
+
+
+def dismiss(
+    cluster: Cluster,
+    contract: Contract,
+    choice: Choice,
+    why: str,
+    *,
+    only_superseded: bool = False,
+    dry_run: bool = False,
+    progress: Callable[[int], None] = lambda _done: None,
+) -> Dismissed:
+    if not 0 < len(why := why.strip()) <= WHY_LIMIT:
+        raise EnforcerError(f"--why takes the reason, in up to {WHY_LIMIT} characters")
+    topics, record_id = contract.spec.topics, uuid.uuid4().hex
+    reason = Reason(why=why, by=actor(), at=now_ms())
+    outcome, cleared = Dismissed(), Counter[Share]()
+    batch: list[tuple[int, int, int]] = []
+    # Connecting shuts out other replays, so it must come before the marks are read.
+    sender = None if dry_run else ReplaySender(cluster, topics.ingress, message_limit(None))
+
+    def store() -> None:
+        if sender and batch:
+            rules = f" of {', '.join(sorted(choice.rules))}" if choice.rules else ""
+            filters = choice.described() | ({"superseded": True} if only_superseded else {})
+            record = AuditRecord(
+                id=record_id,
+                kind="dismissal",
+                contract=contract.name,
+                version=contract.spec.version,
+                summary=f"dismissed {counted(outcome.dismissed, 'dead letter')}{rules}: {why}",
+                details={"dismissed": outcome.dismissed, "why": why, "filters": filters}
+                | cleared_details(cleared),
+            )
+            entry = Dismissal(topic=topics.dead_letter, id=record_id, reason=reason, letters=batch)
+            with sender.transaction():
+                sender.commit(entry, record)
+        batch.clear()
+
+    with scratch_database() as database:
+        states = States(database, cluster, contract, settled=True)
+        if only_superseded:
+            states.find_superseded(choice)
+        for letter in DeadLetterTopic(cluster, contract).read(choice):
+            state = states.of(letter)
+            if only_superseded and not state.superseded:
+                continue
+            outcome.chosen += 1
+            progress(outcome.chosen)
+            if not state.pending:
+                outcome.already_cleared += 1
+                continue
+            outcome.dismissed += 1
+            cleared.update(shares_of(letter))
+            batch.append((letter.partition, letter.offset, letter.at))
+            if len(batch) == BATCH_LETTERS:
+                store()
+        store()
+    return outcome

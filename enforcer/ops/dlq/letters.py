@@ -1,0 +1,153 @@
+"""A contract's dead letters, streamed from their topic, and the filters that choose among them."""
+
+import os
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from confluent_kafka import Message
+
+from enforcer.contract.contract import Contract
+from enforcer.judge.dead_letter import NotADeadLetter, Report, parse_dead_letter
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.reading import Headers, UnreadableHeaders, headers_of, place_of, read_topic
+from enforcer.ops.dlq.decoding import KeySpeller
+from enforcer.registry.client import Registry
+from enforcer.text.times import iso
+
+
+class IngressPosition(NamedTuple):
+    """A record's place on ingress."""
+
+    partition: int
+    offset: int
+    timestamp: int
+
+
+class DeadLetter(NamedTuple):
+    partition: int
+    offset: int
+    at: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers  # as the record had them on ingress
+    report: Report
+    source: IngressPosition
+
+    @property
+    def source_topic(self) -> str:
+        return self.report.source.topic
+
+    @property
+    def source_topic_id(self) -> str | None:
+        return self.report.source.topic_id
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return self.report.rules
+
+    @property
+    def truncated(self) -> bool:
+        return bool(self.report.truncated)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What is left empty chooses every letter."""
+
+    rules: frozenset[str] = frozenset()
+    since: int | None = None  # these two bound when it was dead-lettered
+    until: int | None = None
+    partitions: frozenset[int] = frozenset()  # these two are its place on ingress
+    offsets: range | None = None
+    key: bytes | None = None
+    schema_id: str | None = None
+    spell_key: Callable[[bytes, Headers], Iterable[str]] = lambda _key, _headers: ()
+
+    def for_keys_of(self, contract: Contract, registry: Registry | None) -> "Choice":
+        """Lets `key` also match a key that is a number, or is written with a schema."""
+        return replace(self, spell_key=KeySpeller(contract, registry))
+
+    def takes(self, letter: DeadLetter) -> bool:
+        return (
+            (not self.rules or not self.rules.isdisjoint(letter.rules))
+            and (self.since is None or letter.at >= self.since)
+            and (self.until is None or letter.at < self.until)
+            and (not self.partitions or letter.source.partition in self.partitions)
+            and (self.offsets is None or letter.source.offset in self.offsets)
+            and (self.schema_id is None or str(letter.report.schema_id) == self.schema_id)
+            and (self.key is None or letter.key == self.key or self._spells(self.key, letter))
+        )
+
+    def _spells(self, wanted: bytes, letter: DeadLetter) -> bool:
+        return letter.key is not None and os.fsdecode(wanted) in self.spell_key(
+            letter.key, letter.headers
+        )
+
+    def flags(self) -> list[str]:
+        """As a command line gives them."""
+        offsets = self.offsets
+        given = [
+            *(("--rule", rule) for rule in sorted(self.rules)),
+            ("--since", None if self.since is None else iso(self.since)),
+            ("--until", None if self.until is None else iso(self.until)),
+            *(("--partition", str(partition)) for partition in sorted(self.partitions)),
+            ("--offset", f"{offsets[0]}-{offsets[-1]}" if offsets else None),
+            ("--key", None if self.key is None else os.fsdecode(self.key)),
+            ("--schema-id", self.schema_id),
+        ]
+        return [word for flag, value in given if value is not None for word in (flag, value)]
+
+    def described(self) -> dict[str, object]:
+        """For the audit trail, which lasts for ever and so must not learn a key."""
+        filters = {
+            "rules": sorted(self.rules),
+            "since": self.since and iso(self.since),
+            "until": self.until and iso(self.until),
+            "partitions": sorted(self.partitions),
+            "offsets": self.offsets and [self.offsets[0], self.offsets[-1]],
+            "one_key": self.key is not None,
+            "schema_id": self.schema_id,
+        }
+        return {name: value for name, value in filters.items() if value}
+
+
+class DeadLetterTopic:
+    def __init__(self, cluster: Cluster, contract: Contract) -> None:
+        self.name = contract.spec.topics.dead_letter
+        self.unreadable = 0  # records so far that are no dead letters of ours
+        self._cluster = cluster
+        self._contract = contract
+
+    def read(self, choice: Choice | None = None) -> Generator[DeadLetter, None, None]:
+        """Up to the present end, in order within each partition."""
+        since = choice.since if choice else None
+        start = None if since is None else self._cluster.offsets_at(self.name, since)
+        with closing(read_topic(self._cluster, self.name, start=start)) as messages:
+            yield from filter(choice.takes if choice else None, self.letters(messages))
+
+    def letters(self, messages: Iterable[Message]) -> Generator[DeadLetter, None, None]:
+        """Contracts may share the topic, and one may have been renamed or moved since."""
+        name, ingress = self._contract.name, self._contract.spec.topics.ingress
+        for message in messages:
+            try:
+                report, headers = parse_dead_letter(headers_of(message))
+            except (NotADeadLetter, UnreadableHeaders):
+                self.unreadable += 1
+                continue
+            source = report.source
+            if not all(
+                -1 <= n < 2**63 for n in (source.partition, source.offset, source.timestamp)
+            ):
+                self.unreadable += 1
+            elif source.topic == ingress or report.contract == name:
+                yield DeadLetter(
+                    *place_of(message),
+                    message.timestamp()[1],
+                    message.key(),
+                    message.value(),
+                    headers,
+                    report,
+                    IngressPosition(source.partition, source.offset, source.timestamp),
+                )

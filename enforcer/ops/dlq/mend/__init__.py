@@ -1,0 +1,1 @@
+"""Rewrites a dead letter in a contract's present schema, with the changes that `--set` asks for."""

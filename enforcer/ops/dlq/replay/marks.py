@@ -1,0 +1,115 @@
+"""An ingress topic's replay marks and dismissals, indexed on disk.
+
+A topic that is deleted and created again reuses its offsets, so a mark applies only to letters
+from the topic with its id. Where either has no id, the place and timestamp must do.
+"""
+
+import sqlite3
+from typing import Any
+
+from enforcer.contract.model import Topics
+from enforcer.journal.replays import Dismissal, Reason, ReplayMark, read_marks
+from enforcer.kafka.cluster import Cluster
+from enforcer.ops.dlq.letters import DeadLetter
+
+# Records of earlier topics get negative origins, which put them before all of today's topic.
+FIRST_ORIGIN = -(2**62)
+_ORIGINS_PER_TOPIC = 2**48
+
+_TABLE = """
+CREATE TABLE copies (
+    partition, offset, timestamp, new_offset, new_timestamp, origin, source_id, ingress_id,
+    on_ingress,  -- the copy is not known to be on an earlier topic
+    successor,  -- the topic that took the copy, or '' for ingress
+    PRIMARY KEY (partition, offset, timestamp, source_id)
+) WITHOUT ROWID;
+CREATE INDEX copies_by_new_place ON copies (partition, new_offset, new_timestamp);
+CREATE TABLE mended (partition, origin, path, PRIMARY KEY (partition, origin, path)) WITHOUT ROWID;
+CREATE TABLE dismissed (
+    partition, offset, at, reason, PRIMARY KEY (partition, offset, at)
+) WITHOUT ROWID;
+"""
+_COPY = """
+SELECT new_offset, nullif(successor, '') FROM copies
+WHERE (partition, offset, timestamp) = (?1, ?2, ?3) AND (?4 = '' OR source_id IN ('', ?4))
+"""
+_ORIGIN = """
+SELECT origin FROM copies
+WHERE (partition, new_offset, new_timestamp) = (?1, ?2, ?3) AND (?4 = '' OR ingress_id IN ('', ?4))
+    AND successor = ''
+"""
+
+
+def original_offset(origin: int) -> int:
+    return origin % _ORIGINS_PER_TOPIC if origin < 0 else origin
+
+
+class Marks:
+    def __init__(
+        self, database: sqlite3.Connection, cluster: Cluster, topics: Topics, *, settled: bool
+    ) -> None:
+        ingress = topics.ingress
+        self.ingress_id = cluster.topic_ids([ingress]).get(ingress)
+        self._database = database
+        self._ingress = ingress
+        self._any = False
+        self._earlier_topics: dict[int, list[str | None]] = {}  # by partition, oldest first
+        self._reasons: dict[str, Reason] = {}  # by the dismissal's id
+        database.executescript(_TABLE)
+        for entry in read_marks(cluster, ingress, topics.dead_letter, settled=settled):
+            if isinstance(entry, Dismissal):
+                self._reasons[entry.id] = entry.reason
+                rows = [(*letter, entry.id) for letter in entry.letters]
+                database.executemany("INSERT OR IGNORE INTO dismissed VALUES (?,?,?,?)", rows)
+            else:
+                self._add(entry)
+
+    def _add(self, mark: ReplayMark) -> None:
+        on_ingress = mark.to is None and not self.is_earlier(mark.ingress_id)
+        facts = mark.source_id or "", mark.ingress_id or "", on_ingress, mark.to or ""
+        rows = [(mark.partition, *copy, *facts) for copy in mark.copies]
+        self._database.executemany(
+            "INSERT OR IGNORE INTO copies VALUES (?,?,?,?,?,?,?,?,?,?)", rows
+        )
+        for path in (on_ingress and mark.mended) or ():
+            mended = [(mark.partition, copy.origin, path) for copy in mark.copies]
+            self._database.executemany("INSERT OR IGNORE INTO mended VALUES (?,?,?)", mended)
+        self._any = True
+
+    def is_earlier(self, topic_id: str | None) -> bool:
+        """Whether this id is known to be of a deleted topic that had ingress's name."""
+        return None not in (topic_id, self.ingress_id) and topic_id != self.ingress_id
+
+    def copy_of(self, letter: DeadLetter) -> tuple[int, str | None] | None:
+        """The offset of the copy that a replay made of its record, and the successor's topic."""
+        return self._ask(_COPY, letter) if letter.source_topic == self._ingress else None
+
+    def dismissal(self, letter: DeadLetter) -> Reason | None:
+        if not self._reasons:
+            return None
+        query = "SELECT reason FROM dismissed WHERE (partition, offset, at) = (?, ?, ?)"
+        row = self._database.execute(query, (letter.partition, letter.offset, letter.at)).fetchone()
+        return self._reasons[row[0]] if row else None
+
+    def mended_paths(self, partition: int, origin: int) -> set[str]:
+        """What earlier replays set in that record, whose copy then failed again."""
+        query = "SELECT path FROM mended WHERE (partition, origin) = (?, ?)"
+        return {path for (path,) in self._database.execute(query, (partition, origin))}
+
+    def origin(self, letter: DeadLetter) -> int:
+        """Its record's place in the producer's order, however often it was replayed.
+
+        Ask in the order of the dead-letter topic, which tells the order of earlier topics.
+        """
+        row = self._ask(_ORIGIN, letter)
+        origin: int = row[0] if row else letter.source.offset
+        if origin < 0 or not self.is_earlier(topic_id := letter.source_topic_id):
+            return origin
+        earlier = self._earlier_topics.setdefault(letter.source.partition, [])
+        if topic_id not in earlier:
+            earlier.append(topic_id)
+        return FIRST_ORIGIN + earlier.index(topic_id) * _ORIGINS_PER_TOPIC + origin
+
+    def _ask(self, query: str, letter: DeadLetter) -> Any:
+        place = (*letter.source, letter.source_topic_id or "")
+        return self._database.execute(query, place).fetchone() if self._any else None

@@ -1,0 +1,291 @@
+"""Sends the dead letters that pass today's contract back through ingress, each at most once.
+
+All are judged before any is sent, so no transaction waits on the registry, and an outage there
+leaves nothing half done.
+"""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, TypeAlias
+
+from enforcer.contract.contract import Contract
+from enforcer.errors import EnforcerError
+from enforcer.journal.audit import AuditRecord
+from enforcer.journal.replays import Copy, ReplayMark
+from enforcer.kafka.cluster import Cluster
+from enforcer.ops.dlq.cleared import Share, cleared_details, shares_of
+from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic, IngressPosition
+from enforcer.ops.dlq.mend.conversion import Unmendable
+from enforcer.ops.dlq.mend.mender import Mender
+from enforcer.ops.dlq.mend.preview import Preview, Previewer
+from enforcer.ops.dlq.replay.marks import Marks
+from enforcer.ops.dlq.replay.queue import Queued, ReplayQueue
+from enforcer.ops.dlq.replay.review import Objection, Review
+from enforcer.ops.dlq.replay.sender import ReplaySender
+from enforcer.ops.dlq.replay.staleness import IngressWatch, find_contested, find_overtaken
+from enforcer.ops.scratch import scratch_database
+from enforcer.registry.client import Registry
+from enforcer.rules.values import counted
+
+Reason: TypeAlias = Objection | Literal["stale", "maybe_stale"]
+Progress: TypeAlias = Callable[[str, int], None]
+
+BATCH_RECORDS = 2000
+BATCH_BYTES = 4_000_000
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class ReplayRequest:
+    choice: Choice = field(default_factory=Choice)
+    dry_run: bool = False
+    allow_stale: bool = False
+    limit: int | None = None
+    settings: tuple[str, ...] = ()  # each PATH=CEL
+    reencode: bool = False
+    successor: Contract | None = None
+    dismissed: bool = False  # also send those
+    mend_again: bool = False  # also change fields that an earlier mend changed
+
+
+@dataclass
+class Held:
+    records: int = 0
+    rules: Counter[str] = field(default_factory=Counter)  # for `unmendable`, what went wrong
+    examples: list[IngressPosition] = field(default_factory=list)
+
+
+@dataclass
+class ReplayOutcome:
+    """Every chosen letter is sent, already replayed, dismissed, held, or beyond the limit."""
+
+    chosen: int = 0
+    sent: int = 0
+    already_replayed: int = 0
+    dismissed: int = 0
+    held: dict[Reason, Held] = field(default_factory=dict)
+    mended_before: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    previews: list[Preview] = field(default_factory=list)
+
+    @property
+    def beyond_limit(self) -> int:
+        held = sum(each.records for each in self.held.values())
+        return self.chosen - self.sent - self.already_replayed - self.dismissed - held
+
+    def hold(self, source: IngressPosition, reason: Reason, rules: tuple[str, ...] = ()) -> None:
+        held = self.held.setdefault(reason, Held())
+        held.records += 1
+        held.rules.update(rules)
+        if len(held.examples) < EXAMPLES:
+            held.examples.append(source)
+
+
+class Replay:
+    def __init__(
+        self,
+        cluster: Cluster,
+        registry: Registry | None,
+        contract: Contract,
+        request: ReplayRequest,
+        progress: Progress = lambda _stage, _done: None,
+    ) -> None:
+        self._target = target = request.successor or contract
+        if target.spec.mode == "observe":
+            raise EnforcerError(
+                f"{target.name} has mode: observe, so nothing would read the replayed records"
+            )
+        self._cluster = cluster
+        self._contract = contract
+        self._ingress = contract.spec.topics.ingress
+        self._to = (
+            None if target.spec.topics.ingress == self._ingress else target.spec.topics.ingress
+        )
+        self._request = request
+        self._progress = progress
+        self._mender = self._previewer = None
+        if request.settings or request.reencode or request.successor:
+            self._mender = Mender(cluster, registry, contract, target, request.settings)
+            if request.dry_run:
+                self._previewer = Previewer(contract, target, registry, self._mender.assignments)
+        self._review = Review(cluster, registry, target, request.choice.rules)
+        self._repartitioned = self._review.partitions != len(cluster.partitions(self._ingress))
+        self._id = uuid.uuid4().hex
+        self._outcome = ReplayOutcome()
+        self._cleared: Counter[Share] = Counter()
+        self._topic_ids = cluster.topic_ids({self._ingress, target.spec.topics.ingress})
+
+    def run(self) -> ReplayOutcome:
+        request, topics = self._request, self._contract.spec.topics
+        # Connecting shuts out other replays, so it must come before the marks are read.
+        limit = self._review.ingress_limit_bytes
+        sender = (
+            None if request.dry_run else ReplaySender(self._cluster, self._ingress, limit, self._to)
+        )
+        with scratch_database() as database:
+            queue = ReplayQueue(database, change_events=self._contract.has_envelope)
+            self._fill(queue, Marks(database, self._cluster, topics, settled=True))
+            looked = {} if request.allow_stale else self._look_for_later(queue)
+            for held in queue.held():
+                self._outcome.hold(*held)
+            try:
+                for partition in queue.partitions():
+                    self._send_partition(queue, sender, partition, looked)
+            except EnforcerError as error:
+                raise EnforcerError(
+                    f"{error}. At least {self._outcome.sent:,} records were sent; "
+                    "run it again for the rest, and none will be sent twice"
+                ) from error
+        if self._mender:
+            self._outcome.left_out = self._mender.left_out
+        return self._outcome
+
+    def _fill(self, queue: ReplayQueue, marks: Marks) -> None:
+        outcome = self._outcome
+        # Unchosen letters matter too: a later record that is a dead letter overtakes nothing.
+        for count, letter in enumerate(DeadLetterTopic(self._cluster, self._contract).read(), 1):
+            self._progress("dead letters read", count)
+            ours = letter.source_topic == self._ingress
+            if ours and not marks.is_earlier(letter.source_topic_id):
+                queue.note_dead(letter.source)
+            if not self._request.choice.takes(letter):
+                continue
+            outcome.chosen += 1
+            dismissed = marks.dismissal(letter) is not None
+            if marks.copy_of(letter):
+                outcome.already_replayed += 1
+            elif dismissed and not self._request.dismissed:
+                outcome.dismissed += 1
+            elif not ours:
+                outcome.hold(letter.source, "other_ingress")
+            else:
+                origin = marks.origin(letter)
+                ready, objection = self._prepared(letter, origin, marks)
+                if objection:
+                    queue.hold(letter, origin, objection)
+                elif not queue.add(ready, origin, [] if dismissed else shares_of(letter)):
+                    outcome.already_replayed += 1
+
+    def _prepared(
+        self, letter: DeadLetter, origin: int, marks: Marks
+    ) -> tuple[DeadLetter, tuple[Objection, tuple[str, ...]] | None]:
+        """The letter as it would be sent, and why it can't be."""
+        if self._repartitioned and letter.key is not None:
+            return letter, ("other_partitions", ())
+        if self._mender and not letter.truncated:
+            # Run again after a kill, `total / 100` would divide a copy that failed a second time.
+            done = (
+                set()
+                if self._request.mend_again
+                else marks.mended_paths(letter.source.partition, origin)
+            )
+            self._outcome.mended_before += any(one.path in done for one in self._mender.assignments)
+            try:
+                mended = self._mender.mend(letter, done)
+            except Unmendable as problem:
+                return letter, ("unmendable", (str(problem),))
+            if self._previewer and letter.value and len(self._outcome.previews) < EXAMPLES:
+                self._outcome.previews.append(self._previewer.compare(letter, mended))
+            letter = mended
+        return letter, self._review.objection(letter)
+
+    def _look_for_later(self, queue: ReplayQueue) -> dict[str, dict[int, int]]:
+        """Returns how far each ingress topic has been looked at, by partition."""
+        cluster, on_read = self._cluster, partial(self._progress, "ingress read")
+        looked = {
+            self._ingress: find_overtaken(cluster, self._contract.spec.topics, queue, on_read)
+        }
+        if self._to:
+            looked[self._to] = find_contested(cluster, self._target.spec.topics, queue, on_read)
+        return looked
+
+    def _send_partition(
+        self,
+        queue: ReplayQueue,
+        sender: ReplaySender | None,
+        partition: int,
+        looked: dict[str, dict[int, int]],
+    ) -> None:
+        with ExitStack() as stack:
+            watches = {}
+            for topic, ends in looked.items():
+                if sender and partition in ends:
+                    note = (
+                        partial(queue.note_successor, topic)
+                        if topic == self._to
+                        else queue.note_ingress
+                    )
+                    place = (topic, self._topic_ids.get(topic), partition, ends[partition])
+                    watch = IngressWatch(self._cluster, *place, note)
+                    watches[topic] = stack.enter_context(closing(watch))
+            written = watches.get(self._to or self._ingress)
+            last: Queued | None = None
+            while room := self._room():
+                for watch in watches.values():
+                    watch.catch_up()
+                batch = queue.after(partition, last, room, BATCH_BYTES)
+                if not batch:
+                    return
+                fresh = [record for record in batch if record.overtaken is None]
+                if sender and fresh:
+                    with sender.transaction():
+                        copies = sender.send(fresh)
+                        if written:
+                            # Only now is it known what got onto ingress ahead of our records.
+                            ours = {copy.new_offset for copy in copies}
+                            written.read_to(max(ours) + 1, ours)
+                            if queue.after(partition, last, room, BATCH_BYTES) != batch:
+                                sender.abort()
+                                continue
+                        self._cleared.update(share for record in fresh for share in record.shares)
+                        record = self._audit_record(self._outcome.sent + len(fresh))
+                        sender.commit(self._mark(fresh[0], copies), record)
+                self._outcome.sent += len(fresh)
+                for queued in batch:
+                    if queued.overtaken:
+                        self._outcome.hold(queued.source, queued.overtaken)
+                self._progress("records sent", self._outcome.sent)
+                last = batch[-1]
+
+    def _room(self) -> int:
+        limit = self._request.limit
+        return BATCH_RECORDS if limit is None else min(BATCH_RECORDS, limit - self._outcome.sent)
+
+    def _mark(self, first: Queued, copies: list[Copy]) -> ReplayMark:
+        paths = [one.path for one in self._mender.assignments] if self._mender else []
+        return ReplayMark(
+            ingress=self._ingress,
+            partition=first.source.partition,
+            replay=self._id,
+            copies=copies,
+            source_id=first.topic_id or self._topic_ids.get(self._ingress),
+            ingress_id=self._topic_ids.get(self._to or self._ingress),
+            to=self._to,
+            mended=paths or None,
+        )
+
+    def _audit_record(self, sent: int) -> AuditRecord:
+        """Each transaction rewrites it, so it is right even for a replay that was killed."""
+        choice, allow_stale = self._request.choice, self._request.allow_stale
+        summary = f"replayed {counted(sent, 'dead letter')}"
+        summary += f" of {', '.join(sorted(choice.rules))}" if choice.rules else ""
+        details = {"sent": sent, "allow_stale": allow_stale, "filters": choice.described()}
+        if self._to:
+            summary += f" to {self._target.name}"
+            details["to"] = self._target.name
+        if self._mender:
+            settings = list(map(str, self._mender.assignments))
+            summary += f", setting {' and '.join(settings)}" if settings else ", re-encoded"
+            details |= {"set": settings, "reencoded": True}
+        return AuditRecord(
+            id=self._id,
+            kind="replay",
+            contract=self._contract.name,
+            version=self._contract.spec.version,
+            summary=summary + ", stale ones allowed" * allow_stale,
+            details=details | cleared_details(self._cleared),
+        )

@@ -1,0 +1,97 @@
+"""The replay's transaction: records, their marks and the audit record land together or not at all.
+
+Every replay of an ingress topic has the same transactional id. Taking it ends the transaction of
+whoever had it, dead or alive, and shuts them out. Marks read after that are therefore complete,
+and stay so for as long as our own commits succeed.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from confluent_kafka import KafkaError, Message
+
+from enforcer.errors import EnforcerError
+from enforcer.journal.audit import AuditRecord
+from enforcer.journal.names import Names
+from enforcer.journal.replays import Copy, Dismissal, ReplayMark
+from enforcer.journal.table import encoded
+from enforcer.judge.headers import REPLAY
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.reading import Headers, place_of
+from enforcer.kafka.transactions import Output, TransactionalProducer, TransactionFailed
+from enforcer.ops.dlq.replay.marks import original_offset
+from enforcer.ops.dlq.replay.queue import Queued
+
+# A killed replay's open transaction holds the relay up on that partition for this long.
+TRANSACTION_SECONDS = 15
+MOST_BATCH_BYTES = 500_000
+
+
+def replay_headers(headers: Headers, origin: int) -> Headers:
+    return [*headers, (REPLAY, str(origin).encode())]
+
+
+class ReplaySender:
+    def __init__(
+        self, cluster: Cluster, ingress: str, record_limit_bytes: int, to: str | None = None
+    ) -> None:
+        """`to` is the successor's ingress, for records that go there instead."""
+        self._cluster = cluster
+        self._ingress = to or ingress
+        self._names = Names.of(cluster)
+        for topic in (self._names.replays, self._names.audit):
+            cluster.partitions(topic)  # says what to do when it is missing
+        self._producer = TransactionalProducer(
+            cluster,
+            self._names.own("replay", ingress),
+            timeout_seconds=TRANSACTION_SECONDS,
+            aborts=True,
+        )
+        batch_bytes = min(record_limit_bytes // 2, MOST_BATCH_BYTES)
+        self._producer.connect(batch_bytes, 2 * TRANSACTION_SECONDS)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """End it with `commit` or `abort`. After a failure this sender is of no more use."""
+        try:
+            self._producer.begin()
+            yield
+        except TransactionFailed as failure:
+            raise self._explained(failure) from None
+        except BaseException:
+            self._producer.disconnect()
+            raise
+
+    def send(self, records: Sequence[Queued]) -> list[Copy]:
+        """Returns once the broker has them all, with where it put each."""
+        deliveries: list[Message] = []
+        self._producer.send_watched(list(map(self._output, records)), deliveries.append)
+        # One partition's offsets rise in the order of sending.
+        landed = sorted((place_of(m)[1], m.timestamp()[1]) for m in deliveries)
+        return [
+            Copy(record.source.offset, record.source.timestamp, *place, record.origin)
+            for record, place in zip(records, landed, strict=True)
+        ]
+
+    def commit(self, mark: ReplayMark | Dismissal, audit: AuditRecord) -> None:
+        rows = [(self._names.replays, mark.key, mark), audit.row(self._names)]
+        self._producer.commit([], None, encoded(rows))
+
+    def abort(self) -> None:
+        self._producer.abort()
+
+    def _output(self, record: Queued) -> Output:
+        partition, _, timestamp = record.source
+        headers = replay_headers(record.headers, original_offset(record.origin))
+        return self._ingress, record.value, record.key, partition, None, None, timestamp, headers
+
+    def _explained(self, failure: TransactionFailed) -> EnforcerError:
+        error = failure.error
+        # A call after the fencing reports only that something fatal happened earlier.
+        fenced = error.code() == KafkaError.INVALID_TXN_STATE or "fenced" in error.str().lower()
+        if failure.overtaken or fenced:
+            return EnforcerError(
+                f"another replay or dismissal took over, or this one stalled for over "
+                f"{TRANSACTION_SECONDS} seconds"
+            )
+        return self._cluster.trouble(f"replay to {self._ingress}", error)

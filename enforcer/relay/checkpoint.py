@@ -1,0 +1,201 @@
+"""One transaction: begin, produce, attach the offsets, commit. Nothing else moves an offset.
+
+A batch's records, dead letters, stream state, halts, counts and offsets commit together or not at
+all. A failure leaves the transaction in doubt, so its partitions rewind, and learn from the
+broker's stable offsets which way it went.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from enforcer.clock import now_ms
+from enforcer.errors import EnforcerError
+from enforcer.journal.halts import Halt, halt_key
+from enforcer.journal.names import Names
+from enforcer.journal.progress import progress_key
+from enforcer.journal.table import Row, encoded
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.failures import KafkaTrouble
+from enforcer.kafka.transactions import Output, Produce, TransactionalProducer, TransactionFailed
+from enforcer.relay.commands import Commit
+from enforcer.relay.partition import Partition
+from enforcer.relay.pipeline.fast_path import forward
+from enforcer.relay.pipeline.handler import Handler
+from enforcer.relay.starts import Starts
+from enforcer.relay.telemetry.reporter import Receipt, Reporter
+
+# Short at first, so that the next attempt can ask a broker that is alive. Then longer, since each
+# attempt after a timeout must connect anew, which takes many round trips.
+TOPIC_ID_SECONDS = (1.0, 1.0, 2.0, 4.0)
+
+
+class Interrupted(EnforcerError):
+    """The transaction was given up through no fault of any contract's."""
+
+
+class OurBug(EnforcerError):
+    """A record was left half handled, so the transaction must not commit."""
+
+
+@dataclass(eq=False)
+class Batch:
+    produce: Produce
+    begun: float
+    receipt: Receipt = field(default_factory=Receipt)
+    # True for a quiet partition: one that has something to store, but has judged no record.
+    partitions: dict[Partition, bool] = field(default_factory=dict)
+    commits: dict[Partition, Commit] = field(default_factory=dict)  # filled by `seal`
+    size: int = 0
+    outputs: list[Output] = field(default_factory=list)  # held back, in an isolated transaction
+
+
+class Checkpoint:
+    """One transactional id. The loop calls every method; `seal`'s result may run on any thread."""
+
+    def __init__(
+        self, cluster: Cluster, transactional_id: str, reporter: Reporter, *, isolated: bool
+    ) -> None:
+        """An `isolated` checkpoint sends nothing before it is sealed, so the loop never waits."""
+        self.producer = TransactionalProducer(cluster, transactional_id)
+        self.batch: Batch | None = None
+        self._cluster = cluster
+        self._names = Names.of(cluster)
+        self._reporter = reporter
+        self._isolated = isolated
+
+    def __contains__(self, partition: Partition) -> bool:
+        return self.batch is not None and partition in self.batch.partitions
+
+    def open(self) -> Batch:
+        if self.batch is None:
+            outputs: list[Output] = []
+            held_back: Produce = lambda *output: outputs.append(output)  # noqa: E731
+            produce = held_back if self._isolated else self.producer.begin()
+            self.batch = Batch(produce, time.monotonic(), outputs=outputs)
+        return self.batch
+
+    def process(self, partition: Partition, deadline: float, most: int | None = None) -> int:
+        """Handles the partition's oldest delivery, and returns how many records it got through.
+
+        After any error the caller must call `fail`.
+        """
+        batch, pipeline, now = self.open(), partition.pipeline, now_ms()
+        batch.partitions[partition] = False
+        pipeline.judge.expire_waivers(now)
+        handler = Handler(partition, batch.produce, batch.receipt.counts_of(pipeline), now)
+        records, start = partition.head()
+        stop = len(records) if most is None else min(len(records), start + most)
+        last_offset = records[stop - 1][0]  # a record that is sent can't be read again
+        try:
+            handled, next_offset = forward(records, start, stop, handler, deadline)
+            if not self._isolated:
+                self.producer.release_delivered()
+        except Exception as error:
+            partition.isolate(last_offset + 1)
+            if isinstance(error, KafkaException | BufferError):
+                raise self.producer.failed(error) from None
+            raise OurBug(pipeline.note_bug("record handler", error)) from None
+        batch.size += partition.judged(handled, next_offset)
+        return handled
+
+    def include(self, partitions: Iterable[Partition], *, closing: bool = False) -> None:
+        """Adds the partitions that have something to store without having judged a record."""
+        batch, now = self.open(), now_ms()
+        for partition in partitions:
+            if (closing or partition not in batch.partitions) and partition.needs_commit(now):
+                batch.partitions[partition] = True
+
+    def seal(
+        self, group: object, rows: Sequence[Row] = (), starts: Sequence[Starts] = ()
+    ) -> Callable[[], None]:
+        """Returns the blocking call that commits. Pass its outcome to `succeed` or `fail`.
+
+        `group` is the consumer's metadata, by which the broker refuses a deposed relay.
+        """
+        batch, now = self.open(), now_ms()
+        offsets, stored, topic_ids = [], [], set()
+        for partition, quiet in batch.partitions.items():
+            batch.commits[partition] = commit = partition.prepare(now, quiet=quiet)
+            offsets.append(TopicPartition(partition.topic, partition.number, commit.offset))
+            stored += self._rows(partition, commit)
+            topic_ids.add((partition.topic, partition.topic_id))
+        for start in starts:
+            offsets += [TopicPartition(start.topic, *at) for at in start.proposed.items()]
+            stored += start.rows(self._names)
+            topic_ids.add((start.topic, start.topic_id))
+        # The caller's rows come last, as a reported position must follow the counts it covers.
+        outputs = encoded([*stored, *self._reporter.count_rows(batch.receipt, now), *rows])
+        return partial(self._commit, batch, topic_ids, offsets, group, outputs)
+
+    def succeed(self) -> None:
+        batch, self.batch = self.batch, None
+        assert batch is not None
+        for partition, commit in batch.commits.items():
+            partition.committed(commit)
+        self._reporter.committed(batch.receipt)
+
+    def fail(self, error: EnforcerError) -> None:
+        batch, self.batch = self.batch, None
+        if not self._isolated:  # an isolated transaction was settled where it was sent
+            self.producer.disconnect()
+        if batch is not None:
+            # Only a failed write leaves the culprit unknown, and every contract suspect.
+            isolate = isinstance(error, TransactionFailed) and not error.overtaken
+            for partition in batch.partitions:
+                partition.aborted(batch.receipt, isolate=isolate)
+            self._reporter.aborted(batch.receipt)
+
+    def _commit(
+        self,
+        batch: Batch,
+        topic_ids: set[tuple[str, str | None]],
+        offsets: list[TopicPartition],
+        group: object,
+        rows: list[Output],
+    ) -> None:
+        self._check_topics({(topic, known) for topic, known in topic_ids if known is not None})
+        if self._isolated:
+            self.producer.begin()
+            self.producer.send_watched(batch.outputs)
+        self.producer.commit(offsets, group, rows)
+
+    def _check_topics(self, known: set[tuple[str, str]]) -> None:
+        """A fetch names only the topic, so its records may come from a new topic of that name.
+
+        The ids are read after the records were, so an unchanged id vouches for them all.
+        """
+        for attempt, seconds in enumerate(TOPIC_ID_SECONDS if known else (), 1):
+            try:
+                found = self._cluster.topic_ids([topic for topic, _ in known], seconds)
+            except KafkaTrouble as trouble:
+                if attempt < len(TOPIC_ID_SECONDS) and trouble.code != KafkaError._AUTHENTICATION:
+                    continue
+                raise Interrupted(str(trouble)) from None
+            for topic, topic_id in known:
+                if found.get(topic) != topic_id:
+                    raise Interrupted(f"the topic {topic} has been deleted")
+            return
+
+    def _rows(self, partition: Partition, commit: Commit) -> list[Row]:
+        topic, number, pipeline = partition.topic, partition.number, partition.pipeline
+        rows: list[Row] = []
+        if commit.progress is not None:
+            rows.append((self._names.progress, progress_key(topic, number), commit.progress))
+        if commit.halt_changed:
+            halt = (
+                None
+                if commit.halt is None
+                else Halt(
+                    contract=pipeline.name,
+                    digest=pipeline.contract.digest,
+                    topic=topic,
+                    partition=number,
+                    halted=commit.halt,
+                )
+            )
+            rows.append((self._names.halts, halt_key(topic, number), halt))
+        return rows

@@ -1,0 +1,171 @@
+"""After a shared transaction fails, each of its contracts is retried in one of its own.
+
+These commit on other threads, under other transactional ids, so a contract that fails again
+delays no other. A refused batch is narrowed down until the broker refuses a single record.
+"""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import structlog
+from confluent_kafka import KafkaError
+
+from enforcer.backoff import Backoff
+from enforcer.errors import EnforcerError
+from enforcer.executor import Executor, Tasks
+from enforcer.kafka.limits import Refusal
+from enforcer.kafka.transactions import TransactionFailed
+from enforcer.relay.checkpoint import Checkpoint, Interrupted, OurBug
+from enforcer.relay.metadata import Metadata
+from enforcer.relay.partition import Partition, State
+from enforcer.relay.pipeline.pipeline import Pipeline
+
+log = structlog.get_logger()
+
+SLOTS = 4
+MOST_RECORDS = 2048
+NARROWING = 16
+JUDGING_SECONDS = 0.05
+STAY_ISOLATED_SECONDS = 60.0
+
+_TOO_LARGE = frozenset({KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE})
+_REFUSALS = _TOO_LARGE | {KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_RECORD}
+
+
+@dataclass
+class _Retry:
+    records: int = MOST_RECORDS
+    backoff: Backoff = field(default_factory=lambda: Backoff(0.5, 10.0))
+    why: str = ""
+
+
+@dataclass(eq=False)
+class _Slot:
+    checkpoint: Checkpoint
+    metadata_epoch: int = -1
+    busy: bool = False
+
+
+class Isolation:
+    def __init__(self, new_checkpoint: Callable[[int], Checkpoint], metadata: Metadata) -> None:
+        self.tasks = Tasks(Executor("retry", SLOTS))
+        self._slots = [_Slot(new_checkpoint(number)) for number in range(SLOTS)]
+        self._metadata = metadata
+        self._retries: dict[Pipeline, _Retry] = {}
+        self._isolated_until: WeakKeyDictionary[Pipeline, float] = WeakKeyDictionary()
+
+    def in_flight(self, topic: str) -> bool:
+        """Whether a retry is under way, which leaves the topic's offsets in doubt."""
+        return topic in self.tasks
+
+    def keeps(self, pipeline: Pipeline) -> bool:
+        """After its own transaction has failed, a contract shares none for a while."""
+        return time.monotonic() < self._isolated_until.get(pipeline, 0.0)
+
+    def obstacle(self, pipeline: Pipeline) -> str:
+        retry = self._retries.get(pipeline)
+        return retry.why if retry and not retry.backoff.due(time.monotonic()) else ""
+
+    def retry(self, isolated: Iterable[Partition], group: Callable[[], object]) -> None:
+        by_pipeline: dict[Pipeline, list[Partition]] = {}
+        for partition in isolated:
+            by_pipeline.setdefault(partition.pipeline, []).append(partition)
+        self._retries = {one: self._retries.get(one) or _Retry() for one in by_pipeline}
+        free = [slot for slot in self._slots if not slot.busy]
+        if not by_pipeline:
+            for slot in free:
+                slot.checkpoint.producer.disconnect()
+        for pipeline, retry in sorted(self._retries.items(), key=lambda r: r[1].backoff.retry_at):
+            ready = [partition for partition in by_pipeline[pipeline] if _ready(partition)]
+            # Contracts that keep failing leave slots for those that may be innocent.
+            room = len(free) > (SLOTS // 2 if retry.backoff.failures else 0)
+            if ready and room and self._metadata.current and not self.in_flight(pipeline.source):
+                self._start(free.pop(0), pipeline, ready, group())
+
+    def _start(
+        self, slot: _Slot, pipeline: Pipeline, partitions: list[Partition], group: object
+    ) -> None:
+        checkpoint, most = slot.checkpoint, self._retries[pipeline].records
+        deadline = time.monotonic() + JUDGING_SECONDS
+        records, last = 0, None
+        try:
+            # Those with failed records come first, or a busy sibling could starve them.
+            for partition in sorted(partitions, key=lambda one: -one.suspect_offsets):
+                while _ready(partition) and records < most:
+                    if handled := checkpoint.process(partition, deadline, most - records):
+                        records, last = records + handled, (partition, partition.next_offset - 1)
+                    if time.monotonic() > deadline:
+                        most = 0
+        except OurBug as bug:
+            self._ended(slot, pipeline, records, last, bug)
+            return
+        if slot.metadata_epoch != self._metadata.epoch:
+            checkpoint.producer.disconnect()
+        slot.busy, slot.metadata_epoch = True, self._metadata.epoch
+        attempt = partial(_attempt, checkpoint, checkpoint.seal(group), self._metadata.batch_bytes)
+        ended = partial(self._ended, slot, pipeline, records, last)
+        self.tasks.start(pipeline.source, attempt, ended)
+
+    def _ended(
+        self,
+        slot: _Slot,
+        pipeline: Pipeline,
+        records: int,
+        last: tuple[Partition, int] | None,
+        error: EnforcerError | None,
+    ) -> None:
+        slot.busy = False
+        retry = self._retries.setdefault(pipeline, _Retry())
+        if error is None:
+            slot.checkpoint.succeed()
+            retry.backoff.reset()
+            retry.records = min(retry.records * 2, MOST_RECORDS)
+            return
+        slot.checkpoint.fail(error)
+        if isinstance(error, TransactionFailed):
+            if error.overtaken:
+                return
+            if error.topic is not None:
+                self._isolated_until[pipeline] = time.monotonic() + STAY_ISOLATED_SECONDS
+            if error.error.code() in _REFUSALS:
+                retry.records = max(records // NARROWING, 1)
+                if records > 1 or (last is not None and _single_out(*last, error)):
+                    return
+        elif isinstance(error, OurBug):
+            retry.records = max(retry.records // NARROWING, 1)  # the records before it can go
+        elif isinstance(error, Interrupted):
+            return
+        self._metadata.invalidate()
+        retry.backoff.failed(time.monotonic())
+        retry.why = str(error)
+        log.warning("a contract's outputs fail", contract=pipeline.name, why=retry.why)
+
+
+def _ready(partition: Partition) -> bool:
+    return partition.state is State.ISOLATED and partition.buffered_bytes > 0
+
+
+def _attempt(checkpoint: Checkpoint, commit: Callable[[], None], batch_bytes: int) -> None:
+    if not checkpoint.producer.connected:
+        checkpoint.producer.connect(batch_bytes)
+    try:
+        commit()
+    except TransactionFailed:
+        # This settles the transaction now; readers would otherwise wait for its timeout.
+        checkpoint.producer.connect(batch_bytes)
+        raise
+
+
+def _single_out(partition: Partition, offset: int, failure: TransactionFailed) -> bool:
+    """Notes what the next attempt must do differently with the batch's only record."""
+    if failure.topic == partition.pipeline.published:
+        expected = "a record that the published topic accepts"
+        partition.refused(offset, Refusal(expected, failure.error.str()))
+        return True
+    too_large = failure.error.code() in _TOO_LARGE
+    if failure.topic == partition.pipeline.dead_letter and too_large:
+        return partition.dead_letter_refused(offset)
+    return False

@@ -1,0 +1,137 @@
+"""Registers admitted writer schemas under the published subject, where Kafka Connect looks.
+
+Whatever is registered becomes the subject's latest version. So a schema goes there only if it is
+newer than the latest, was never deleted there, and takes no data rule out of force.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import wait
+from functools import partial
+
+import structlog
+
+from enforcer.backoff import Backoff
+from enforcer.contract.contract import Contract
+from enforcer.executor import Executor
+from enforcer.registry.client import (
+    RegisteredSchema,
+    Registry,
+    RegistryRefused,
+    RegistryUnavailable,
+)
+from enforcer.registry.data_rules import rules_of
+from enforcer.registry.subjects import name_of, subject_of
+from enforcer.schema.model import Schema
+from enforcer.wire.base import Part
+
+log = structlog.get_logger()
+
+# A sink that sees a record before its schema is there fails, so the write gets this head start.
+HEAD_START_SECONDS = 1.0
+MOST_WAITING = 64
+TRIES = 8
+_RETRIES = Backoff(first=1, most=60)
+
+
+class Mirror:
+    """Safe from any thread. It writes from one, so its own writes never race."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._executor = Executor("registry-writes", 1)
+        self._room = threading.Semaphore(MOST_WAITING)
+        self._warned: set[tuple[str, bool]] = set()
+
+    def offer(self, contract: Contract, part: Part, schema: RegisteredSchema, read: Schema) -> None:
+        """`read` is the schema as parsed. Returns within the head start, and never raises."""
+        spec = contract.spec
+        ingress, published = (
+            subject_of(topic, part, spec.registry, name_of(read))
+            for topic in (spec.topics.ingress, spec.topics.published)
+        )
+        if spec.wire != "confluent" or ingress == published:
+            return
+        if not self._room.acquire(blocking=False):
+            self._warn(contract, published, "too many writes wait for the registry", failed=True)
+            return
+        former = part == "value" and _is_former(contract, read)
+        write = partial(self._write, contract, ingress, published, schema, former)
+        wait([self._executor.submit(partial(self._try, write, 1))], HEAD_START_SECONDS)
+
+    def _try(self, write: Callable[[], bool], number: int) -> None:
+        """Waits for the next try off the thread, so that one subject's trouble delays no other."""
+        again = False
+        try:
+            again = not write() and number < TRIES
+        finally:
+            if not again:
+                self._room.release()
+        if again:
+            retry = partial(self._try, write, number + 1)
+            timer = threading.Timer(_RETRIES.delay(number), self._executor.submit, [retry])
+            timer.daemon = True
+            timer.start()
+
+    def _write(
+        self,
+        contract: Contract,
+        ingress: str,
+        published: str,
+        schema: RegisteredSchema,
+        former: bool,
+    ) -> bool:
+        """False if it is worth another try."""
+        try:
+            # This also finds a soft-deleted version, which registering would bring back.
+            if self._registry.lookup(published, schema, deleted=True) is None:
+                if why := self._objection(ingress, published, schema, former):
+                    self._warn(contract, published, f"schema {schema.id} {why}", failed=False)
+                else:
+                    self._registry.register(published, schema)
+        except (RegistryRefused, RegistryUnavailable) as error:
+            self._warn(contract, published, str(error), failed=True)
+            return isinstance(error, RegistryRefused)
+        return True
+
+    def _objection(
+        self, ingress: str, published: str, schema: RegisteredSchema, former: bool
+    ) -> str | None:
+        registry = self._registry
+        ours = registry.lookup(ingress, schema)
+        # Some registries delete without a trace, and still serve the id.
+        if ours is None and (
+            registry.latest(ingress) or registry.lookup(ingress, schema, deleted=True)
+        ):
+            return f"was deleted from {ingress}, or never there"
+        if (latest := registry.latest(published)) is None:
+            return None
+        if rules_of(latest).keys() - rules_of(schema).keys():
+            return "lacks data rules that the latest version has"
+        theirs = registry.lookup(ingress, latest)
+        if ours and theirs and ours.version and theirs.version:
+            newer = ours.version > theirs.version
+        else:  # ids rise with time, though less surely than one subject's versions
+            newer = (schema.id or 0) > (latest.id or 0)
+        return None if newer and not former else "is older than the latest version"
+
+    def _warn(self, contract: Contract, subject: str, why: str, *, failed: bool) -> None:
+        if (subject, failed) not in self._warned:
+            self._warned.add((subject, failed))
+            verb = "cannot" if failed else "will not"
+            log.warning(
+                f"{verb} register a schema under the published subject",
+                contract=contract.name,
+                subject=subject,
+                why=why,
+                remedy="Kafka Connect sinks look for it there; list it in the contract and run "
+                "`enforcer publish`, or register it yourself",
+            )
+
+
+def _is_former(contract: Contract, schema: Schema) -> bool:
+    """An old producer may register an old schema late, so the contract's history decides first."""
+    identity = contract.format.identity(schema)
+    return identity != contract.schema.identity and any(
+        file.identity == identity for file in contract.history
+    )

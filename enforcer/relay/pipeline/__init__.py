@@ -1,0 +1,1 @@
+"""What one version of a contract does with its records."""

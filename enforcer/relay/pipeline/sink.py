@@ -1,0 +1,97 @@
+# cython: language_level=3, annotation_typing=False
+"""Where a pipeline's records go."""
+
+from collections.abc import Callable
+
+from enforcer.contract.catalog import Catalog
+from enforcer.contract.contract import Contract
+from enforcer.journal.events import HoldReason
+from enforcer.judge.dead_letter import DeadLetters
+from enforcer.judge.verdict import Headers, Ruling
+from enforcer.kafka.limits import SinkLimits, stored_bytes
+from enforcer.kafka.transactions import Produce
+
+
+class Sink:
+    """Writes nothing, whatever transaction it is given. An observer's pipeline has this one."""
+
+    def __init__(self) -> None:
+        self.topics: tuple[str, ...] = ()
+        self.limits = SinkLimits()
+
+    def producer(self, transaction: Produce) -> Produce:
+        return _discard
+
+    def obstacle(self, partition: int) -> tuple[HoldReason, str] | None:
+        return None
+
+    def learn(self, limits: SinkLimits) -> None:
+        self.limits = limits
+
+    def dead_letter(
+        self,
+        produce: Produce,
+        ruling: Ruling,
+        record: tuple[bytes | None, bytes | None, Headers],
+        source: tuple[str | None, int, int, int],
+        shrinks: int,
+        now_ms: int,
+    ) -> None:
+        """Takes the key, value and headers, then the topic id, partition, offset and timestamp."""
+
+
+class TopicSink(Sink):
+    """The contract's published and dead-letter topics."""
+
+    def __init__(self, contract: Contract, catalog: Catalog) -> None:
+        super().__init__()
+        self._names = names = contract.spec.topics
+        self.topics = (names.published, names.dead_letter)
+        self._letters = DeadLetters(contract, catalog.downstream(contract.name))
+        self._learned = False
+
+    def producer(self, transaction: Produce) -> Produce:
+        return transaction
+
+    def obstacle(self, partition: int) -> tuple[HoldReason, str] | None:
+        if not self._learned:
+            return "starting", "looking at its topics"
+        if self.limits.trouble:
+            return "output", self.limits.trouble
+        if partition >= self.limits.partitions:
+            return "output", (
+                f"{self._names.published} has no partition {partition}; "
+                f"give it as many partitions as {self._names.ingress}"
+            )
+        return None
+
+    def learn(self, limits: SinkLimits) -> None:
+        self.limits, self._learned = limits, True
+
+    def dead_letter(
+        self,
+        produce: Produce,
+        ruling: Ruling,
+        record: tuple[bytes | None, bytes | None, Headers],
+        source: tuple[str | None, int, int, int],
+        shrinks: int,
+        now_ms: int,
+    ) -> None:
+        limits = self.limits
+        # The broker knew better than our estimate, so halve the room each time it did.
+        fits = _within(limits.dead_letter_bytes >> shrinks) if shrinks else limits.takes_dead_letter
+        names, (topic_id, number, offset, timestamp) = self._names, source
+        key, value, headers = record
+        key, value, headers = self._letters.write(
+            ruling, key, value, headers, names.ingress, number, offset, timestamp, fits, topic_id
+        )
+        partition = number % limits.dead_letter_partitions
+        produce(names.dead_letter, value, key, partition, None, None, now_ms, headers)
+
+
+def _within(room: int) -> Callable[..., bool]:
+    return lambda *letter: stored_bytes(*letter) <= room
+
+
+def _discard(*_record: object) -> None:
+    pass

@@ -1,0 +1,183 @@
+"""Offset recovery: asks the broker, off the loop, where recovering partitions stand."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+
+import structlog
+
+from enforcer.errors import EnforcerError
+from enforcer.executor import Tasks
+from enforcer.journal.events import Trouble
+from enforcer.kafka.cluster import Cluster
+from enforcer.relay.commands import Recovered
+from enforcer.relay.partition import Partition
+from enforcer.relay.pipeline.pipeline import Pipeline
+from enforcer.relay.starts import OffsetEvidence, Start, Starts, observer_starts, relay_starts
+from enforcer.relay.state import StreamRules
+from enforcer.relay.tables import Tables
+
+log = structlog.get_logger()
+
+RETRY_SECONDS = 0.25
+CHOICE_RETRY_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class _Answer:
+    pipeline: Pipeline
+    epochs: dict[Partition, int]  # as they were when asked
+    evidence: OffsetEvidence
+    starts: Starts
+
+
+class Recovery:
+    def __init__(
+        self,
+        cluster: Cluster,
+        group: str,
+        tasks: Tasks,
+        tables: Tables,
+        stream: StreamRules,
+        choices: Mapping[str, Start],
+        report: Callable[[Trouble], None],
+    ) -> None:
+        self._cluster = cluster
+        self._group = group
+        self._tasks = tasks
+        self._tables = tables
+        self._stream = stream
+        self._choices = choices
+        self._report = report
+        self._retry_at: dict[str, float] = {}
+        self._answers: list[_Answer] = []
+
+    def ask(self, partitions: Iterable[Partition]) -> None:
+        """No transaction of ours may still be deciding these partitions' offsets."""
+        by_pipeline: dict[Pipeline, dict[Partition, int]] = {}
+        for partition in partitions:
+            by_pipeline.setdefault(partition.pipeline, {})[partition] = partition.epoch
+        for pipeline, epochs in by_pipeline.items():
+            if time.monotonic() >= self._retry_at.get(pipeline.source, 0):
+                self._retry_at.pop(pipeline.source, None)
+                find = partial(self._find, pipeline, epochs)
+                self._tasks.start(pipeline, find, partial(self._found, pipeline, epochs))
+
+    def apply(self, commit: Callable[[list[Starts]], bool]) -> bool:
+        """Returns whether there were answers. All new starting points share one transaction."""
+        answers, self._answers = self._answers, []
+        # A proposal is void once any partition that it was made for has changed hands.
+        proposals = [
+            answer.starts
+            for answer in answers
+            if answer.starts.proposed and len(_unchanged(answer.epochs)) == len(answer.epochs)
+        ]
+        if proposals and not commit(proposals):
+            proposals = []
+        for answer in answers:
+            self._apply(answer, started=any(starts is answer.starts for starts in proposals))
+        return bool(answers)
+
+    def _find(self, pipeline: Pipeline, epochs: dict[Partition, int]) -> _Answer:
+        cluster, topic = self._cluster, pipeline.source
+        asked = [partition.number for partition in epochs]
+        # The id comes first: if the topic is replaced after that, the next commit notices.
+        topic_id = None if pipeline.observing else cluster.topic_ids([topic]).get(topic)
+        stable = cluster.committed(self._group, topic, asked, stable=True)
+        watermarks = cluster.watermarks(topic, committed=False)
+        entries = {} if pipeline.observing else self._tables.catch_up(topic, watermarks)
+        if topic_id is None and any(entry.topic_id for entry in entries.values()):
+            raise EnforcerError(f"the topic {topic} is being deleted or created")
+        evidence = OffsetEvidence(
+            topic,
+            topic_id,
+            watermarks,
+            stable,
+            entries,
+            started=partial(cluster.committed, self._group, topic),
+            unwritten=cache(partial(self._unwritten, pipeline, watermarks)),
+            stable_ends=cache(partial(self._stable_ends, topic, watermarks)),
+        )
+        if pipeline.observing:
+            return _Answer(pipeline, epochs, evidence, observer_starts(evidence, asked))
+        starts = relay_starts(evidence, asked, self._choices.get(pipeline.name))
+        return _Answer(pipeline, epochs, evidence, starts)
+
+    def _stable_ends(self, topic: str, watermarks: Mapping[int, tuple[int, int]]) -> dict[int, int]:
+        """Never past the `watermarks` read earlier, or the log would seem to be truncated."""
+        stable = self._cluster.watermarks(topic)
+        return {n: min(end, stable.get(n, (0, 0))[1]) for n, (_, end) in watermarks.items()}
+
+    def _unwritten(self, pipeline: Pipeline, partitions: Iterable[int]) -> set[int]:
+        published = self._cluster.watermarks(pipeline.published, committed=False)
+        letters = self._cluster.watermarks(pipeline.dead_letter, committed=False)
+        return {
+            number
+            for number in partitions
+            if not published.get(number, (0, 0))[1] and not letters[number % len(letters)][1]
+        }
+
+    def _found(
+        self, pipeline: Pipeline, epochs: dict[Partition, int], found: _Answer | EnforcerError
+    ) -> None:
+        self._retry_at[pipeline.source] = time.monotonic() + RETRY_SECONDS
+        if isinstance(found, EnforcerError):
+            log.info("waiting for offsets", contract=pipeline.name, why=str(found))
+            for partition in _unchanged(epochs):
+                partition.recovery_stalled(str(found))
+        else:
+            self._answers.append(found)
+
+    def _apply(self, answer: _Answer, started: bool) -> None:
+        pipeline, starts = answer.pipeline, answer.starts
+        pipeline.partitions = len(answer.evidence.watermarks)
+        offsets = starts.known | (starts.proposed if started else {})
+        if started:
+            log.info("starting", contract=pipeline.name, topic=pipeline.source)
+        if started and starts.replaced:
+            detail = (
+                f"{pipeline.source} was deleted and created again. The new topic is relayed from "
+                "its start; whatever the old one still held was never judged"
+            )
+            log.error("ingress was replaced", contract=pipeline.name, why=detail)
+            self._report(Trouble(kind="ingress_replaced", contract=pipeline.name, detail=detail))
+        for partition in _unchanged(answer.epochs):
+            if partition.number in offsets and partition.number in answer.evidence.watermarks:
+                self._position(partition, offsets[partition.number], answer)
+            elif why := starts.undecided.get(partition.number):
+                self._retry_at[pipeline.source] = time.monotonic() + CHOICE_RETRY_SECONDS
+                why += (
+                    f". Restart with --start {pipeline.name}=earliest to judge all of it, or "
+                    f"--start {pipeline.name}=latest to skip what is there"
+                )
+                if partition.hold != "start":
+                    log.error("waiting for --start", contract=pipeline.name, why=why)
+                partition.recovery_stalled(why, needs_choice=True)
+
+    def _position(self, partition: Partition, offset: int, answer: _Answer) -> None:
+        pipeline, number, starts = answer.pipeline, partition.number, answer.starts
+        progress = starts.progress.get(number)
+        if number in starts.replaced:
+            self._tables.forget(partition)
+        remembered = not pipeline.observing
+        halt = self._tables.halt(partition) if remembered else None
+        found = Recovered(
+            offset,
+            *answer.evidence.watermarks[number],
+            progress=progress,
+            progress_stored=number in starts.proposed
+            or progress == answer.evidence.entries.get(number),
+            halt=halt.halted if halt else None,
+            halt_digest=halt.digest if halt else "",
+            resume=self._tables.resume(partition) if remembered else None,
+        )
+        partition.recovered(found)
+        if partition.stream is None and not pipeline.idle:
+            version = (pipeline.contract, pipeline.catalog, pipeline.judge)
+            generation = progress.generation if progress else ""
+            partition.keep_stream(self._stream.open(*version, number, generation))
+
+
+def _unchanged(epochs: dict[Partition, int]) -> list[Partition]:
+    return [partition for partition, epoch in epochs.items() if partition.epoch == epoch]

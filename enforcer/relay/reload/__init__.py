@@ -1,0 +1,1 @@
+"""Which version of each contract is in service."""

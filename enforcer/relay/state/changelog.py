@@ -1,0 +1,147 @@
+"""Rebuilds a partition's memory from its changelog, beside the relay's loop."""
+
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import structlog
+from confluent_kafka.cimpl import NewPartitions
+
+from enforcer.contract.contract import Contract
+from enforcer.errors import EnforcerError
+from enforcer.executor import Executor
+from enforcer.journal.entry import name_stray
+from enforcer.journal.names import Names
+from enforcer.journal.stream import changelog_topic, shared_salt, stream_topics
+from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from enforcer.kafka.reading import BATCH, read_topic
+from enforcer.rules.stream.memory import Memory, UnreadableState
+from enforcer.rules.stream.rules import Secrets, partitioning_advice
+
+log = structlog.get_logger()
+
+THREADS = 4
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    secrets: Secrets
+    memory: Memory
+    topic: str | None  # None while observing
+    partitions: int
+
+
+class Changelogs:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._names = Names.of(cluster)
+        self._salt: bytes | None = None
+        self._preparing = threading.Lock()
+        self._closed = False
+        # It is given at most a rebuild for each partition, and a repair for each contract.
+        self._executor = Executor("rebuild", THREADS)
+        self._repairing: set[str] = set()
+
+    def rebuild(
+        self, contract: Contract, partition: int, generation: str, cancelled: threading.Event
+    ) -> Future[Rebuilt]:
+        work = partial(self._rebuild, contract, partition, generation, cancelled)
+        return self._executor.submit(work)
+
+    def repair(self, contract: Contract) -> None:
+        """After a failed transaction: a changelog that was deleted would fail every later one."""
+        if contract.name not in self._repairing:
+            self._repairing.add(contract.name)
+            self._executor.submit(partial(self._repair, contract))
+
+    def close(self) -> None:
+        self._closed = True
+        self._executor.close()
+
+    def _rebuild(
+        self, contract: Contract, partition: int, generation: str, cancelled: threading.Event
+    ) -> Rebuilt:
+        def check_wanted() -> None:
+            if cancelled.is_set() or self._closed:
+                raise EnforcerError("the partition was closed")
+
+        check_wanted()
+        cluster, topics, started = self._cluster, contract.spec.topics, time.monotonic()
+        observing = contract.spec.mode == "observe"
+        partitions = len(cluster.partitions(topics.published if observing else topics.ingress))
+        if partition == 0 and (advice := partitioning_advice(contract, partitions)):
+            log.warning("duplicates may go unseen", contract=contract.name, why=advice)
+        memory = Memory({})
+        if observing:
+            return Rebuilt(Secrets(b""), memory, None, partitions)  # its hashes stay in memory
+
+        topic = changelog_topic(self._names, contract)
+        with self._preparing:
+            self._prepare(contract, max(partitions, partition + 1))
+            salt = self._salt = self._salt or shared_salt(cluster)
+        # The last owner's transaction may still be landing. Once its offsets are decided, all
+        # of its writes are before the changelog's end.
+        cluster.committed(self._names.relay_group, topics.ingress, [partition], stable=True)
+        with closing(read_topic(cluster, topic, start={partition: 0}, settled=True)) as messages:
+            try:
+                while batch := list(islice(messages, BATCH)):
+                    check_wanted()
+                    for message in batch:
+                        if not memory.restore(message.key(), message.value()):
+                            name_stray(message, "not an entry of stream state")
+            except UnreadableState as error:
+                raise UnreadableState(f"cannot use {topic}: {error}") from None
+        memory.commit()
+        log.info(
+            "stream state rebuilt",
+            contract=contract.name,
+            partition=partition,
+            keys=len(memory),
+            seconds=round(time.monotonic() - started, 2),
+        )
+        # Another generation's hashes match nothing, so its entries expire as retired ones do.
+        secrets = Secrets(salt + generation.encode(), cluster.settings.mask_key)
+        return Rebuilt(secrets, memory, topic, partitions)
+
+    def _prepare(self, contract: Contract, partitions: int) -> bool:
+        """Returns whether the changelog had to be created."""
+        cluster, topic = self._cluster, changelog_topic(self._names, contract)
+        if topic in cluster.create_topics(stream_topics(self._names, contract, partitions)):
+            return True
+        policy = cluster.topic_configs([topic]).get(topic, {}).get("cleanup.policy", "compact")
+        if policy != "compact":
+            raise EnforcerError(
+                f"{topic} has cleanup.policy={policy}, so Kafka would delete state that is still "
+                "needed; set it to compact"
+            )
+        if len(cluster.partitions(topic)) < partitions:
+            log.warning(
+                "ingress has gained partitions; keys that moved start without their stream state",
+                contract=contract.name,
+            )
+            with cluster.doing(f"give {topic} {partitions} partitions"):
+                request = [NewPartitions(topic, partitions)]
+                asked = cluster.admin.create_partitions(request, request_timeout=TIMEOUT_SECONDS)
+                cluster.result(asked[topic])
+        if len(cluster.partitions(topic)) < partitions:
+            raise EnforcerError(f"the new partitions of {topic} can't be seen yet")
+        return False
+
+    def _repair(self, contract: Contract) -> None:
+        try:
+            partitions = len(self._cluster.partitions(contract.spec.topics.ingress))
+            with self._preparing:
+                if self._prepare(contract, partitions):
+                    log.error(
+                        "the changelog was deleted; the state from before is lost at the next "
+                        "restart or rebalance",
+                        contract=contract.name,
+                    )
+        except EnforcerError as error:
+            log.info("cannot look at the changelog", contract=contract.name, why=str(error))
+        finally:
+            self._repairing.discard(contract.name)

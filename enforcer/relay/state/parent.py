@@ -1,0 +1,177 @@
+"""The values of one field on a parent's published topic, followed by a thread of its own.
+
+Invariant: every value that the parent's relay publishes for a record timed up to `through_ms`
+is in the table before `through_ms` says so. Values are only added: removing one at a tombstone
+would make an orphan of an older child that we happened to judge late.
+"""
+
+import threading
+import time
+from collections import deque
+from contextlib import closing
+from hashlib import blake2b
+
+import structlog
+from confluent_kafka import Message
+
+from enforcer import clock
+from enforcer.backoff import Backoff
+from enforcer.contract.contract import Contract
+from enforcer.errors import EnforcerError
+from enforcer.judge.judge import ContractJudge
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.follower import Follower
+from enforcer.kafka.reading import UnreadableHeaders, headers_of
+from enforcer.registry.client import Registry
+from enforcer.registry.judging import judge_fetching
+from enforcer.relay.state.progress import NEVER, ParentProgress
+from enforcer.rules.stream.table import DIGEST_BYTES, DigestTable
+from enforcer.rules.stream.values import FieldValues
+
+log = structlog.get_logger()
+
+MAX_VALUES = 10_000_000
+POLL_SECONDS = 0.1
+RETRY_SECONDS = 1.0
+NEAR_MS = 3000  # a parent that is further behind is asked less often
+# A rebalance or a reload closes partitions and opens them again moments later.
+LINGER_SECONDS = 60.0
+
+
+def _digest(spelled: bytes) -> bytes:
+    return blake2b(spelled, digest_size=DIGEST_BYTES).digest()
+
+
+class ParentValues:
+    """Starts with one user, who must `release` it."""
+
+    def __init__(self, cluster: Cluster, contract: Contract, path: str) -> None:
+        self.field = FieldValues(contract, path)
+        self.loaded = False  # it has read all that the topic held at the start
+        self.through_ms = NEVER
+        self.error: str | None = None
+        self.overflow: str | None = None
+        self._cluster = cluster
+        self._contract = contract
+        self._topic = contract.spec.topics.published
+        self._values = DigestTable(0)
+        # The follower has moved past these, so they must outlast an outage of the registry.
+        self._unread: deque[Message] = deque()
+        self._backoff = Backoff(first=POLL_SECONDS, most=RETRY_SECONDS)
+        self._wanted_ms = NEVER
+        self._users = 1
+        self._unused_since = 0.0
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="parent", daemon=True)
+        self._thread.start()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stop.is_set()
+
+    def has(self, spelled: bytes) -> bool:
+        return _digest(spelled) in self._values
+
+    def want(self, record_ms: int) -> None:
+        """Asks for `through_ms` to be brought up to this time."""
+        with self._lock:
+            self._wanted_ms = max(self._wanted_ms, record_ms)
+
+    def retain(self) -> bool:
+        """False if it has stopped already."""
+        with self._lock:
+            self._users += 1
+            return not self.stopped
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            self._unused_since = time.monotonic()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def join(self) -> None:
+        self._thread.join(4 * POLL_SECONDS)
+
+    def _running(self) -> bool:
+        with self._lock:
+            if not self._users and time.monotonic() - self._unused_since > LINGER_SECONDS:
+                self._stop.set()
+        return not self.stopped
+
+    def _run(self) -> None:
+        with closing(Follower(self._cluster, self._topic)) as follower:
+            while self._running():
+                try:
+                    self._follow(follower)
+                except Exception as error:
+                    # The text of an error that isn't ours might quote a record.
+                    why = str(error) if isinstance(error, EnforcerError) else type(error).__name__
+                    name = self._contract.name
+                    log.warning("cannot follow a referenced contract", contract=name, why=why)
+                    self.error = why
+                    self._backoff.failed(time.monotonic())
+                    self._stop.wait(self._backoff.delay(self._backoff.failures))
+        self.overflow, self._values = "the relay is stopping", DigestTable(0)
+
+    def _follow(self, follower: Follower) -> None:
+        """Returns when the topic was recreated, since the ends that it waits for are void."""
+        # Past open transactions too: one may have committed its offsets but not yet its records.
+        ends, topic_id = follower.refresh(), follower.topic_id
+        reader = _FieldReader(self._cluster, self._contract, self.field)
+        progress = ParentProgress(self._cluster, self._contract)
+        target: int | None = NEVER  # what `through_ms` becomes once `ends` are reached
+        probe_at = 0.0
+        while self._running():
+            asked = self._wanted_ms > self.through_ms
+            if asked and target is None and time.monotonic() >= probe_at:
+                # In this order, the ends cover all that was relayed.
+                target, ends = progress.through_ms(), follower.refresh()
+                near = clock.now_ms() - target < NEAR_MS
+                probe_at = time.monotonic() + (POLL_SECONDS if near else RETRY_SECONDS)
+                reader.judge.forget_unknown()
+            if follower.topic_id != topic_id:
+                return
+            while self._unread:
+                self._add(reader.values(self._unread[0]))
+                self._unread.popleft()
+            if target is not None and follower.reached(ends):
+                self.through_ms, target = max(self.through_ms, target), None
+                self.loaded, self.error = True, None
+                self._backoff.reset()
+            self._unread.extend(follower.poll(POLL_SECONDS))
+
+    def _add(self, values: list[bytes]) -> None:
+        for spelled in values:
+            if len(self._values) < MAX_VALUES:
+                self._values.put(_digest(spelled), b"")
+            elif self.overflow is None and not self.has(spelled):
+                self.overflow = f"{self._topic} has more than {MAX_VALUES:,} distinct values"
+                log.error("a referenced contract is too large", why=self.overflow)
+
+
+class _FieldReader:
+    def __init__(self, cluster: Cluster, contract: Contract, field: FieldValues) -> None:
+        self.judge = ContractJudge(contract)
+        self._read = self.judge.reader([field.path])
+        self._registry = Registry.if_configured(cluster.settings)
+        self._field = field
+
+    def values(self, message: Message) -> list[bytes]:
+        """Nothing for a tombstone, or for what no consumer could read."""
+        value = message.value()
+        try:
+            headers = headers_of(message)
+        except UnreadableHeaders:
+            headers = []
+        if value is None:
+            return []
+        ruling = judge_fetching(
+            self.judge, self._registry, value, message.key(), headers, clock.now_ms()
+        )
+        if not ruling.readable:
+            return []
+        (read,) = self._read(value, headers)
+        return [self._field.spelled(value) for _, value in self._field.each(read)]

@@ -1,0 +1,1 @@
+"""What the relay tells the monitor and Prometheus."""

@@ -1,0 +1,182 @@
+"""Turns a sampled record's values into the sums of `journal.figures`."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+from enforcer.contract.contract import Contract
+from enforcer.journal import samples as figures
+from enforcer.journal.samples import Sums
+from enforcer.schema.kinds import NUMBERS, scale_of, tick_nanos
+from enforcer.schema.model import Schema
+from enforcer.schema.paths import resolve, typed_paths
+from enforcer.schema.spelled import DAY_NANOS, meant_kind, reader_of, spelled_kind
+
+MAX_CATEGORY_LENGTH = 64
+MAX_BINS = 256
+# Of one record's array, a mix looks at this many items, evenly spaced.
+MAX_MIXED_ITEMS = 16
+# Squares of anything larger overflow, and JSON has no infinity.
+LARGEST = 1e100
+
+# (sums, the values at the path, the record's weight, the record's timestamp)
+Add = Callable[[Sums, list[Any], float, int], None]
+
+
+class Measure(NamedTuple):
+    name: str
+    path: str
+    add: Add
+
+
+def measures_of(contract: Contract) -> list[Measure]:
+    service, schema = contract.spec.service, contract.schema.parsed
+
+    def measure(name: str, path: str, adding: Callable[[Schema], Add]) -> None:
+        """Each event type is read apart, since it may hold the field in its own unit."""
+        for typed in typed_paths(schema, path):
+            measures.append(Measure(name, typed, adding(resolve(schema, typed).nodes[0])))
+
+    measures = [
+        Measure(figures.null_measure(path), typed, _add_nulls)
+        for path in service.null_rate
+        for typed in typed_paths(schema, path)
+    ]
+    if (fresh := service.freshness) and fresh.field and fresh.within is not None:
+        within = fresh.within // timedelta(milliseconds=1)
+        late = partial(_late, within_ms=within, tell_age=not contract.is_pii(fresh.field))
+        measure(figures.late_measure(fresh.field, within), fresh.field, late)
+    # A sum or a mix over few records gives their values away, so loading refuses them on pii.
+    for path in dict.fromkeys(service.distribution):
+        measure(figures.mix_measure(path), path, _mix)
+    for path in dict.fromkeys(each.path for each in service.invariants.values()):
+        measure(figures.total_measure(path), path, _total)
+    return measures
+
+
+def _add_weight(sums: Sums, weight: float) -> None:
+    # One record's items rise and fall together, so they count as one observation.
+    sums[figures.WEIGHT] = sums.get(figures.WEIGHT, 0.0) + weight
+    sums[figures.WEIGHT_SQUARED] = sums.get(figures.WEIGHT_SQUARED, 0.0) + weight * weight
+
+
+def _add_nulls(sums: Sums, values: list[Any], weight: float, _timestamp: int) -> None:
+    if values:
+        _add_weight(sums, weight * len(values))
+        if nulls := values.count(None):
+            sums[figures.HITS] = sums.get(figures.HITS, 0.0) + weight * nulls
+
+
+def _late(node: Schema, within_ms: int, tell_age: bool) -> Add:
+    tick_ms = (1 if spelled_kind(node) else tick_nanos(node) or 10**6) / 10**6
+    # A date is as fresh as its last moment.
+    slack = DAY_NANOS / 10**6 if meant_kind(node) == "date" else 0
+
+    def add(sums: Sums, values: list[Any], weight: float, timestamp: int) -> None:
+        if not (times := _numbers(values, tick_ms)):
+            return
+        _add_weight(sums, weight)
+        age = timestamp - max(times) - slack
+        if age > within_ms:
+            sums[figures.HITS] = sums.get(figures.HITS, 0.0) + weight
+            if tell_age:
+                sums[figures.AGE] = sums.get(figures.AGE, 0.0) + weight * age
+
+    return _unspelling(node, add)
+
+
+def _mix(node: Schema) -> Add:
+    numeric, unit = meant_kind(node) in NUMBERS, _unit(node)
+
+    def add(sums: Sums, values: list[Any], weight: float, _timestamp: int) -> None:
+        if len(values) > MAX_MIXED_ITEMS:
+            values = values[:: math.ceil(len(values) / MAX_MIXED_ITEMS)]
+        if numeric:
+            bins = [str(figures.size_class(number)) for number in _numbers(values, unit)]
+        else:
+            bins = [_category(value) for value in values if value is not None]
+        if not bins:
+            return
+        _add_weight(sums, weight * len(bins))
+        for label in bins:
+            name = figures.BIN + label
+            sums[name] = sums.get(name, 0.0) + weight
+        if len(sums) > MAX_BINS:
+            figures.keep_commonest(sums, MAX_BINS // 2)
+
+    return _unspelling(node, add) if numeric else add
+
+
+def _total(node: Schema) -> Add:
+    unit = _unit(node)
+
+    def add(sums: Sums, values: list[Any], weight: float, _timestamp: int) -> None:
+        numbers = _numbers(values, unit)
+        total, count, error = sum(numbers), len(numbers), weight * (weight - 1)
+        if not sums:
+            sums.update(dict.fromkeys(_TOTAL_SUMS, 0.0))
+        sums[figures.RECORDS] += weight
+        sums[figures.COUNT] += weight * count
+        sums[figures.TOTAL] += weight * total
+        sums[figures.MAGNITUDE] += weight * abs(total)
+        sums[figures.ERROR_XX] += error * total * total
+        sums[figures.ERROR_XC] += error * total * count
+        sums[figures.ERROR_CC] += error * count * count
+
+    return _unspelling(node, add)
+
+
+def _unspelling(node: Schema, add: Add) -> Add:
+    """Gives `add` numbers, where a time or a decimal is spelled in another type."""
+    if not spelled_kind(node):
+        return add
+    read = reader_of(node)
+
+    def add_meant(sums: Sums, values: list[Any], weight: float, timestamp: int) -> None:
+        numbers = []
+        for value in values:
+            # Null, a union's other branches and what is misspelt are left out.
+            with suppress(ValueError, TypeError, AttributeError):
+                numbers.append(float(read(value)))
+        add(sums, numbers, weight, timestamp)
+
+    return add_meant
+
+
+_TOTAL_SUMS = (
+    figures.RECORDS,
+    figures.COUNT,
+    figures.TOTAL,
+    figures.MAGNITUDE,
+    figures.ERROR_XX,
+    figures.ERROR_XC,
+    figures.ERROR_CC,
+)
+
+
+def _unit(node: Schema) -> float:
+    """Decimals arrive as unscaled integers."""
+    return 10.0 ** -scale_of(node)
+
+
+def _numbers(values: list[Any], unit: float) -> list[float]:
+    """Leaves out null, NaN and a union's other branches."""
+    numbers, largest = [], LARGEST / min(max(unit, 1e-200), 1)
+    for value in values:
+        if isinstance(value, int | float) and value == value:
+            if not -largest < value < largest:
+                value = largest if value > 0 else -largest
+            numbers.append(value * unit)
+    return numbers
+
+
+def _category(value: object) -> str:
+    if isinstance(value, str):
+        return value[:MAX_CATEGORY_LENGTH]
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    # Never the text of a record or a map, which may hold pii further down.
+    return type(value).__name__

@@ -1,0 +1,1 @@
+"""The stream rules that remember: `unique` and `transitions`."""

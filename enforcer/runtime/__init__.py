@@ -1,0 +1,1 @@
+"""The process around the relay and the monitor: HTTP, signals and workers."""

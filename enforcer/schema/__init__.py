@@ -1,0 +1,1 @@
+"""The format-neutral model of a schema: types, units and paths."""

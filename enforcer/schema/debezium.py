@@ -1,0 +1,59 @@
+"""What Debezium's change events look like, in any format."""
+
+import hashlib
+import re
+from typing import Any, TypeGuard
+from uuid import UUID
+
+from enforcer.schema.kinds import branches_of
+from enforcer.schema.model import Primitive, Record, Schema
+
+# Stands for a large (TOASTed) value that an update left alone, and that the log therefore lacks.
+PLACEHOLDER = "__debezium_unavailable_value"
+KEYLESS_OPERATIONS = ("t", "m")  # a truncate, and a logical decoding message
+
+_ENUM = "io.debezium.data.Enum"
+_BYTES = PLACEHOLDER.encode()
+_SCALARS = (
+    PLACEHOLDER,
+    _BYTES,
+    f'{{"{PLACEHOLDER}":"{PLACEHOLDER}"}}',  # of an hstore, as JSON
+    str(UUID(bytes=hashlib.md5(_BYTES, usedforsecurity=False).digest(), version=3)),  # in uuid[]
+)
+_COLLECTIONS = (*([one] for one in _SCALARS), list(_BYTES), {PLACEHOLDER: PLACEHOLDER})
+
+
+def is_envelope(schema: Schema | None) -> TypeGuard[Record]:
+    names = {field.name for field in schema.fields} if isinstance(schema, Record) else set()
+    return names >= {"before", "after", "source", "op"}
+
+
+def is_metadata(path: str) -> bool:
+    """Whether the path names what Debezium says about a change, and not the table's data."""
+    first = path.partition(".")[0]
+    return first in ("source", "transaction") or first.startswith("ts_")
+
+
+def allowed_values(schema: Schema) -> dict[str, list[str]]:
+    """The values of each column whose type is one of the database's enums, by its path."""
+    members = schema.fields if is_envelope(schema) else []
+    rows = [row for one in members if one.name == "after" for row in branches_of(one.schema)]
+    columns = [column for row in rows if isinstance(row, Record) for column in row.fields]
+    return {
+        f"after.{column.name}": [v.replace("\\,", ",") for v in re.split(r"(?<!\\),", node.allowed)]
+        for column in columns
+        for node in branches_of(column.schema)
+        if isinstance(node, Primitive) and node.connect_name == _ENUM and node.allowed
+    }
+
+
+def is_placeholder(value: Any) -> bool:
+    """For a value as a scanner builds it. Each column type has its own spelling."""
+    return value in (_COLLECTIONS if isinstance(value, list | dict) else _SCALARS)
+
+
+def holds_placeholder(value: Any) -> bool:
+    if is_placeholder(value):
+        return True
+    parts = value.values() if isinstance(value, dict) else value
+    return isinstance(value, dict | list | tuple) and any(map(holds_placeholder, parts))

@@ -1,0 +1,1 @@
+"""How names, times and users' text are shown to people."""

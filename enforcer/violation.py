@@ -1,0 +1,14 @@
+"""One broken rule, as data, wherever it was found."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+Action: TypeAlias = Literal["forward", "warn", "quarantine", "halt"]
+
+
+class Violation(NamedTuple):
+    rule: str
+    path: str  # such as lines[2].quantity; "" for the record as a whole
+    expected: str
+    observed: str
+    read_by: tuple[str, ...] = ()
+    action: Action = "quarantine"

@@ -1,0 +1,13 @@
+"""Framings: from a record's bytes and headers to a schema reference and a body, and back.
+
+Each value of a contract's `wire` is the module of that name, whose `WIRE` is a `base.Wire`.
+"""
+
+from importlib import import_module
+
+from enforcer.wire.base import Wire
+
+
+def wire_named(name: str) -> Wire:
+    wire: Wire = import_module(f"{__name__}.{name}").WIRE
+    return wire

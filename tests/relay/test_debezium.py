@@ -1,0 +1,297 @@
+"""One real table, from its snapshot to `enforce` and through docs/how-to/cdc.md's migrations."""
+
+import json
+import subprocess
+from decimal import Decimal
+
+import pytest
+import yaml
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+from enforcer.contract.loading import load_contract
+from enforcer.journal.accepted import read_accepted
+from enforcer.kafka.cluster import Cluster
+from enforcer.ops.resume import halts_of
+from enforcer.schema.debezium import PLACEHOLDER
+from enforcer.settings import Settings
+from tests.support import kafka
+from tests.support.connect import Connect, Postgres
+from tests.support.processes import invoke
+
+TABLE = (
+    "create type progress as enum ('placed', 'paid', 'cancelled')",
+    """create table orders (
+        id int primary key, status progress not null default 'placed', qty int not null,
+        total numeric(10, 2) not null, weight numeric, email text not null, born date not null,
+        note text, extras jsonb, coupon text, placed_at timestamptz not null default now())""",
+    "alter table orders alter note set storage external, alter extras set storage external",
+    """insert into orders select n, 'placed', 1, 9.50, 1.25, n || '@example.com', '1990-01-02',
+        'ring twice', '{"door": 7}', 'SPRING' from generate_series(1, 25) n""",
+)
+INGRESS_ROUTE = {
+    "transforms": "in",
+    "transforms.in.type": "org.apache.kafka.connect.transforms.RegexRouter",
+    "transforms.in.regex": r"(.*\.public\..*)",
+    "transforms.in.replacement": "$1.in",
+}
+
+
+class Shop:
+    """The database, the checkout of contracts that the relay watches, and a stock consumer."""
+
+    def __init__(self, database, folder, prefix, bootstrap, registry):
+        self.database, self.folder, self.bootstrap = database, folder, bootstrap
+        self.topic, self.name = f"{prefix}.public.orders", f"{prefix}_public_orders"
+        self.file = folder / self.name / "contract.yaml"
+        self.cluster = Cluster(Settings(bootstrap=bootstrap, namespace=f"{prefix}-own"))
+        self._settings = {
+            "ENFORCER_BOOTSTRAP": bootstrap,
+            "ENFORCER_REGISTRY": registry,
+            "ENFORCER_NAMESPACE": f"{prefix}-own",
+            "ENFORCER_MASK_KEY": "secret",
+        }
+        self._deserialize = AvroDeserializer(SchemaRegistryClient({"url": registry}))
+        self.relay, self.read = None, 0
+
+    def run(self, *arguments, status=0) -> str:
+        result = invoke(*arguments, env=self._settings)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    def edit(self, change=None, **clauses):
+        document = yaml.safe_load(self.file.read_text()) | clauses
+        if change:
+            change(document)
+        self.file.write_text(yaml.safe_dump(document, sort_keys=False))
+
+    def accept(self):
+        self.edit(lambda c: c["consumers"]["mart"].update(accepts=c["version"]))
+
+    def merge(self):
+        """Passes the gate, commits, and waits until the relay runs the contract."""
+        for gate in (["lint"], ["verify"], ["diff", "--against", "HEAD"]):
+            self.run(*gate, self.folder)
+        self.commit()
+        digest = load_contract(self.file).digest
+        self.relay.wait_until(
+            lambda: any(one.digest == digest for one in read_accepted(self.cluster).values()),
+            "the contract to be in force",
+            timeout=60,
+        )
+
+    def commit(self):
+        author = "-c user.name=test -c user.email=test@example.com"
+        for command in ("init -q", "add .", f"{author} commit -q --allow-empty -m change"):
+            subprocess.run(["git", "-C", self.folder, *command.split()], check=True)
+
+    def consume(self, count=1):
+        """The next records as (warnings, event), which must be all that there are."""
+        records = kafka.read_all(self.bootstrap, self.topic, at_least=self.read + count)
+        records, self.read = records[self.read :], len(records)
+        assert len(records) == count
+        context = SerializationContext(self.topic, MessageField.VALUE)
+        return [
+            (r.header("enforcer.warnings"), self._deserialize(r.value, context)) for r in records
+        ]
+
+    def row(self, warnings=None):
+        [(warned, event)] = self.consume()
+        assert warned == warnings
+        return event["after"]
+
+    def halts_on(self, rule, path) -> str:
+        """Waits for the halt, shows that nothing slipped past, and gives what `audit` says."""
+        contract = load_contract(self.file)
+
+        def halted():
+            halts = halts_of(self.cluster, contract).values()
+            return [halt.halted.rule for halt in halts if halt.halted.path == path]
+
+        assert self.relay.wait_until(halted, f"a halt at {path}", timeout=60) == [rule]
+        self.consume(0)
+        said = self.run("audit", self.name, "--limit", 1, status=1)
+        assert f"{rule}: 1 (100.00%), halt" in said
+        assert f": {path}: expected" in said
+        return said
+
+
+@pytest.mark.timeout(1500)  # on a fresh machine it downloads Connect and Debezium
+def test_a_table_from_its_snapshot_through_every_migration(
+    tmp_path, unique, bootstrap, registry_url, start_relay
+):
+    with (
+        Connect(tmp_path / "connect", bootstrap, registry_url, unique) as connect,
+        Postgres(tmp_path / "postgres.log") as database,
+    ):
+        shop = Shop(database, tmp_path / "contracts", unique, bootstrap, registry_url)
+        database.run(*TABLE)
+        connect.capture(database)
+        shop.consume(25)
+        draft(shop, unique)
+        shop.relay = start_relay(
+            shop.folder,
+            bootstrap=bootstrap,
+            registry=registry_url,
+            namespace=f"{unique}-own",
+            env={"ENFORCER_MASK_KEY": "secret"},
+        ).wait_until_ready()
+        connect.capture(database, **INGRESS_ROUTE)
+        enforce(shop)
+        for step in (add_nullable, add_with_default, drop, rename, widen, rescale, toast, delete):
+            step(shop)
+        truncate(shop)
+        add_table(shop, unique)
+
+
+def draft(shop, prefix):
+    shop.run("init", "--topic", f"{prefix}.public.*", "--owner", "shop", "-o", shop.folder)
+    assert len(shop.file.read_text().splitlines()) <= 14
+    drafted = load_contract(shop.file)
+    assert (drafted.spec.cdc, drafted.spec.mode) == ("debezium", "observe")
+    assert drafted.document["fields"] == {
+        "after.status": {"in": ["placed", "paid", "cancelled"]},
+        "after.email": {"pii": True},
+    }
+    shop.run("lint", shop.folder)
+    fields = drafted.document["fields"] | {
+        "after.email": {"mask": "hash"},
+        "after.born": {"mask": "redact"},
+        "after.extras": {"mask": "redact"},
+        "after.weight": {"min": 0},
+        "after.placed_at": {"max_future": "5m"},
+        "after.note": {"pattern": "^[a-z ]*$"},
+    }
+    reads = [f"after.{column}" for column in ("id", "status", "qty", "total", "coupon")]
+    shop.edit(
+        mode="paused",
+        tier=2,
+        fields=fields,
+        rules={"first_stays": {"check": "op != 'd' || before.id != 1"}},
+        service={"freshness": {"field": "source.ts_ms", "within": "15m"}},
+        consumers={"mart": {"team": "shop", "reads": reads}},
+    )
+    assert "25 judged, 25 conforming" in shop.run("audit", shop.folder)
+    shop.run("publish", shop.folder)
+    shop.commit()
+
+
+def enforce(shop):
+    shop.database.run("update orders set status = 'paid' where id = 1")
+    shop.edit(mode="enforce")
+    shop.merge()
+    row = shop.row()
+    assert (row["status"], row["born"], json.loads(row["extras"])) == ("paid", 0, "[redacted]")
+    assert len(row["email"]) == 64
+
+
+def add_nullable(shop):
+    shop.database.run(
+        "alter table orders add phone text", "update orders set phone = '5' where id = 1"
+    )
+    assert "enforcer pull" in shop.halts_on("schema.unlisted", "after.phone")
+    assert "after.phone is new and looks personal" in shop.run("pull", shop.file, "--bump")
+    shop.merge()
+    assert shop.row()["phone"] == "5"
+
+
+def add_with_default(shop):
+    shop.edit(unlisted_fields="remove")
+    shop.run("bump", shop.file)
+    shop.accept()
+    shop.merge()
+    add = "alter table orders add channel text not null default 'web'"
+    shop.database.run(add, "update orders set channel = 'app' where id = 1")
+    assert shop.row()["channel"] == "[redacted]"
+    shop.run("pull", shop.file, "--bump")
+    shop.merge()
+    shop.database.run("update orders set qty = 2 where id = 1")
+    assert shop.row()["channel"] == "app"
+
+
+def drop(shop):
+    shop.database.run("alter table orders drop coupon", "update orders set qty = 3 where id = 1")
+    assert "coupon" not in shop.row(warnings="schema.dropped")
+    assert "enforcer pull" in shop.run("audit", shop.name, "--limit", 1, status=1)
+    assert "from mart" in shop.run("pull", shop.file, "--bump", status=1)
+    shop.edit(lambda c: c["consumers"]["mart"]["reads"].remove("after.coupon"))
+    shop.accept()
+    shop.merge()
+
+
+def rename(shop):
+    cancel = "update orders set state = 'cancelled' where id = 1"
+    shop.database.run("alter table orders rename status to state", cancel)
+    assert "state in its place" in shop.halts_on("schema.meaning", "after.status")
+    assert "no field after.status; did you mean after.state?" in shop.run(
+        "pull", shop.file, status=1
+    )
+    shop.file.write_text(shop.file.read_text().replace("after.status", "after.state"))
+    assert "from mart" in shop.run("bump", shop.file)
+    shop.accept()
+    shop.merge()
+    assert shop.row()["state"] == "cancelled"
+
+
+def widen(shop):
+    grow = "update orders set qty = 5000000000 where id = 1"
+    shop.database.run("alter table orders alter qty type bigint", grow)
+    shop.halts_on("schema.forward", "after.qty")
+    agree_to_break(shop, "qty is a bigint")
+    assert shop.row()["qty"] == 5_000_000_000
+
+
+def rescale(shop):
+    refine = "update orders set total = 1.2345 where id = 1"
+    shop.database.run("alter table orders alter total type numeric(12, 4)", refine)
+    shop.halts_on("schema.meaning", "after.total")
+    agree_to_break(shop, "total is numeric(12,4)")
+    assert shop.row()["total"] == Decimal("1.2345")
+
+
+def agree_to_break(shop, why):
+    said = shop.run("pull", shop.file, "--bump", status=1)
+    assert "--break" in said
+    assert "from mart" in shop.run("bump", shop.file, "--break", why)
+    shop.accept()
+    shop.merge()
+
+
+def toast(shop):
+    large = "note = repeat('x', 9000), extras = to_jsonb(repeat('y', 9000))"
+    shop.database.run(
+        f"update orders set {large} where id = 2", "update orders set qty = 9 where id = 2"
+    )
+    [(_, whole), (warnings, beside)] = shop.consume(2)
+    assert whole["after"]["extras"] == '"[redacted]"'
+    assert (warnings, beside["after"]["note"]) == (None, PLACEHOLDER)
+    assert beside["after"]["extras"] == PLACEHOLDER
+
+
+def delete(shop):
+    shop.database.run("delete from orders where id = 3", "delete from orders where id = 1")
+    [(_, deleted), *tombstones] = shop.consume(3)
+    assert (deleted["op"], deleted["before"]["id"], tombstones) == ("d", 3, [(None, None)] * 2)
+    shop.run("waive", shop.file, "first_stays", "--why", "it was meant")
+    shop.merge()
+    shop.run("dlq", "replay", shop.name)
+    [(warnings, replayed)] = shop.consume()
+    assert (warnings, replayed["op"], replayed["before"]["id"]) == ("first_stays", "d", 1)
+
+
+def truncate(shop):
+    shop.database.run("truncate orders")
+    [(warnings, event)] = shop.consume()
+    assert (warnings, event["op"]) == (None, "t")
+    assert len(kafka.read_all(shop.bootstrap, f"{shop.topic}.dlq")) == 1  # the delete
+
+
+def add_table(shop, prefix):
+    ingress = f"{prefix}.public.items.in"
+    shop.database.run("create table items (id int primary key)", "insert into items values (1)")
+    kafka.read_all(shop.bootstrap, ingress, at_least=1)
+    assert f"enforcer init --topic {ingress}" in shop.run("doctor", shop.folder, status=1)
+    shop.run("init", "--topic", ingress, "-o", shop.folder)
+    spec = load_contract(shop.folder / f"{prefix}_public_items" / "contract.yaml").spec
+    assert (spec.topics.ingress, spec.owner) == (ingress, "shop")

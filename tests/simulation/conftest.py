@@ -1,0 +1,9 @@
+import pytest
+
+from tests.simulation.world import simulating
+
+
+@pytest.fixture
+def simulated():
+    with simulating():
+        yield
