@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -135,7 +135,7 @@ def _millis(now: datetime | int | None) -> int:
         return clock.now_ms()
     if isinstance(now, datetime):
         moment = now if now.tzinfo else now.replace(tzinfo=UTC)
-        return (moment - _EPOCH) // timedelta(milliseconds=1)
+        return clock.milliseconds(moment - _EPOCH)
     if not isinstance(now, int) or abs(now) >= 2**63:
         raise TypeError("now must be a datetime, or whole milliseconds since the epoch")
     return now

@@ -48,7 +48,7 @@ class Job:
     registry: str
     name: str
     folder: Path
-    routes: list[Pipeline]
+    pipelines: list[Pipeline]
 
     @property
     def group(self) -> str:
@@ -56,8 +56,8 @@ class Job:
 
     @property
     def arguments(self) -> list[str]:
-        [route] = self.routes
-        topics = [route.ingress, route.published, route.dead_letter]
+        [pipeline] = self.pipelines
+        topics = [pipeline.ingress, pipeline.published, pipeline.dead_letter]
         return [self.bootstrap, self.registry, self.group, *topics]
 
 
@@ -145,16 +145,18 @@ class Orders:
     clauses: dict = field(default_factory=dict)
     format: str = "avro"
 
-    def __call__(self, folder: Path, name: str, route: Pipeline) -> None:
-        formats.write_order_contract(folder, name, self.format, topics=vars(route), **self.clauses)
+    def __call__(self, folder: Path, name: str, pipeline: Pipeline) -> None:
+        formats.write_order_contract(
+            folder, name, self.format, topics=vars(pipeline), **self.clauses
+        )
 
 
-def alerts(folder: Path, name: str, route: Pipeline) -> None:
+def alerts(folder: Path, name: str, pipeline: Pipeline) -> None:
     bounds = {"ra": (0, 360), "dec": (-90, 90), "rb": (0, 1), "fid": (1, 3)}
     fields = {f"candidate.{n}": {"min": low, "max": high} for n, (low, high) in bounds.items()}
     fields["objectId"] = {"pattern": "^ZTF[0-9]{2}[a-z]{7}$"}
     contract = {"enforcer": 1, "contract": name, "version": "1.0.0", "owner": "team-survey"}
-    contract |= {"topics": vars(route), "schema": "alert.avsc", "fields": fields}
+    contract |= {"topics": vars(pipeline), "schema": "alert.avsc", "fields": fields}
     (folder / "teams.yaml").write_text("team-survey: {}\nteam-platform: {platform: true}\n")
     (folder / "alert.avsc").write_text(json.dumps(data.read_alert()[0]))
     (folder / "contract.yaml").write_text(json.dumps(contract))
@@ -168,8 +170,8 @@ def enforcer(
     def command(job: Job) -> list[str]:
         folder = job.folder / "contracts"
         folder.mkdir()
-        for position, route in enumerate(job.routes):
-            (contract or Orders())(folder, f"contract-{position}", route)
+        for position, pipeline in enumerate(job.pipelines):
+            (contract or Orders())(folder, f"contract-{position}", pipeline)
         return [
             *(sys.executable, "-m", "enforcer", "run", str(folder), "--create-topics"),
             *("--bootstrap", job.bootstrap, "--registry", job.registry, "--namespace", job.name),

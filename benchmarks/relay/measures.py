@@ -113,8 +113,8 @@ class Latency:
 def _steady_delays(
     running: Running, backlog: Backlog, consumer: Consumer, seconds: float
 ) -> list[float]:
-    [route] = running.job.routes
-    places = [TopicPartition(route.published, p) for p in range(backlog.partitions)]
+    [pipeline] = running.job.pipelines
+    places = [TopicPartition(pipeline.published, p) for p in range(backlog.partitions)]
     for place in places:
         place.offset = consumer.get_watermark_offsets(place, PATIENCE_SECONDS)[1]
     consumer.assign(places)
@@ -133,7 +133,7 @@ def _steady_delays(
         due = first + int((time.monotonic() - started) * STEADY_PER_SECOND)
         if due > timed.stop + PATIENCE_SECONDS * STEADY_PER_SECOND:
             raise running.failure(f"only {len(delays):,} of {expected:,} records arrived")
-        loader.send(backlog, route.ingress, range(sent, due))
+        loader.send(backlog, pipeline.ingress, range(sent, due))
         sent = due
         messages = consumer.consume(500, 0.002)
         elapsed = time.monotonic() - started

@@ -81,13 +81,15 @@ class Stage:
     @contextmanager
     def running(self, contender: Contender, backlog: data.Backlog) -> Iterator["Running"]:
         name = self._fresh_name()
-        routes = [
+        pipelines = [
             Pipeline(ingress, f"{name}.{position}", f"{name}.{position}.dlq")
             for position, ingress in enumerate(backlog.topics)
         ]
-        outputs = [topic for route in routes for topic in (route.published, route.dead_letter)]
+        outputs = [
+            topic for pipeline in pipelines for topic in (pipeline.published, pipeline.dead_letter)
+        ]
         kafka.create_topics(self.bootstrap, *outputs, partitions=backlog.partitions)
-        job = Job(self.bootstrap, self.registry, name, self._folder / name, routes)
+        job = Job(self.bootstrap, self.registry, name, self._folder / name, pipelines)
         job.folder.mkdir()
         # The caller's own ENFORCER_* settings would make it something other than a plain run.
         environment = {n: v for n, v in os.environ.items() if not n.startswith("ENFORCER_")}
@@ -130,7 +132,7 @@ class Running:
             return None if asked.exception(60) else asked.result()  # a coordinator may be loading
 
         answer = wait_until(ask, "the group's offsets")
-        ingress = {route.ingress for route in self.job.routes}
+        ingress = {pipeline.ingress for pipeline in self.job.pipelines}
         found = [at for at in answer.topic_partitions if at.topic in ingress and at.offset >= 0]
         return {(at.topic, at.partition): at.offset for at in found}
 

@@ -19,11 +19,11 @@ def check_verdicts(
     and a dead letter must name the planted rule alone. Without `published`, that topic is not read.
     """
     ends = running.offsets()
-    routes = running.job.routes
-    sources = {route.dead_letter: route.ingress for route in routes}
+    pipelines = running.job.pipelines
+    sources = {pipeline.dead_letter: pipeline.ingress for pipeline in pipelines}
     dead_letters = set(sources)
     if published:
-        sources |= {route.published: route.ingress for route in routes}
+        sources |= {pipeline.published: pipeline.ingress for pipeline in pipelines}
     verdicts = [template.broken if contender.judges else None for template in backlog.templates]
 
     seen = defaultdict(lambda: bytearray(backlog.each))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
-from enforcer.contract.loading import YAML_SUFFIXES
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
 from enforcer.contract.values import NAME
 from enforcer.judge.validation import load_checked, load_checked_contract
 from enforcer.kafka.cluster import Cluster

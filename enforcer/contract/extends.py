@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from enforcer.contract.files.yaml_reader import YamlDocument, read_yaml
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES, YamlDocument, read_yaml
 from enforcer.contract.problems import ContractError, Keys, Problem
 from enforcer.contract.validation.model_errors import Fault
 from enforcer.contract.values import shown
@@ -35,7 +35,7 @@ def merged(
 
     while "extends" in whole.value:
         given = whole.value.pop("extends")
-        if not isinstance(given, str) or not given.lower().endswith((".yaml", ".yml")):
+        if not isinstance(given, str) or not given.lower().endswith(YAML_SUFFIXES):
             raise refusal(f"expected one YAML file, such as ../shared.yaml, not {shown(given)}")
         following = _beside(name, given)
         if following in texts or following == file.name:

@@ -11,7 +11,7 @@ from enforcer.contract.extends import merged
 from enforcer.contract.files.schema_file import parse_schema_files
 from enforcer.contract.files.schema_set import Listing, SchemaSet, SchemaSetError
 from enforcer.contract.files.text import read_text
-from enforcer.contract.files.yaml_reader import YamlDocument, read_yaml
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES, YamlDocument, read_yaml
 from enforcer.contract.model import FORMAT, ContractSpec
 from enforcer.contract.problems import ContractError, Keys, Problem
 from enforcer.contract.roots import RootError, rooted, rooted_like, why_unclear
@@ -30,7 +30,6 @@ from enforcer.formats.base import Format, SchemaFile, SchemaFileError
 # contracts, less their faulty clauses, so that the author learns of everything at once.
 Check: TypeAlias = Callable[[Contract], Iterable[Problem]]
 
-YAML_SUFFIXES = (".yaml", ".yml")
 
 _NO_SCHEMA = "\0"
 _STAND_INS = {

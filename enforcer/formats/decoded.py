@@ -13,7 +13,7 @@ from typing import Any
 import cython
 
 from enforcer.formats.hooks import MAX_FAILURES_PER_CHECK, UNBOUNDED, Capture, Mark, Shape, Test
-from enforcer.schema.kinds import branches_of, holders_within, is_null, item_type
+from enforcer.schema.kinds import branches_of, is_null, item_type, types_holding
 from enforcer.schema.model import Array, Field, Map, Primitive, Record, Schema
 
 if cython.compiled:
@@ -179,13 +179,7 @@ class _Planner:
         self.steps: dict[Any, Any] = {}
         self.names: set[str] = set()  # of the fields that are read
         self._unfilled: list[Any] = []
-        holders = holders_within(reader)
-        self._checked: set[Schema] = set()
-        pending = [node for node in holders if reading.is_checked(node)]
-        while pending:
-            if (node := pending.pop()) not in self._checked:
-                self._checked.add(node)
-                pending += holders[node]
+        self._checked = types_holding(reader, reading.is_checked)
 
     def plan(self, reader: Schema, watch: Any) -> Any:
         root = self._place(reader, watch, False, None)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from enforcer.schema.events import event_types, type_at
 from enforcer.schema.model import Array, Map, Record, Schema
-from enforcer.schema.paths import steps_of as steps_of
+from enforcer.schema.paths import steps_of
 
 MAX_FAILURES_PER_CHECK = 10
 UNBOUNDED = 2**63  # the open side of a shortcut's range

@@ -8,7 +8,7 @@ from uuid import UUID
 from enforcer.formats.hasher import Hasher
 from enforcer.schema.compatibility import record_pairs
 from enforcer.schema.debezium import is_placeholder
-from enforcer.schema.kinds import branches_of, holders_within, is_null, kind_of, logical_of
+from enforcer.schema.kinds import branches_of, is_null, kind_of, logical_of, types_holding
 from enforcer.schema.model import Array, Enum, Field, Fixed, Map, Primitive, Record, Schema
 from enforcer.schema.resolution import pair_fields
 from enforcer.schema.spelled import spelled_kind, zero_of
@@ -111,7 +111,10 @@ class Masks:
             holder: f"{holder.name if holder else ''}{'.*' * stars}".lstrip(".")
             for holder, stars in places
         }
-        self._leading = _types_holding(reader, set(self.names))
+        self._leading = types_holding(
+            reader,
+            lambda node: isinstance(node, Record) and not self.names.keys().isdisjoint(node.fields),
+        )
 
     def concerns(self, field: Field) -> bool:
         """Whether any part of the field's value is masked."""
@@ -144,18 +147,3 @@ class Masks:
     def keeps(self, value: Any) -> bool:
         """A sink knows the placeholder by its text, and would store anything else as the value."""
         return self.cdc and isinstance(value, str | bytes) and is_placeholder(value)
-
-
-def _types_holding(schema: Schema, fields: set[Field | None]) -> set[Schema]:
-    """The types that hold one of these fields, at any depth."""
-    holders = holders_within(schema)
-    found: list[Schema] = [
-        node for node in holders if isinstance(node, Record) and not fields.isdisjoint(node.fields)
-    ]
-    leading: set[Schema] = set()
-    while found:
-        node = found.pop()
-        if node not in leading:
-            leading.add(node)
-            found += holders[node]
-    return leading

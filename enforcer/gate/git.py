@@ -12,7 +12,7 @@ from typing import NamedTuple
 from enforcer.contract.files.discovery import may_be_contract, yaml_files
 from enforcer.contract.files.schema_set import fixed_part
 from enforcer.contract.files.text import MAX_FILE_BYTES
-from enforcer.contract.loading import YAML_SUFFIXES
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
 from enforcer.errors import EnforcerError
 from enforcer.text.spelling import nearest
 

@@ -180,10 +180,9 @@ def _null_hazards(contract: Contract) -> Iterator[Finding]:
 
 def _tagged(contract: Contract) -> Iterator[Finding]:
     for target in walk(contract.schema.parsed):
-        tags = [tag for field in target.fields if (tag := field.personal_tag)]
-        if tags and not target.stars and not contract.is_pii(target.path):
+        if (tag := target.personal_tag) and not contract.is_pii(target.path):
             message = (
-                f"the schema tags {target.path} as {tags[0]}, but a violation would print its "
+                f"the schema tags {target.path} as {tag}, but a violation would print its "
                 "value. Give it `pii: true` in `fields`."
             )
             yield Lint.TAGGED.at(contract, ("fields", target.path), message, target.path)

@@ -98,11 +98,10 @@ def from_releases(
     live: dict[str, Contract], new: Path, was_here: Callable[[Contract], bool], where: str
 ) -> Sides:
     """A cluster also holds other repositories' contracts, which must not look deleted."""
-    sides = _with_new(Catalog(live), new)
+    # No release holds a policy, so as in `publish` the present one judges.
+    sides = _with_new(Catalog(live), new, present_policy=True)
     continued = set(predecessors(sides.old, sides.new).values())
     sides.old = {n: c for n, c in sides.old.items() if c in continued or was_here(c)}
-    # No release holds a policy, so as in `publish` the present one judges.
-    sides.policy = survey_catalog([new])[0].policy
     if not live:
         message = f"nothing has been published to {where}, so nothing is compared."
         sides.findings.append(Diff.NO_BASE.of(Problem(new, None, message)))
@@ -138,7 +137,7 @@ def schema_contract_at(file: Path, ref: str, compatibility: Compatibility) -> Co
         return schema_contract(copy, compatibility, past=True)
 
 
-def _with_new(before: Catalog, new: Path) -> Sides:
+def _with_new(before: Catalog, new: Path, *, present_policy: bool = False) -> Sides:
     after, problems = _survey(new, survey_checked, load_checked_contract)
     # A contract that no longer loads is reported as that, and not as deleted too.
     names, files = {p.contract for p in problems}, {os.path.abspath(p.file) for p in problems}
@@ -150,7 +149,8 @@ def _with_new(before: Catalog, new: Path) -> Sides:
     }
     if not new.is_dir():
         old = {c.name: c for c in predecessors(old, after.contracts).values()}
-    return Sides(old, after.contracts, before.policy, load_findings(problems))
+    policy = after.policy if present_policy else before.policy
+    return Sides(old, after.contracts, policy, load_findings(problems))
 
 
 def _survey_past(path: Path) -> tuple[Catalog, list[Problem]]:

@@ -108,5 +108,5 @@ class Event(Entry):
     instance: str
     tallies: tuple[Tally, ...] = ()
     positions: tuple[Position, ...] = ()  # every few seconds, and when a hold starts or ends
-    figures: tuple[dict[str, Any], ...] = ()  # journal.figures, as JSON
+    figures: tuple[dict[str, Any], ...] = ()  # journal.samples.Figures, as JSON
     troubles: tuple[Trouble, ...] = ()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from enforcer.contract.contract import Contract
-from enforcer.formats.hooks import Capture, Mark, Shape, Test, steps_of, watch_for
+from enforcer.formats.hooks import Capture, Mark, Shape, Test, watch_for
 from enforcer.judge.dispatch import RuleCall
 from enforcer.judge.failures import FieldCheck, RuleCheck
 from enforcer.judge.typed_rules import TypedRule, typed_rules
@@ -11,7 +11,7 @@ from enforcer.rules.cel.rule import Wanted
 from enforcer.rules.constraints import compile_constraint, sparing_placeholders
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Schema
-from enforcer.schema.paths import join, typed_paths
+from enforcer.schema.paths import join, steps_of, typed_paths
 
 
 class Checks:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from enforcer.contract.model import ContractSpec
 from enforcer.contract.rule_ids import waivable_rules
-from enforcer.judge.ruling import ruling_of as ruling_of
 from enforcer.violation import Action, Violation
 
 _DAY_MS = 86_400_000

@@ -8,7 +8,6 @@ from typing import Any
 import cython
 
 from enforcer.contract.contract import Contract
-from enforcer.formats.hooks import steps_of
 from enforcer.judge.typed_rules import TypedRule
 from enforcer.judge.verdict import UNCHECKABLE
 from enforcer.rules.constraints import Constraint
@@ -16,7 +15,7 @@ from enforcer.rules.values import WITHHELD, quoted, shortened, shown
 from enforcer.schema.debezium import holds_placeholder
 from enforcer.schema.kinds import item_type, untag
 from enforcer.schema.model import Array, Map, Record, Schema
-from enforcer.schema.paths import join, resolve
+from enforcer.schema.paths import join, resolve, steps_of
 from enforcer.violation import Action, Violation
 
 MAX_VALUES_SHOWN = 5

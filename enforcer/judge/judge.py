@@ -12,10 +12,11 @@ from enforcer.judge import dispatch
 from enforcer.judge.admission import Admission
 from enforcer.judge.checks import Checks
 from enforcer.judge.dispatch import Dispatcher, Plan, Reader
-from enforcer.judge.enforcement import Enforcement, ruling_of
+from enforcer.judge.enforcement import Enforcement
 from enforcer.judge.exposure import Exposure
 from enforcer.judge.keys import KeyCheck
 from enforcer.judge.render import RecordViewer
+from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Part, Ruling, SchemaNeeded, SchemaRef, Violation
 from enforcer.judge.violations import Explainer
 from enforcer.judge.writers import Answer, Writers
@@ -136,7 +137,7 @@ class ContractJudge:
         found = [*ruling.violations, *added]
         return ruling_of(found, ruling, readable=ruling.readable, value=ruling.value)
 
-    def refuse(self, violation: Violation, key: bytes | None, now_ms: int) -> Ruling:
+    def refuse(self, violation: Violation) -> Ruling:
         """The ruling on a record that could not be judged at all."""
         refusal = violation._replace(action=self.enforcement.strictly)
         return Ruling(refusal.action, (refusal,))

@@ -12,8 +12,8 @@ from enforcer.contract.model import KEY_WIDTHS, ContractSpec, Key
 from enforcer.formats import format_named
 from enforcer.formats.base import MISSING, PLAIN, Misfit, SchemaFile
 from enforcer.judge.dispatch import Plan
-from enforcer.judge.enforcement import ruling_of
 from enforcer.judge.judge import ContractJudge
+from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Ruling, Violation
 from enforcer.judge.violations import contract_path
 from enforcer.rules.cel.syntax import SyntaxNode, parse
@@ -166,7 +166,7 @@ class UnframedJudge:
             pass
         observed = _observed(key, self._contract.has_pii)
         misfit_key = Violation("key.format", "", expected, observed, self._contract.read_by(""))
-        raise Unwritable(self.judge.refuse(misfit_key, None, 0))
+        raise Unwritable(self.judge.refuse(misfit_key))
 
     def refusal(self, rule: str, expected: str, observed: str, trail: Sequence[Any] = ()) -> Ruling:
         violation = self.judge.explainer.at(list(trail), rule, expected, observed)

@@ -11,10 +11,11 @@ import cython
 from enforcer.contract.contract import Contract
 from enforcer.formats.masks import Unmaskable
 from enforcer.judge.dispatch import Plan
-from enforcer.judge.enforcement import Enforcement, ruling_of
+from enforcer.judge.enforcement import Enforcement
 from enforcer.judge.exposure import Exposure
 from enforcer.judge.failures import RuleCheck, subscript
 from enforcer.judge.keys import KeyCheck
+from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Ruling, Violation
 from enforcer.schema.debezium import KEYLESS_OPERATIONS
 from enforcer.schema.paths import join, split_type

@@ -17,7 +17,8 @@ from enforcer.formats.base import SchemaError, SchemaFile
 from enforcer.formats.hooks import Scanner
 from enforcer.formats.masks import Masker
 from enforcer.judge.dispatch import Framing, Plan, RuleCall
-from enforcer.judge.enforcement import Enforcement, ruling_of
+from enforcer.judge.enforcement import Enforcement
+from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Ruling
 from enforcer.rules.values import counted, shortened, shown_bytes
 from enforcer.schema.events import event_types

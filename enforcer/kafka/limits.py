@@ -11,7 +11,7 @@ import cramjam
 import cython
 
 from enforcer.contract.contract import Contract
-from enforcer.kafka.reading import Headers
+from enforcer.judge.verdict import Headers
 from enforcer.kafka.topics import is_compacted, message_limit, topic_faults
 
 UNLIMITED = 2**62

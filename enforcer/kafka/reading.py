@@ -6,12 +6,8 @@ from typing import Any, cast
 
 from confluent_kafka import Message
 
-from enforcer.judge.verdict import Headers as Headers
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.follower import BATCH as BATCH
 from enforcer.kafka.follower import Follower
-from enforcer.kafka.headers import UnreadableHeaders as UnreadableHeaders
-from enforcer.kafka.headers import headers_of as headers_of
 
 
 def place_of(message: Message) -> tuple[int, int]:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from confluent_kafka import Message
 
 from enforcer.contract.contract import Contract
-from enforcer.judge.verdict import SEVERITY, Action, Violation
+from enforcer.judge.verdict import SEVERITY, Action, Headers, Violation
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import Headers, UnreadableHeaders, headers_of, place_of
+from enforcer.kafka.headers import UnreadableHeaders, headers_of
+from enforcer.kafka.reading import place_of
 from enforcer.ops.cluster.recent import recent_records
-from enforcer.ops.offline import QUOTING_RULES, REJECTING, OfflineJudge
+from enforcer.ops.offline import REJECTING, OfflineJudge
 from enforcer.registry.client import Registry
-from enforcer.rules.values import WITHHELD
+from enforcer.rules.values import QUOTING_RULES, WITHHELD
 
 EXAMPLES = 3
 PROGRESS_STEP = 1000

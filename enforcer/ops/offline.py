@@ -5,14 +5,13 @@ from confluent_kafka import Message
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
 from enforcer.judge.judge import ContractJudge
-from enforcer.judge.verdict import Ruling
-from enforcer.kafka.reading import Headers, UnreadableHeaders
+from enforcer.judge.verdict import Headers, Ruling
+from enforcer.kafka.headers import UnreadableHeaders
 from enforcer.kafka.record import record_time
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import judge_fetching
 
 REJECTING = ("quarantine", "halt")
-QUOTING_RULES = ("key.equals", "stream.transitions")  # what they expect is a record's value
 
 
 class OfflineJudge:
@@ -29,8 +28,7 @@ class OfflineJudge:
         )
 
     def rule_message(self, message: Message, headers: Headers | UnreadableHeaders) -> Ruling:
-        key, timestamp = message.key(), message.timestamp()[1]
         if not isinstance(headers, UnreadableHeaders):
-            return self.rule(message.value(), key, headers, timestamp)
+            return self.rule(message.value(), message.key(), headers, message.timestamp()[1])
         found = self.judge.violation("wire.headers", "", headers.expected, headers.observed)
-        return self.judge.refuse(found, key, record_time(timestamp, now_ms()))
+        return self.judge.refuse(found)

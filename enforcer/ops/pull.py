@@ -7,17 +7,19 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import is_listed
 from enforcer.contract.files.editing import set_value
 from enforcer.errors import EnforcerError
-from enforcer.formats.base import SchemaError, SchemaFile
+from enforcer.formats.base import SchemaFile
+from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import Headers, UnreadableHeaders, headers_of
+from enforcer.kafka.headers import UnreadableHeaders, headers_of
 from enforcer.ops.cluster.recent import recent_records
 from enforcer.registry.client import Registry
 from enforcer.registry.errors import RegistryUnavailable
 from enforcer.registry.judging import fetch_writer
 from enforcer.registry.schemas import RegisteredSchema
+from enforcer.registry.subjects import name_of
 from enforcer.schema.debezium import allowed_values
 from enforcer.schema.events import event_types
-from enforcer.schema.model import Named, Schema, Union
+from enforcer.schema.model import Schema, Union
 from enforcer.wire.base import Frame, Part, SchemaId, id_of
 
 RECORDS_READ = 500
@@ -46,13 +48,10 @@ def fetch(
     registered = fetch_writer(registry, contract, part, id, [topic])
     if registered is None:
         raise EnforcerError(f"the registry has no schema {id}; check --registry")
-    answer = registered.answer_in(file.format)
-    try:
-        if not isinstance(answer, str):
-            return LiveSchema(id, registered, file.format.parse(*answer))
-    except SchemaError as error:
-        answer = str(error)
-    raise EnforcerError(f"schema {id} is not {file.format.noun} schema: {answer}")
+    schema = registered.parse_in(file.format)
+    if isinstance(schema, str):
+        raise EnforcerError(f"schema {id} is not {file.format.noun} schema: {schema}")
+    return LiveSchema(id, registered, schema)
 
 
 def newest(cluster: Cluster, registry: Registry | None, contract: Contract, topic: str) -> Pulled:
@@ -123,8 +122,8 @@ def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> d
         whole = format.file_text(theirs.registered.text, theirs.registered.dependencies, ours.text)
         return {names[ours.file]: whole}
     # The contract keeps its types in several files, so each goes where its namesake is.
-    files = {_name_of(one.parsed): one for one in (*ours.references, ours.unrooted or ours)}
-    parts = [*theirs.registered.dependencies, (_name_of(theirs.parsed), theirs.registered.text)]
+    files = {name_of(one.parsed): one for one in (*ours.references, ours.unrooted or ours)}
+    parts = [*theirs.registered.dependencies, (name_of(theirs.parsed), theirs.registered.text)]
     if ours.unrooted and isinstance(theirs.parsed, Union) and theirs.registered.dependencies:
         parts.pop()  # a union of references, for which `root` stands here
     texts = {}
@@ -143,10 +142,6 @@ def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> d
 def _is_one_of_several(ours: Schema, theirs: Schema) -> bool:
     """To write one event type over a file that holds them all would lose the others."""
     return isinstance(ours, Union) and not isinstance(theirs, Union)
-
-
-def _name_of(schema: Schema) -> str:
-    return schema.full_name if isinstance(schema, Named) else ""
 
 
 def _with_allowed_values(contract: Contract, new: Schema) -> str:

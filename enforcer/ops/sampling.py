@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from enforcer.errors import EnforcerError
 from enforcer.formats import DEFAULT, NAMES, format_named
-from enforcer.formats.base import Format, Misfit, SchemaError, SchemaFileError
+from enforcer.formats.base import Format, Misfit, SchemaFileError
 from enforcer.formats.hooks import Mark, Scanner, watch_for
 from enforcer.judge.verdict import SchemaRef
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import UnreadableHeaders, headers_of
+from enforcer.kafka.headers import UnreadableHeaders, headers_of
 from enforcer.ops.cluster.recent import recent_records
 from enforcer.ops.cluster.subjects import parsed
 from enforcer.ops.sampled_types import Seen, Strategy, separate_types, strategy_of
@@ -204,7 +204,7 @@ def _format_of(registry: Registry, subject: str, framed: list[_Framed]) -> Forma
     for ref, _ in Counter(record.ref for record in framed).most_common(1):
         registered = registry.fetch(id_of(ref), subject)
     if not framed:
-        registered = next(reversed(registry.versions(subject).values()), None)
+        registered = registry.latest(subject)
     name = registered.kind.lower() if registered else DEFAULT
     return format_named(name if name in NAMES else DEFAULT, "confluent")
 
@@ -273,14 +273,9 @@ def _why_unread(
         if registered is None:
             return f"it has no record, and {subject} has no schema. Check --registry"
         named = f"the latest schema of {subject}"
-    answer = registered.answer_in(format)
-    try:
-        if not isinstance(answer, str):
-            format.parse(*answer)
-            return f"its records name {named}, but are not valid under it. Check --registry"
-    except SchemaError as error:
-        answer = str(error)
-    return f"{named} is refused as {format.noun} schema: {answer}. Register a valid one"
+    if isinstance(why := registered.parse_in(format), str):
+        return f"{named} is refused as {format.noun} schema: {why}. Register a valid one"
+    return f"its records name {named}, but are not valid under it. Check --registry"
 
 
 def _newest(writers: dict[SchemaRef, _Writer]) -> _Writer | None:

@@ -173,9 +173,6 @@ class Registry:
             return None
         return self._shaped(reply, _STORED)
 
-    def holds(self, subject: str, schema: RegisteredSchema) -> bool:
-        return self.lookup(subject, schema) is not None
-
     def register(self, subject: str, schema: RegisteredSchema) -> int:
         """Returns its id. Registering it again changes nothing."""
         path = f"/subjects/{_segment(subject)}/versions"

@@ -1,5 +1,6 @@
 """A schema as the registry holds it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -7,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from enforcer import formats
 from enforcer.formats.base import Format, SchemaError
+from enforcer.schema.model import Schema
 
 # A schema and those that it refers to, as a format's documents; or why it is not of that format.
 Answer: TypeAlias = tuple[Any, tuple[Any, ...]] | str
@@ -86,6 +88,14 @@ class RegisteredSchema:
         try:
             references = tuple(format.reference(one.name, one.text) for one in self.dependencies)
             return format.document(self.text), references
+        except SchemaError as error:
+            return str(error)
+
+    def parse_in(self, format: Format, root: Hashable = None) -> Schema | str:
+        """The schema, or why it is not one of that format."""
+        answer = self.answer_in(format)
+        try:
+            return answer if isinstance(answer, str) else format.parse(*answer, root)
         except SchemaError as error:
             return str(error)
 

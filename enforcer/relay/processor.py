@@ -6,22 +6,17 @@ Contracts take turns of a few milliseconds, so one with costly records delays no
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import structlog
 
 from enforcer.clock import now_ms
 from enforcer.errors import EnforcerError
 from enforcer.journal.events import Trouble
-from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.record import Delivery
-from enforcer.registry.client import Registry
 from enforcer.relay.controller import Controller
 from enforcer.relay.partition import Partition, State
 from enforcer.relay.pipeline.pipeline import Pipeline
-from enforcer.relay.starts import Start
-from enforcer.relay.state import StreamRules
-from enforcer.relay.telemetry.metrics import Metrics
 
 log = structlog.get_logger()
 
@@ -41,19 +36,11 @@ DRAIN_PROBE_SECONDS = 0.2
 
 
 class Processor:
-    def __init__(
-        self,
-        cluster: Cluster,
-        group: str,
-        registry: Registry | None,
-        stream: StreamRules,
-        metrics: Metrics,
-        choices: Mapping[str, Start],
-    ) -> None:
+    def __init__(self, controller: Controller) -> None:
         self.beat = time.monotonic()
-        self._controller = Controller(cluster, group, registry, stream, metrics, choices)
-        self._group = self._controller.group
-        self._checkpoint = self._controller.checkpoint
+        self._controller = controller
+        self._group = controller.group
+        self._checkpoint = controller.checkpoint
         # The partitions with records to judge, by contract, in the order of their turns.
         self._ready: dict[Pipeline, deque[Partition]] = {}
         # The contracts that could use more records, on the group's consumer and on the bulk one.

@@ -18,6 +18,7 @@ from enforcer.kafka.clients import why_plain
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.transactions import transaction_seconds
 from enforcer.registry.client import Registry
+from enforcer.relay.controller import Controller
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.pipeline import Pipeline, makeup
 from enforcer.relay.processor import Processor
@@ -221,10 +222,10 @@ class Relay:
     def _add_processor(self, observing: bool) -> None:
         names = Names.of(self._cluster)
         group = names.observer_group if observing else names.relay_group
-        processor = Processor(
+        controller = Controller(
             self._cluster, group, self._registry, self._stream, self._metrics, self._choices
         )
-        self._processors[observing] = processor
+        self._processors[observing] = processor = Processor(controller)
         if observing:
             self._in_background(lambda: processor.run(self._stop), "observer")
 

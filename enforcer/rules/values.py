@@ -16,6 +16,7 @@ from enforcer.schema.spelled import reader_of, spelled_kind
 
 MAX_SHOWN_CHARACTERS = 120
 WITHHELD = "(withheld)"
+QUOTING_RULES = ("key.equals", "stream.transitions")  # what they expect is a record's value
 
 _EPOCH = datetime(1970, 1, 1)
 _TIME_SPECS = {10**6: "milliseconds", 10**3: "microseconds", 1: "microseconds"}

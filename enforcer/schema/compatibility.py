@@ -21,6 +21,7 @@ from enforcer.schema.resolution import (
     pair_fields,
     pair_symbols,
 )
+from enforcer.text.phrases import listing
 
 _SYMBOLS_SHOWN = 10
 
@@ -116,12 +117,14 @@ def read_problems(
             found += _field_problems(path, taker, written, reader_name, writer_name)
         elif isinstance(taker, Enum) and isinstance(written, Enum):
             seen_as = zip(written.symbols, pair_symbols(taker, written), strict=True)
-            if unknown := _listed([symbol for symbol, seen in seen_as if seen is None]):
+            unseen = (symbol for symbol, seen in seen_as if seen is None)
+            if unknown := listing(unseen, _SYMBOLS_SHOWN):
                 message = (
                     f"{subject} can be {unknown} in {writer_name}; "
                     f"{reader_name} has no such symbol, and its enum has no default"
                 )
-                found.append(Mismatch(path, f"one of {_listed(taker.symbols)}", unknown, message))
+                expected = f"one of {listing(taker.symbols, _SYMBOLS_SHOWN)}"
+                found.append(Mismatch(path, expected, unknown, message))
     return found
 
 
@@ -175,8 +178,3 @@ def _meaning(node: Schema) -> object:
     if logical := logical_of(node):
         return logical.name, logical.scale
     return node.connect_name if isinstance(node, Primitive) else None
-
-
-def _listed(symbols: list[str] | tuple[str, ...]) -> str:
-    more = len(symbols) - _SYMBOLS_SHOWN
-    return ", ".join(symbols[:_SYMBOLS_SHOWN]) + (f" and {more} more" if more > 0 else "")

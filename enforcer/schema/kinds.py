@@ -1,6 +1,6 @@
 """What a node's values are to a user, whichever way the schema spells it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from fractions import Fraction
 from typing import Any, Literal, TypeAlias
@@ -139,6 +139,18 @@ def holders_within(*schemas: Schema) -> dict[Schema, list[Schema]]:
                 pending.append(part)
             holders[part].append(node)
     return holders
+
+
+def types_holding(schema: Schema, wanted: Callable[[Schema], object]) -> set[Schema]:
+    """The wanted types in a schema, and all that hold one at any depth."""
+    holders = holders_within(schema)
+    pending = list(filter(wanted, holders))
+    found: set[Schema] = set()
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += holders[node]
+    return found
 
 
 def _parts_of(node: Schema) -> Sequence[Schema]:

@@ -50,6 +50,12 @@ class Target(NamedTuple):
         """Why the value's type is not what its schema seems to say."""
         return next((node.ignored for node in self.nodes if node.ignored), None)
 
+    @property
+    def personal_tag(self) -> str | None:
+        """The schema's mark of personal data on the field itself."""
+        tags = (field.personal_tag for field in self.fields if not self.stars)
+        return next(filter(None, tags), None)
+
     def describe(self) -> str:
         return " or ".join(dict.fromkeys(map(describe, self.nodes))) or "null"
 

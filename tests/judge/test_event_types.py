@@ -5,7 +5,7 @@ import json
 import pytest
 
 from enforcer.contract.problems import ContractError
-from enforcer.journal import samples as figures
+from enforcer.journal import samples
 from enforcer.judge.dead_letter import DeadLetters, parse_dead_letter
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.unframed import UnframedJudge
@@ -254,10 +254,10 @@ def test_service_levels_skip_other_types_and_take_each_types_own_unit():
     sampler.commit()
     [entry] = sampler.drain(NOW)
     sums = entry["measures"]
-    weights = {name: (one[figures.WEIGHT], one.get(figures.HITS, 0)) for name, one in sums.items()}
+    weights = {name: (one[samples.WEIGHT], one.get(samples.HITS, 0)) for name, one in sums.items()}
     assert weights == {
-        figures.late_measure("at", 60_000): (2, 0),
-        figures.null_measure("coupon"): (1, 0),
+        samples.late_measure("at", 60_000): (2, 0),
+        samples.null_measure("coupon"): (1, 0),
     }
 
 

@@ -50,7 +50,7 @@ def test_unreadable_bytes_are_never_a_warning(setting, action):
     refused = court.judge.violation("publish.refused", "", "a smaller record", "2 MB")
     assert court.judge.amend(court(GOOD), [refused], None, NOW).action == action
     unnamed = court.judge.violation("wire.headers", "", "UTF-8", "other bytes")
-    assert court.judge.refuse(unnamed, None, NOW).action == action
+    assert court.judge.refuse(unnamed).action == action
 
 
 def test_a_waiver_lapses_when_its_day_ends():

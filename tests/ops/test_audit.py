@@ -3,7 +3,7 @@ import time
 
 from confluent_kafka import Producer
 
-from enforcer.kafka.reading import UnreadableHeaders
+from enforcer.kafka.headers import UnreadableHeaders
 from enforcer.ops.cluster.groups import readings
 from enforcer.ops.cluster.recent import recent_records
 from tests.support import kafka, orders

@@ -61,10 +61,10 @@ class TestOnApicurio:
     def test_compatibility_makes_the_registry_refuse(self, registry_url, unique):
         registry = Registry(registry_url)
         first = RegisteredSchema(json.dumps(record(unique, n="int")))
-        assert (registry.versions(unique), registry.holds(unique, first)) == ({}, False)
+        assert (registry.versions(unique), registry.lookup(unique, first)) == ({}, None)
         assert registry.compatibility(unique) is None
         registry.register(unique, first)
-        assert registry.holds(unique, first)
+        assert registry.lookup(unique, first) is not None
         registry.configure(unique, {"compatibility": "FULL_TRANSITIVE"})
         assert registry.compatibility(unique) == "FULL_TRANSITIVE"
         with pytest.raises(RegistryRefused, match=unique) as refusal:

@@ -12,6 +12,7 @@ from unittest import mock
 from enforcer.contract.catalog import Catalog
 from enforcer.journal.names import Names
 from enforcer.relay import fetcher
+from enforcer.relay.controller import Controller
 from enforcer.relay.group import Displaced
 from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.relay.processor import Processor
@@ -103,7 +104,9 @@ class Replica(Process):
         groups = {False: NAMES.relay_group}
         if "observed" in world.contracts:
             groups[True] = NAMES.observer_group
-        self.processors = {key: Processor(cluster, name, *shared) for key, name in groups.items()}
+        self.processors = {
+            key: Processor(Controller(cluster, name, *shared)) for key, name in groups.items()
+        }
         self._pipelines = {}
         self.load()
         for processor in self.processors.values():

@@ -7,6 +7,7 @@ import click
 
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
+from enforcer.contract.files.discovery import repository_of
 from enforcer.contract.files.yaml_writer import write_yaml
 from enforcer.contract.json_schema import contract_json_schema
 from enforcer.errors import EnforcerError
@@ -71,7 +72,7 @@ def _render(catalog: Catalog, form: str, name: str | None, host: str) -> str:
         return mermaid_graph(catalog)
     if form == "codeowners":
         here = Path.cwd()
-        root = next((f for f in (here, *here.parents) if (f / ".git").exists()), here)
+        root = repository_of(here) or here
         text, silent = codeowners(catalog, root)
         if silent:
             click.echo(f"No `reviewers` in teams.yaml for: {', '.join(silent)}", err=True)

@@ -37,13 +37,14 @@ def sampled_many(
     contracts = survey_catalog([output])[0].contracts.values() if output.is_dir() else ()
     served = {one.spec.topics.ingress for one in contracts}
     served |= {one.spec.topics.published for one in contracts}
+    dead_letters = {one.spec.topics.dead_letter for one in contracts}
     sources = [
         name
         for name in names
         if not name.startswith(("_", f"{settings.namespace}."))
         and not name.endswith(".dlq")
         and not (name.endswith(".in") and name.removesuffix(".in") in names)
-        and name not in {one.spec.topics.dead_letter for one in contracts}
+        and name not in dead_letters
     ]
     seeds: dict[str, Start] = {}
     failures = []

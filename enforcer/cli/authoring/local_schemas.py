@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from enforcer.contract.files.discovery import repository_of
 from enforcer.contract.files.schema_file import parse_schema_files
 from enforcer.contract.files.schema_set import Listing, SchemaSet
 from enforcer.contract.files.text import read_text
@@ -113,5 +114,4 @@ def _holds(folder: Path, files: Sequence[Path]) -> bool:
 
 
 def _repository(path: Path) -> Path | None:
-    place = path.resolve()
-    return next((up for up in (place, *place.parents) if (up / ".git").exists()), None)
+    return repository_of(path.resolve())

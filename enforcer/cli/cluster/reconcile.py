@@ -10,6 +10,7 @@ from enforcer.cli.options import DurationParam, TimeParam, with_settings
 from enforcer.cli.output import format_option, print_json, print_table, progress
 from enforcer.clock import milliseconds, now_ms
 from enforcer.contract.contract import Contract
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
 from enforcer.errors import EnforcerError
 from enforcer.judge.validation import load_checked_contract
 from enforcer.kafka.cluster import Cluster
@@ -100,7 +101,7 @@ def command(
 
 def _side(cluster: Cluster, registry: Registry | None, name: str, paths: list[str]) -> Side:
     contract: Contract | None
-    if name.endswith((".yaml", ".yml")) or "/" in name:
+    if name.endswith(YAML_SUFFIXES) or "/" in name:
         contract = load_checked_contract(Path(name))
         topic = contract.spec.topics.published
     else:

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import click
 from click.core import ParameterSource
@@ -50,9 +50,8 @@ def command(serving: bool, listen: str, produce_only: bool, settings: Settings) 
     registry = MemoryRegistry()  # even beside a real cluster, so that we leave nothing behind
     if serving:
         # The credentials of the user's own registry must not be sent to this one.
-        unset = {f.name: getattr(Settings(), f.name) for f in fields(Settings)}
-        theirs = {name: value for name, value in unset.items() if name.startswith("registry_")}
-        settings = replace(settings, registry=registry.serve(), **theirs)
+        unset = {name: v for name, v in vars(Settings()).items() if name.startswith("registry_")}
+        settings = replace(settings, registry=registry.serve(), **unset)
     real = _given("bootstrap") or _given("kafka_config")
     cluster = Cluster(settings) if real else EmbeddedCluster(settings)
     if not real:

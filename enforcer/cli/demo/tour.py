@@ -15,7 +15,8 @@ from enforcer.errors import EnforcerError
 from enforcer.judge import headers
 from enforcer.judge.judge import ContractJudge
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import headers_of, read_topic
+from enforcer.kafka.headers import headers_of
+from enforcer.kafka.reading import read_topic
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import judge_fetching
 from enforcer.text.terminal import printable

@@ -10,7 +10,7 @@ import click
 from enforcer import clock
 from enforcer.cli.options import TimeParam
 from enforcer.cli.output import format_option, print_json, print_table, progress
-from enforcer.contract.loading import YAML_SUFFIXES
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
 from enforcer.judge.judge import COMPILED, NOT_COMPILED
 from enforcer.judge.validation import load_checked_contract
 from enforcer.judge.verdict import spoken

@@ -1,17 +1,22 @@
-"""The YAML files of a contracts directory."""
+"""The YAML files of a contracts directory, and the repository that holds it."""
 
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from enforcer.contract.loading import YAML_SUFFIXES
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
 from enforcer.contract.problems import Problem
 
 _SNIFFED_BYTES = 8 * 1024 * 1024
 _CONTRACT_KEY = re.compile(
     rb"""(?im)^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[ \t{]*["']?enforcer["']?[ \t]*:"""
 )
+
+
+def repository_of(place: Path) -> Path | None:
+    """The root of the git checkout that holds this absolute path."""
+    return next((up for up in (place, *place.parents) if (up / ".git").exists()), None)
 
 
 def yaml_files(directory: Path, problems: list[Problem]) -> Iterator[Path]:

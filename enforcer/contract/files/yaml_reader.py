@@ -15,6 +15,8 @@ import yaml
 
 from enforcer.contract.problems import ContractError, Keys, Problem
 
+YAML_SUFFIXES = (".yaml", ".yml")
+
 MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with every alias counted at the size of what it repeats
 MAX_TEXT = 8 * 1024 * 1024  # likewise

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -152,19 +153,24 @@ def _test_of(branch: Schema) -> Any:
     return None if branch.native is None else branch.native.validator().is_valid
 
 
-def undeclared(schema: Schema, value: Any, path: str = "") -> Iterator[str]:
+def undeclared(schema: Schema, value: Any) -> Iterator[str]:
     """The paths of what a valid value holds, and the model has no place for."""
+    # A `oneOf`'s picker compiles a validator, so an array's items must share one.
+    return _undeclared(schema, value, "", cache(JsonReading().picker))
+
+
+def _undeclared(schema: Schema, value: Any, path: str, picker: Callable[..., Any]) -> Iterator[str]:
     if not isinstance(value, dict | list):
         return
-    node = branches_of(schema)[JsonReading().picker(schema)(value)[0]]
+    node = branches_of(schema)[picker(schema)(value)[0]]
     if isinstance(node, Record) and isinstance(value, dict):
         types = {field.name: field.schema for field in node.fields}
         for name, item in value.items():
             here = join(path, name)
-            yield from undeclared(types[name], item, here) if name in types else [here]
+            yield from _undeclared(types[name], item, here, picker) if name in types else [here]
     elif isinstance(node, Array | Map):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from undeclared(item_type(node), item, join(path, "*"))
+            yield from _undeclared(item_type(node), item, join(path, "*"), picker)
     else:
         yield path
 

@@ -16,7 +16,7 @@ from enforcer.contract.values import TOPIC
 from enforcer.errors import EnforcerError
 from enforcer.gate.confluent.field_rules import check_for
 from enforcer.gate.confluent.model import ConfluentRule, RuleSet, SubjectMetadata
-from enforcer.gate.draft.names import CONTRACT_FILE, slug
+from enforcer.gate.draft.names import CONTRACT_FILE, NO_OWNER, slug
 from enforcer.gate.odcs.importing import Import
 from enforcer.judge.typed_rules import typed_rules
 from enforcer.judge.validation import compile_problems
@@ -99,7 +99,7 @@ class _Importer:
             "enforcer": ours.FORMAT,
             "contract": name,
             "version": "1.0.0",
-            "owner": slug(owner.partition("@")[0], "unassigned"),
+            "owner": slug(owner.partition("@")[0], NO_OWNER),
             "purpose": self._property("description"),
             "mode": "observe",
             "topics": {"ingress": f"{topic}.in", "published": topic},

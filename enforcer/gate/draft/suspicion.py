@@ -46,8 +46,8 @@ _SHAPES = {
 
 def suspicion(target: Target, values: Sequence[Any]) -> str | None:
     """Why the field may be pii, in words that hold none of its values."""
-    if not target.stars and (tags := [tag for one in target.fields if (tag := one.personal_tag)]):
-        return f"the schema tags it {tags[0]}"
+    if tag := target.personal_tag:
+        return f"the schema tags it {tag}"
     kinds = {kind_of(node) for node in target.nodes}
     if kinds <= {"boolean", "record"}:
         return None

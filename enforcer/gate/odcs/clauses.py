@@ -9,7 +9,7 @@ from enforcer.contract.model import FORMAT, Format
 from enforcer.contract.problems import Keys
 from enforcer.contract.validation.field_types import MOMENTS, is_all
 from enforcer.contract.values import VERSION
-from enforcer.gate.draft.names import slug
+from enforcer.gate.draft.names import NO_OWNER, slug
 from enforcer.gate.odcs.avro_types import avro_name
 from enforcer.gate.odcs.model import OPTIONS, Document, Element, OdcsPart, Promise, Quality
 from enforcer.schema.kinds import NUMBERS, kind_of
@@ -85,7 +85,7 @@ class Clauses:
         team = odcs.team.get("name") if isinstance(odcs.team, dict) else None
         topic = re.sub(r"[^A-Za-z0-9._-]", "_", element.physical_name or name)[:240]
         self.document |= {"enforcer": FORMAT, "contract": name, "version": version}
-        self.document |= {"owner": slug(str(team or ""), "unassigned")}
+        self.document |= {"owner": slug(str(team or ""), NO_OWNER)}
         self.document |= {"topics": {"ingress": f"{topic}.in", "published": topic}}
         self.document |= {"schema": f"{name}.avsc"}
         if purpose := odcs.description.purpose or element.description:

@@ -9,14 +9,14 @@ from typing import Any
 from enforcer.contract.files.schema_file import parse_schema_files
 from enforcer.contract.files.schema_set import Listing
 from enforcer.contract.files.text import read_text
-from enforcer.contract.files.yaml_reader import read_yaml
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES, read_yaml
 from enforcer.contract.files.yaml_writer import write_yaml
-from enforcer.contract.loading import YAML_SUFFIXES, load_bundle
+from enforcer.contract.loading import load_bundle
 from enforcer.contract.model import FORMAT, ContractSpec
 from enforcer.contract.problems import ContractError, Keys, Problem, in_file_order
 from enforcer.contract.validation.model_errors import Fault, prune, validate
 from enforcer.formats import SUFFIXES
-from enforcer.gate.draft.names import CONTRACT_FILE
+from enforcer.gate.draft.names import CONTRACT_FILE, NO_OWNER
 from enforcer.gate.odcs.avro_types import record_of
 from enforcer.gate.odcs.clauses import Clauses
 from enforcer.gate.odcs.model import CLAUSES_PROPERTY, SCHEMAS_PROPERTY, Document
@@ -28,7 +28,7 @@ _LEAST = {
     "enforcer": FORMAT,
     "contract": "imported",
     "version": "1.0.0",
-    "owner": "unassigned",
+    "owner": NO_OWNER,
     "topics": {"ingress": "in", "published": "out"},
 }
 _KEY_ORDER = [info.alias or name for name, info in ContractSpec.model_fields.items()]
@@ -202,7 +202,7 @@ def _confined(document: dict[str, Any], files: dict[str, str]) -> dict[str, str]
     """Renames, here and in `document`, the files that would land outside the contract's folder."""
     renamed = {}
     for index, name in enumerate(files):
-        plain = _PLAIN_PATH.fullmatch(name) and not name.lower().endswith((".yaml", ".yml"))
+        plain = _PLAIN_PATH.fullmatch(name) and not name.lower().endswith(YAML_SUFFIXES)
         stem = re.sub(r"[^\w-]", "_", PurePosixPath(name).stem)[:80]
         suffix = next((one for one in SUFFIXES if name.lower().endswith(one)), SUFFIXES[0])
         renamed[name] = name if plain else f"schemas/{index}_{stem}{suffix}"

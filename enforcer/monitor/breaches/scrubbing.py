@@ -10,7 +10,7 @@ from typing import NamedTuple
 from enforcer.contract.contract import Contract
 from enforcer.journal.events import Halted
 from enforcer.journal.ledger import Breach
-from enforcer.rules.values import WITHHELD
+from enforcer.rules.values import QUOTING_RULES, WITHHELD
 
 # Their evidence is made of counts, sizes, times and schemas.
 _IMPERSONAL_RULES = ("schema.", "service.", "publish.", "breaker", "key.missing", "wire.tombstone")
@@ -69,7 +69,7 @@ def _withhold(contract: Contract, rule: str, evidence: Evidence) -> Evidence:
     else:
         leaks = any(map(contract.is_pii, _NAMED_VALUE.findall(observed)))
     # What these expect is made of records' values too.
-    quotes = clause == "distribution" or rule in ("stream.transitions", "key.equals")
+    quotes = clause == "distribution" or rule in QUOTING_RULES
     if marked and quotes and WITHHELD not in expected:
         expected = WITHHELD
     return Evidence(path, expected, WITHHELD if leaks else observed)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from enforcer.journal import samples as figures
+from enforcer.journal import samples
 from enforcer.journal.samples import MINUTE, Sums, add_sums
 from enforcer.monitor.drift.check import Arrival, DriftCheck, Setting, State, show_number, show_span
 from enforcer.monitor.drift.memory import CheckMemory
@@ -121,7 +121,7 @@ class InvariantCheck(Windowed):
         bounds: tuple[float | None, float | None],
     ) -> None:
         super().__init__(setting, f"service.invariants.{name}", path, window_ms)
-        self.measure = figures.total_measure(path)
+        self.measure = samples.total_measure(path)
         self._statistic = statistic
         self._least, self._most = bounds
         given = zip(("at least", "at most"), bounds, strict=True)
@@ -145,35 +145,35 @@ class InvariantCheck(Windowed):
             self._most is not None and value - margin > self._most
         )
         observed = f"a {self._statistic} of {show_number(value)}"
-        if sums.get(figures.ERROR_CC):
+        if sums.get(samples.ERROR_CC):
             observed += f" (sampled, give or take {show_number(margin)})"
         observed += f" over {self._window}"
-        self._conclude(broken, start_ms, observed, sums.get(figures.RECORDS, 0))
+        self._conclude(broken, start_ms, observed, sums.get(samples.RECORDS, 0))
 
     def _sum(self, start_ms: int, sums: Sums, unseen: float) -> tuple[float, float] | None:
-        records, counted = sums.get(figures.RECORDS, 0.0), sums.get(COUNTED, 0.0)
+        records, counted = sums.get(samples.RECORDS, 0.0), sums.get(COUNTED, 0.0)
         # What producers buffered before the window began may arrive within it.
         if self._timeline.unseen(start_ms, start_ms + 1, AFTERMATH) or (counted and not records):
             return None
-        magnitude = sums.get(figures.MAGNITUDE, 0.0)
+        magnitude = sums.get(samples.MAGNITUDE, 0.0)
         # A relay that dies takes its last few seconds of figures with it, but not its counts,
         # and one that is unsure of a commit sends them twice.
         missing = abs(counted / records - 1) if records else 0.0
-        margin = SIGMAS * math.sqrt(sums.get(figures.ERROR_XX, 0.0))
+        margin = SIGMAS * math.sqrt(sums.get(samples.ERROR_XX, 0.0))
         margin += magnitude * (missing + unseen + ROUNDING)
-        total = sums.get(figures.TOTAL, 0.0)
+        total = sums.get(samples.TOTAL, 0.0)
         if unseen > MOST_UNSEEN and (self._most is None or total - margin <= self._most):
             return None
         return total, margin
 
     def _mean(self, sums: Sums) -> tuple[float, float] | None:
-        if not (count := sums.get(figures.COUNT)):
+        if not (count := sums.get(samples.COUNT)):
             return None
-        mean = sums[figures.TOTAL] / count
+        mean = sums[samples.TOTAL] / count
         variance = (
-            sums[figures.ERROR_XX]
-            - 2 * mean * sums[figures.ERROR_XC]
-            + mean * mean * sums[figures.ERROR_CC]
+            sums[samples.ERROR_XX]
+            - 2 * mean * sums[samples.ERROR_XC]
+            + mean * mean * sums[samples.ERROR_CC]
         )
-        error = SIGMAS * math.sqrt(max(variance, 0.0)) + sums[figures.MAGNITUDE] * ROUNDING
+        error = SIGMAS * math.sqrt(max(variance, 0.0)) + sums[samples.MAGNITUDE] * ROUNDING
         return mean, error / count

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import Labelled, succession_findings
 from enforcer.errors import EnforcerError
-from enforcer.formats.base import Format, SchemaError, SchemaFile
+from enforcer.formats.base import Format, SchemaFile
 from enforcer.registry.client import LEVEL, RegisteredSchema, Registry
 from enforcer.registry.data_rules import SUBJECT_SETTINGS, inheriting, lacks, rules_of
 from enforcer.registry.schemas import Dependency, Reference
@@ -145,13 +145,8 @@ def parsed(
     schema: RegisteredSchema, format: Format, like: Schema | None = None, root: Hashable = None
 ) -> Schema | None:
     """None for what is not of that format. Of several types it gives those that `like` has."""
-    answer = schema.answer_in(format)
-    if isinstance(answer, str):
-        return None
-    try:
-        return format.parse(*answer, root if like is None else format.root_of(like))
-    except SchemaError:
-        return None
+    found = schema.parse_in(format, root if like is None else format.root_of(like))
+    return None if isinstance(found, str) else found
 
 
 def conflicts(plan: SubjectPlan, contract: Contract) -> Iterator[tuple[SchemaFile, Mismatch]]:

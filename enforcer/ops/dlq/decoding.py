@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from enforcer.contract.contract import Contract
 from enforcer.formats.base import SchemaError
 from enforcer.formats.hooks import PathWatch, Scanner, Shape
-from enforcer.kafka.reading import Headers
+from enforcer.judge.verdict import Headers
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_writer
 from enforcer.rules.values import plain

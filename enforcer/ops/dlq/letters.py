@@ -10,8 +10,10 @@ from confluent_kafka import Message
 
 from enforcer.contract.contract import Contract
 from enforcer.judge.dead_letter import NotADeadLetter, Report, parse_dead_letter
+from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import Headers, UnreadableHeaders, headers_of, place_of, read_topic
+from enforcer.kafka.headers import UnreadableHeaders, headers_of
+from enforcer.kafka.reading import place_of, read_topic
 from enforcer.ops.dlq.decoding import KeySpeller
 from enforcer.registry.client import Registry
 from enforcer.text.times import iso

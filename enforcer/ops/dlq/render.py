@@ -14,9 +14,9 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic
 from enforcer.ops.dlq.states import LetterState
-from enforcer.ops.offline import QUOTING_RULES, OfflineJudge
+from enforcer.ops.offline import OfflineJudge
 from enforcer.registry.client import Registry
-from enforcer.rules.values import WITHHELD
+from enforcer.rules.values import QUOTING_RULES, WITHHELD
 from enforcer.text.times import iso
 
 SAMPLE_OFFSETS = 4000  # read for one look at a topic, over all its partitions

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding
 from enforcer.kafka.creation import MIN_IN_SYNC, USUAL_REPLICAS
+from enforcer.kafka.topics import ROLES
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause, at_cluster
 
@@ -36,7 +37,7 @@ def durability_findings(
         if published not in replicas:
             continue
         models.append((safety(published), published))
-        own |= dict.fromkeys(plan.name for plan in topics.plans(contract)[3:])
+        own |= dict.fromkeys(plan.name for plan in topics.plans(contract)[len(ROLES) :])
         for role in ("ingress", "dead_letter"):
             topic = getattr(contract.spec.topics, role)
             if topic in replicas and (why := _shortfall(topic, safety(topic), *models[-1])):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding, Severity
+from enforcer.kafka.topics import ROLES
 from enforcer.ops.findings import at_cluster
 
 
@@ -15,9 +16,7 @@ def unserved_findings(
     `others` are in force on the cluster, and may come from other repositories.
     """
     served = {
-        getattr(contract.spec.topics, role)
-        for contract in (*contracts, *others)
-        for role in ("ingress", "published", "dead_letter")
+        getattr(contract.spec.topics, role) for contract in (*contracts, *others) for role in ROLES
     }
     # A contract under `cdc` comes first, as only a connector writes to a topic unasked.
     for contract in sorted(contracts, key=lambda one: not one.spec.cdc):

@@ -5,6 +5,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from enforcer.contract.files.discovery import repository_of
+
 GIT_TIMEOUT_SECONDS = 30
 
 # The scheme and any credentials go, so clones over SSH and HTTPS agree and no token is stored.
@@ -44,7 +46,7 @@ class Origins:
         return checkout.commit if status == "" else f"{checkout.commit}-dirty"
 
     def _checkout(self, place: Path) -> _Checkout | None:
-        root = next((up for up in (place, *place.parents) if (up / ".git").exists()), None)
+        root = repository_of(place)
         if root is None:
             return None
         if root not in self._checkouts:

@@ -11,7 +11,8 @@ from itertools import islice
 
 from enforcer.contract.contract import Contract
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import BATCH, place_of, read_topic
+from enforcer.kafka.follower import BATCH
+from enforcer.kafka.reading import place_of, read_topic
 from enforcer.ops.reconcile.fields import DIGEST_BYTES, Digester
 from enforcer.ops.scratch import scratch_database
 from enforcer.rules.values import counted

@@ -12,7 +12,8 @@ from confluent_kafka import Message
 
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
-from enforcer.kafka.reading import UnreadableHeaders, headers_of, place_of
+from enforcer.kafka.headers import UnreadableHeaders, headers_of
+from enforcer.kafka.reading import place_of
 from enforcer.ops.offline import OfflineJudge
 from enforcer.registry.client import Registry
 from enforcer.schema.kinds import describe, unit_of

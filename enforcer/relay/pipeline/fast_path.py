@@ -92,7 +92,7 @@ def forward(
         timestamp = boxed_timestamp
         time = timestamp if 0 <= timestamp < now else now
         if headers is not None and type(headers) is not list:
-            ruling, headers = handler.unreadable_headers(headers, key), None
+            ruling, headers = handler.unreadable_headers(headers), None
         elif ruling is None:
             try:
                 ruling = judge(value, key, headers, boxed_timestamp if time == timestamp else clock)

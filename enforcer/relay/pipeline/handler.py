@@ -58,11 +58,11 @@ class Handler:
         self._set_aside = None
         self._awaited = None
 
-    def unreadable_headers(self, why: UnreadableHeaders, key: bytes | None) -> Ruling:
+    def unreadable_headers(self, why: UnreadableHeaders) -> Ruling:
         violation = self._judge.violation(
             "wire.headers", "", why.expected, f"{why.observed}; all were dropped"
         )
-        return self._judge.refuse(violation, key, self.now_ms)
+        return self._judge.refuse(violation)
 
     def unjudged(self, error: Exception) -> Ruling | None:
         """None pauses the partition until the schema is here."""
@@ -194,15 +194,15 @@ class Handler:
             self.partition.pause(reason, why)
             return None
         observed = f"set aside by `enforcer resume --skip`, while it waited for the {reason}"
-        violation = self._judge.violation(ENFORCER_ERROR, "", "a verdict", observed)
-        self._awaited = reason, why
-        self._set_aside = Ruling("quarantine", (violation._replace(action="quarantine"),))
+        self._awaited, self._set_aside = (reason, why), self._without_verdict(observed)
         return self._set_aside
 
     def _our_bug(self, stage: str, error: Exception) -> Ruling:
         """The record can neither pass unchecked nor stop the relay."""
-        detail = self.pipeline.note_bug(stage, error)
-        violation = self._judge.violation(ENFORCER_ERROR, "", "a verdict", detail)
+        return self._without_verdict(self.pipeline.note_bug(stage, error))
+
+    def _without_verdict(self, why: str) -> Ruling:
+        violation = self._judge.violation(ENFORCER_ERROR, "", "a verdict", why)
         # Never a halt, which is the contract's answer to the producer's faults.
         return Ruling("quarantine", (violation._replace(action="quarantine"),))
 

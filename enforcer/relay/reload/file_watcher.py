@@ -9,7 +9,7 @@ from pathlib import Path
 from enforcer.contract.catalog import Catalog, catalog_root
 from enforcer.contract.contract import Contract
 from enforcer.contract.files.discovery import yaml_files
-from enforcer.contract.loading import YAML_SUFFIXES
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
 from enforcer.contract.problems import Problem
 from enforcer.formats import SUFFIXES
 from enforcer.judge.validation import survey_checked

@@ -18,7 +18,8 @@ from enforcer.journal.entry import name_stray
 from enforcer.journal.names import Names
 from enforcer.journal.stream import changelog_topic, shared_salt, stream_topics
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from enforcer.kafka.reading import BATCH, read_topic
+from enforcer.kafka.follower import BATCH
+from enforcer.kafka.reading import read_topic
 from enforcer.rules.stream.memory import Memory, UnreadableState
 from enforcer.rules.stream.rules import Secrets, partitioning_advice
 

@@ -21,7 +21,7 @@ from enforcer.errors import EnforcerError
 from enforcer.judge.judge import ContractJudge
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.follower import Follower
-from enforcer.kafka.reading import UnreadableHeaders, headers_of
+from enforcer.kafka.headers import UnreadableHeaders, headers_of
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import judge_fetching
 from enforcer.relay.state.progress import NEVER, ParentProgress

@@ -1,14 +1,14 @@
-"""Turns a sampled record's values into the sums of `journal.figures`."""
+"""Turns a sampled record's values into the sums of `journal.samples`."""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
+from enforcer.clock import milliseconds
 from enforcer.contract.contract import Contract
-from enforcer.journal import samples as figures
+from enforcer.journal import samples
 from enforcer.journal.samples import Sums
 from enforcer.schema.kinds import NUMBERS, scale_of, tick_nanos
 from enforcer.schema.model import Schema
@@ -41,33 +41,33 @@ def measures_of(contract: Contract) -> list[Measure]:
             measures.append(Measure(name, typed, adding(resolve(schema, typed).nodes[0])))
 
     measures = [
-        Measure(figures.null_measure(path), typed, _add_nulls)
+        Measure(samples.null_measure(path), typed, _add_nulls)
         for path in service.null_rate
         for typed in typed_paths(schema, path)
     ]
     if (fresh := service.freshness) and fresh.field and fresh.within is not None:
-        within = fresh.within // timedelta(milliseconds=1)
+        within = milliseconds(fresh.within)
         late = partial(_late, within_ms=within, tell_age=not contract.is_pii(fresh.field))
-        measure(figures.late_measure(fresh.field, within), fresh.field, late)
+        measure(samples.late_measure(fresh.field, within), fresh.field, late)
     # A sum or a mix over few records gives their values away, so loading refuses them on pii.
     for path in dict.fromkeys(service.distribution):
-        measure(figures.mix_measure(path), path, _mix)
+        measure(samples.mix_measure(path), path, _mix)
     for path in dict.fromkeys(each.path for each in service.invariants.values()):
-        measure(figures.total_measure(path), path, _total)
+        measure(samples.total_measure(path), path, _total)
     return measures
 
 
 def _add_weight(sums: Sums, weight: float) -> None:
     # One record's items rise and fall together, so they count as one observation.
-    sums[figures.WEIGHT] = sums.get(figures.WEIGHT, 0.0) + weight
-    sums[figures.WEIGHT_SQUARED] = sums.get(figures.WEIGHT_SQUARED, 0.0) + weight * weight
+    sums[samples.WEIGHT] = sums.get(samples.WEIGHT, 0.0) + weight
+    sums[samples.WEIGHT_SQUARED] = sums.get(samples.WEIGHT_SQUARED, 0.0) + weight * weight
 
 
 def _add_nulls(sums: Sums, values: list[Any], weight: float, _timestamp: int) -> None:
     if values:
         _add_weight(sums, weight * len(values))
         if nulls := values.count(None):
-            sums[figures.HITS] = sums.get(figures.HITS, 0.0) + weight * nulls
+            sums[samples.HITS] = sums.get(samples.HITS, 0.0) + weight * nulls
 
 
 def _late(node: Schema, within_ms: int, tell_age: bool) -> Add:
@@ -81,9 +81,9 @@ def _late(node: Schema, within_ms: int, tell_age: bool) -> Add:
         _add_weight(sums, weight)
         age = timestamp - max(times) - slack
         if age > within_ms:
-            sums[figures.HITS] = sums.get(figures.HITS, 0.0) + weight
+            sums[samples.HITS] = sums.get(samples.HITS, 0.0) + weight
             if tell_age:
-                sums[figures.AGE] = sums.get(figures.AGE, 0.0) + weight * age
+                sums[samples.AGE] = sums.get(samples.AGE, 0.0) + weight * age
 
     return _unspelling(node, add)
 
@@ -95,17 +95,17 @@ def _mix(node: Schema) -> Add:
         if len(values) > MAX_MIXED_ITEMS:
             values = values[:: math.ceil(len(values) / MAX_MIXED_ITEMS)]
         if numeric:
-            bins = [str(figures.size_class(number)) for number in _numbers(values, unit)]
+            bins = [str(samples.size_class(number)) for number in _numbers(values, unit)]
         else:
             bins = [_category(value) for value in values if value is not None]
         if not bins:
             return
         _add_weight(sums, weight * len(bins))
         for label in bins:
-            name = figures.BIN + label
+            name = samples.BIN + label
             sums[name] = sums.get(name, 0.0) + weight
         if len(sums) > MAX_BINS:
-            figures.keep_commonest(sums, MAX_BINS // 2)
+            samples.keep_commonest(sums, MAX_BINS // 2)
 
     return _unspelling(node, add) if numeric else add
 
@@ -118,13 +118,13 @@ def _total(node: Schema) -> Add:
         total, count, error = sum(numbers), len(numbers), weight * (weight - 1)
         if not sums:
             sums.update(dict.fromkeys(_TOTAL_SUMS, 0.0))
-        sums[figures.RECORDS] += weight
-        sums[figures.COUNT] += weight * count
-        sums[figures.TOTAL] += weight * total
-        sums[figures.MAGNITUDE] += weight * abs(total)
-        sums[figures.ERROR_XX] += error * total * total
-        sums[figures.ERROR_XC] += error * total * count
-        sums[figures.ERROR_CC] += error * count * count
+        sums[samples.RECORDS] += weight
+        sums[samples.COUNT] += weight * count
+        sums[samples.TOTAL] += weight * total
+        sums[samples.MAGNITUDE] += weight * abs(total)
+        sums[samples.ERROR_XX] += error * total * total
+        sums[samples.ERROR_XC] += error * total * count
+        sums[samples.ERROR_CC] += error * count * count
 
     return _unspelling(node, add)
 
@@ -147,13 +147,13 @@ def _unspelling(node: Schema, add: Add) -> Add:
 
 
 _TOTAL_SUMS = (
-    figures.RECORDS,
-    figures.COUNT,
-    figures.TOTAL,
-    figures.MAGNITUDE,
-    figures.ERROR_XX,
-    figures.ERROR_XC,
-    figures.ERROR_CC,
+    samples.RECORDS,
+    samples.COUNT,
+    samples.TOTAL,
+    samples.MAGNITUDE,
+    samples.ERROR_XX,
+    samples.ERROR_XC,
+    samples.ERROR_CC,
 )
 
 

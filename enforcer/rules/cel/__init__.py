@@ -1,4 +1,4 @@
-"""CEL rules: type-checked against an Avro schema and compiled to Python functions."""
+"""CEL rules: type-checked against a schema and compiled to Python functions."""
 
 from enforcer.rules.cel.errors import EvaluationError, RuleError
 from enforcer.rules.cel.rule import CompiledRule, Context, compile_rule

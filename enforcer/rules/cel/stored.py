@@ -1,4 +1,4 @@
-"""Avro values as the scanner hands them over ("stored"), and what they are in CEL.
+"""Values as the scanner hands them over ("stored"), and what they are in CEL.
 
 A stored decimal is its unscaled int and a stored time a count of its unit. A union with several
 branches besides null is `(branch index, value)`. All else already has its CEL form.

@@ -6,6 +6,7 @@ Nothing is rounded or guessed: what has no exact equal is `Unmendable`.
 
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from enforcer.ops.dlq.mend.assignment import Assignment
@@ -115,6 +116,7 @@ def _akin(schema: Schema) -> list[Kind]:
     return [*found, *NUMBERS] if set(found) & set(NUMBERS) else found
 
 
+@lru_cache(maxsize=4096)  # it is asked for every field of every letter
 def branch_for(schema: Schema, written: Schema, path: str) -> Schema:
     """The branch that a reader would take, or else the only one for that sort of value."""
     alike: list[Schema]

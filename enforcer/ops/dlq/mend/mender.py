@@ -7,9 +7,9 @@ from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import MISSING, Misfit
+from enforcer.judge.verdict import Headers
 from enforcer.judge.violations import contract_path
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import Headers
 from enforcer.kafka.record import record_time
 from enforcer.ops.dlq.decoding import Decoded, Decoder
 from enforcer.ops.dlq.letters import DeadLetter

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
+from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import Headers, UnreadableHeaders, headers_of
+from enforcer.kafka.headers import UnreadableHeaders, headers_of
 from enforcer.ops.cluster.recent import recent_records
 from enforcer.ops.cluster.subjects import listed_subjects, parsed, registrable
 from enforcer.ops.dlq.decoding import MOST_SCHEMAS, Decoded, Decoder

@@ -9,7 +9,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from enforcer.kafka.reading import Headers
+from enforcer.judge.verdict import Headers
 from enforcer.ops.dlq.cleared import Share
 from enforcer.ops.dlq.letters import DeadLetter, IngressPosition
 from enforcer.ops.dlq.replay.marks import FIRST_ORIGIN

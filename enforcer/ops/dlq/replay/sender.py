@@ -16,8 +16,9 @@ from enforcer.journal.names import Names
 from enforcer.journal.replays import Copy, Dismissal, ReplayMark
 from enforcer.journal.table import encoded
 from enforcer.judge.headers import REPLAY
+from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import Headers, place_of
+from enforcer.kafka.reading import place_of
 from enforcer.kafka.transactions import Output, TransactionalProducer, TransactionFailed
 from enforcer.ops.dlq.replay.marks import original_offset
 from enforcer.ops.dlq.replay.queue import Queued
