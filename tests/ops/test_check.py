@@ -94,6 +94,14 @@ def test_a_file_that_cannot_be_read(check, content):
     assert "records can't be read" in result.stderr
 
 
+@pytest.mark.parametrize(
+    "content", [b"[]", b"[\n]\n", container([]), gzip.compress(b"[]", mtime=0)], ids=range(4)
+)
+def test_a_file_without_a_record_is_no_pass(check, content):
+    result = check(content)
+    assert (result.exit_code, "records holds no record" in result.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("codec", ["null", "deflate", "bzip2", "xz", "snappy"])
 def test_containers(check, codec):
     content = container(RECORDS * 2, codec=codec, sync_interval=10)

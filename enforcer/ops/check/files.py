@@ -57,6 +57,7 @@ class FileCheck:
         )
 
     def add(self, name: str, stream: io.BufferedReader, show: Callable[[int], None]) -> None:
+        before = self.actions.total()
         try:
             for place, ruling, records in self._judged(stream):
                 self.actions[ruling.action] += records
@@ -68,6 +69,8 @@ class FileCheck:
                 show(self.actions.total())
         except (DamagedContainer, NotJson, gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise EnforcerError(f"{name} can't be read: {error}") from None
+        if self.actions.total() == before:
+            raise EnforcerError(f"{name} holds no record, so nothing was checked")
 
     def _judged(self, stream: io.BufferedReader) -> Iterator[Judged]:
         if stream.peek(2).startswith(_GZIP_MAGIC):
