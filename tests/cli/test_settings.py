@@ -1,7 +1,10 @@
+from datetime import timedelta
+
 import click
 import pytest
 from click.testing import CliRunner
 
+from enforcer.cli.incident import resume
 from enforcer.cli.options import TimeParam, with_settings
 from enforcer.cli.settings_file import read_settings
 from enforcer.errors import EnforcerError
@@ -29,6 +32,13 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
     )
     assert (settings.bootstrap, settings.namespace) == ("flag:1", "variable")
     assert (settings.instance_id, settings.mask_key) == ("007", b"from-file")
+
+
+def test_a_relays_file_also_serves_resume_whose_wait_is_another(tmp_path):
+    (file := tmp_path / "settings.yaml").write_text("wait: true\n")
+    for flags, seconds in (([], 30), (["--wait", "5s"], 5)):
+        context = resume.command.make_context("resume", ["orders", "--config", str(file), *flags])
+        assert timedelta(seconds=seconds) in context.params.values()
 
 
 def test_kafka_properties_come_from_three_places_and_stay_out_of_repr(tmp_path):

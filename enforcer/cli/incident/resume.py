@@ -40,6 +40,7 @@ from enforcer.settings import Settings
 )
 @click.option(
     "--wait",
+    "patience",  # a settings file's `wait` is for `run`, and would fill a parameter of that name
     type=DurationParam(),
     default="30s",
     show_default=True,
@@ -52,7 +53,7 @@ def command(
     partitions: tuple[int, ...],
     everything: bool,
     skipping: bool,
-    wait: timedelta,
+    patience: timedelta,
     output_format: str,
     settings: Settings,
 ) -> None:
@@ -66,13 +67,13 @@ def command(
     cluster = Cluster(settings)
     contract = contract_given(given, cluster)
     if skipping:
-        _skip(cluster, contract, partitions, everything, wait, output_format)
+        _skip(cluster, contract, partitions, everything, patience, output_format)
         return
     halts = [h for p, h in halts_of(cluster, contract).items() if not partitions or p in partitions]
     standing: dict[int, Halt] = {}
     if halts:
         resume(cluster, contract, halts, everything)
-        standing = await_resumption(cluster, contract, halts, wait.total_seconds())
+        standing = await_resumption(cluster, contract, halts, patience.total_seconds())
     results = [
         {
             "partition": halt.partition,
@@ -93,13 +94,13 @@ def _skip(
     contract: Contract,
     partitions: tuple[int, ...],
     everything: bool,
-    wait: timedelta,
+    patience: timedelta,
     output_format: str,
 ) -> None:
     records = [one for p in dict.fromkeys(partitions) if (one := next_record(cluster, contract, p))]
     for record in records:
         skip(cluster, contract, record, everything)
-    passed = [await_passing(cluster, record, wait.total_seconds()) for record in records]
+    passed = [await_passing(cluster, record, patience.total_seconds()) for record in records]
     results = [
         {
             "partition": record.partition,
