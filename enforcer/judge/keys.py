@@ -16,6 +16,8 @@ from enforcer.schema.aliases import under_own_names
 from enforcer.schema.kinds import kind_of, untag
 from enforcer.schema.model import Record, Schema
 from enforcer.schema.paths import resolve
+from enforcer.schema.resolution import pair_fields
+from enforcer.text.phrases import listing
 
 Typed: TypeAlias = tuple[Schema, Any]
 
@@ -136,6 +138,8 @@ class KeyCheck:
         if problems:
             expected = "a schema that the contract's key schema can read"
             return Writer(schema, (Violation("key.format", "", expected, problems[0].message),))
+        if self._contract.spec.cdc and (change := _other_columns(ours, schema)):
+            return Writer(schema, (change,))
         return Writer(schema, scanner=format.scanner(schema, ours, self._watch, 1))
 
     def _misfit(self, expected: str, observed: str) -> Violation:
@@ -150,3 +154,13 @@ class KeyCheck:
 
     def _shown(self, key: bytes) -> str:
         return shown_bytes(key, private=self._contract.has_pii)
+
+
+def _other_columns(ours: Schema, theirs: Schema) -> Violation | None:
+    """Another primary key moves rows to other partitions, even where its schema can be read."""
+    if not (isinstance(ours, Record) and isinstance(theirs, Record)):
+        return None
+    if set(pair_fields(ours, theirs).values()) == set(theirs.fields):
+        return None
+    expected, observed = (listing(field.name for field in key.fields) for key in (ours, theirs))
+    return Violation("key.format", "", f"the columns {expected}", f"the columns {observed}")

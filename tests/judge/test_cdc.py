@@ -156,6 +156,12 @@ def test_a_hashed_column_keeps_its_type():
     assert UUID(row["after"]["u"]).hex == row["after"]["t"][:32]
 
 
+def test_a_hashed_timestamptz_is_redacted():
+    table = envelope(at=named("string", "time.ZonedTimestamp"))
+    court = Court(table, fields={"after.at": {"mask": "hash"}}, mask_key="k", **CDC)
+    assert published(court, change(at="2026-05-01T10:00:00Z"))["after"]["at"].startswith("1970-")
+
+
 def test_a_number_cannot_be_hashed_and_the_message_says_what_can():
     with pytest.raises(ContractError, match="use redact"):
         contract(envelope(), fields={"after.id": {"mask": "hash"}})
@@ -255,6 +261,23 @@ def test_a_refused_key_schema_halts_but_a_bad_value_is_diverted():
     court.judge.learn("key", 3, (record("Key", id="string"), []))
     assert court(change(id=0), key=b"\0\0\0\0\2\2").action == "quarantine"
     assert court(change(), key=b"\0\0\0\0\3\0").action == "halt"
+
+
+@pytest.mark.parametrize(
+    ("columns", "body", "action"),
+    [
+        ({"id": "int"}, b"\2", "forward"),
+        ({"number": "int"}, b"\2", "forward"),
+        ({"id": "int", "tenant": "int"}, b"\2\2", "halt"),
+        ({"code": "string"}, b"\2a", "halt"),
+    ],
+)
+def test_another_primary_key_halts_though_avro_could_read_it(columns, body, action):
+    serial = record("Key", id=("int", {"default": 0, "aliases": ["number"]}))
+    for clauses, expected in ((CDC, action), ({}, "forward")):
+        court = Court(TABLE, key_schema=serial, **clauses)
+        court.judge.learn("key", 2, (record("Key", **columns), []))
+        assert court(change(), key=b"\0\0\0\0\2" + body).action == expected
 
 
 @pytest.mark.parametrize(
