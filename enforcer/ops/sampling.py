@@ -260,8 +260,8 @@ def _why_unread(
 ) -> str:
     if values and not framed:
         return (
-            f"none of its {values:,} newest records starts with a schema id as Confluent's "
-            "serializers write it. Check their format, and how they are framed"
+            f"none of its {values:,} newest records starts with a schema id as "
+            f"`wire: {format.wire.name}` has it. Check their format, and how they are framed"
         )
     if framed:
         [(ref, _)] = Counter(record.ref for record in framed).most_common(1)

@@ -167,3 +167,25 @@ def test_a_tombstone_is_later_than_all_but_its_own_delete(change_events, later, 
         values = [b"update", b"delete", None, *later]
         queue.note_ingress([(0, n, 5, b"k", value is None) for n, value in enumerate(values)])
         assert [queue.is_overtaken(0, b"k", origin) for origin in (0, 1)] == overtaken
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("id", "its records name schema 9999, which the registry lacks"),
+        ("body", "but are not valid under it"),
+        ("wire", "starts with a schema id as `wire: apicurio` has it"),
+    ],
+)
+def test_init_drafts_nothing_from_records_that_it_cannot_read(
+    site, stub_registry, tmp_path, fault, cause
+):
+    site.registry = stub_registry.url
+    schema_id = orders.register(site.registry, "any-value", record(id="string"))
+    framed = b"\0" + (9999 if fault == "id" else schema_id).to_bytes(4) + b"\x7e"
+    value, flags = (b"hello", ("--wire", "apicurio")) if fault == "wire" else (framed, ())
+    kafka.create_topics(site.bootstrap, site.name)
+    kafka.produce(site.bootstrap, site.name, [value])
+    result = site.run("init", "--topic", site.name, *flags, "-o", tmp_path / "drafts")
+    assert (result.exit_code, cause in result.stderr) == (2, True), result.output
+    assert not list(tmp_path.glob("drafts/**/*.yaml"))
