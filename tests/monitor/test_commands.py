@@ -11,11 +11,11 @@ from enforcer.clock import now_ms
 from enforcer.console.pages import pages_app
 from enforcer.journal.audit import AuditRecord
 from enforcer.journal.events import Event
-from enforcer.journal.ledger import Kind, LedgerProgress
+from enforcer.journal.ledger import Flow, Kind, LedgerProgress
 from enforcer.journal.table import write_rows
 from enforcer.monitor.next_step import next_command
 from enforcer.settings import Settings
-from tests.support.events import MINUTE, halted, position, tally, violated
+from tests.support.events import MINUTE, breach_of, halted, position, tally, violated
 from tests.support.kafka import Record, produce
 from tests.support.processes import invoke
 from tests.support.waiting import wait_until
@@ -99,6 +99,28 @@ def test_status_and_the_console_show_trouble_that_no_record_does(site):
         assert "transaction on orders.in, partition 0, has been open for 2m" in shown
         assert "pod-a has 1.0.0 (aa), pod-b has 1.0.0 (bb)" in shown
         assert "on pod-a, stopped or hung 5m" in shown
+
+
+def test_a_retired_contract_does_not_fail_status(site):
+    for retired, state, status in ((False, "unserved", 1), (True, "retired", 0)):
+        flow = Flow(contract="gone", version="1.0.0", retired=retired)
+        produce(site.bootstrap, site.names.ledger, [Record(flow.encode(), b"flow/gone")])
+        result = site.cli("status")
+        assert (result.exit_code, state in result.stdout) == (status, True), result.output
+
+
+def test_the_ledger_and_the_console_count_pending_letters(site):
+    breach = breach_of(
+        id="b", opened_at=now_ms(), due=now_ms(), count=20, quarantined=20, cleared=7
+    )
+    produce(site.bootstrap, site.names.ledger, [Record(breach.encode(), b"breach/b")])
+    assert [week["pending"] for week in site.ask("ledger")["weeks"]] == [13]
+    assert site.cli("ledger").stdout.split()[-1] == "13"
+    with closing(pages_app(site.cluster, lambda: site.catalog)) as pages:
+        client = httpx.Client(transport=httpx.WSGITransport(pages), base_url="http://console")
+        wait_until(lambda: client.get("/").status_code == 200, "the console")
+        assert "13 pending" in client.get("/breaches").text
+        assert 'data-label="Pending letters">13<' in client.get("/ledger").text
 
 
 def test_the_ledger_gives_weeks_and_the_audit_trail_in_each_format(site):

@@ -42,6 +42,13 @@ def test_recovery_says_what_is_not_delivered(bench):
     assert [row.pending for row in ledger_rows([], [bench.breach], bench.now)] == [13]
 
 
+def test_an_open_breach_tells_what_is_pending_and_the_way_out(bench):
+    bench.step(tally(violated(20, rule="schema.meaning")))
+    facts = compose(bench.deliver()[0], Settings()).facts
+    assert facts["Pending"].startswith("20 of 20 dead letters")
+    assert "`enforcer pull`" in facts["Way out"]
+
+
 def test_letters_count_for_their_own_breach(bench):
     bench.step(tally(violated(4)))
     first = bench.now

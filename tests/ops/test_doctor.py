@@ -227,3 +227,17 @@ def test_acls(tmp_path, unique, registry_url):
         report = fresh.doctor(*as_guest)
         assert messages(report, "doctor.unchecked") == ""
         assert found(report) == {"acl.write", "producer.direct"}
+
+
+def test_records_from_before_a_mask_are_pointed_out(site):
+    kafka.create_topics(site.bootstrap, site.published)
+    assert not messages(site.doctor(), "mask.earlier")
+    site.edit(fields={"email": {"pii": True, "mask": "redact"}})
+    assert "mask on email stay in clear" in messages(site.doctor(), "mask.earlier")
+
+
+def test_a_contract_is_found_by_its_name(site):
+    site.publish()
+    assert found(site.report("doctor", site.name, "--watch", "0s", status=0)) == set()
+    site.cluster.admin.delete_topics([site.dead_letter])[site.dead_letter].result(30)
+    wait_until(lambda: "topic.missing" in found(site.report("doctor", site.name, "--watch", "0s")))

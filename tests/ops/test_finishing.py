@@ -14,7 +14,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from enforcer.journal.audit import read_audit
+from enforcer.journal.audit import actor, read_audit
 from enforcer.registry.client import RegisteredSchema, Registry
 from tests.ops.test_replay import KILLED_REPLAY, held
 from tests.support import kafka, orders
@@ -122,6 +122,7 @@ def test_from_the_alert_to_zero_pending_letters(site, start_relay, webhook):
     assert [(r.details["set"], r.details["sent"]) for r in trail] == [
         (["total=total / 100"], sent) for sent in (10, 25)
     ]
+    assert {record.by for record in trail} == {actor()}
 
 
 def test_an_agreed_break_from_the_gate_to_the_replay(site, start_relay, tmp_path):

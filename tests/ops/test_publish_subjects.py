@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.rule_registry import RuleRegistry
@@ -93,6 +94,41 @@ def test_a_copy_with_another_id_or_without_its_rules_fails_the_release(site, stu
     failed = site.run("publish", site.directory, "--force", "no producer pins an id")
     assert (failed.exit_code, "without the rules mask" in failed.output) == (2, True)
     assert site.releases() == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "rule", "fault"),
+    [
+        (orders.schema(), MASK, "lacks the tags"),
+        (tagged(), MASK | {"mode": "READ"}, "other data rules"),
+    ],
+)
+def test_doctor_finds_rules_that_are_there_but_do_nothing(site, stub, schema, rule, fault):
+    stub.add(tagged(), stub.published, **GUARDED)
+    stub.add(schema, stub.ingress, **GUARDED | {"ruleSet": {"domainRules": [rule]}})
+    assert not is_masked(site, site.ingress)
+    assert fault in messages(site.doctor(), "subject.rules")
+
+
+def test_a_new_version_may_not_drop_the_tags_that_rules_act_on(site, stub):
+    """Only Avro's inline tags can be carried over in the metadata."""
+
+    def schema(**tags):
+        return {"type": "object", "properties": {"email": {"type": "string", **tags}}}
+
+    stub.add(schema(**{"confluent:tags": ["PII"]}), stub.published, schemaType="JSON", **GUARDED)
+    (site.file.parent / "orders.json").write_text(json.dumps(schema(maxLength=99)))
+    head = yaml.safe_load(site.file.read_text().split("\nfields:")[0])
+    site.file.write_text(yaml.safe_dump(head | {"format": "json", "schema": "orders.json"}))
+    assert "PII" in messages(site.publish("--dry-run", status=1), "release.rules")
+
+
+def test_an_earlier_copy_with_another_id_is_found(site, stub):
+    theirs = stub.add(orders.schema(), stub.published)
+    stub.schemas[theirs + 1] = stub.schemas[theirs]
+    stub.subjects[stub.ingress] = [theirs + 1]
+    assert f"has the id {theirs}," in messages(site.doctor(), "subject.ids")
+    assert "release.ids" in found(site.publish("--dry-run", status=1))
 
 
 def test_encryption_is_warned_of_since_its_keys_belong_to_a_subject(site, stub):

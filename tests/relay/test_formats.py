@@ -122,6 +122,9 @@ def test_from_a_live_topic_to_enforcement(bootstrap, registry_url, unique, tmp_p
 
     for shop in shops:
         assert shop.read(at_least=27)[25:] == [shop.value(first), shop.value(last)]
+        sent = [one.value for one in kafka.read_all(bootstrap, f"{shop.topic}.in", at_least=5)]
+        published = [one.value for one in kafka.read_all(bootstrap, shop.topic, at_least=27)]
+        assert published[25:] == [sent[0], sent[4]]
         letters = kafka.read_all(bootstrap, f"{shop.topic}.dlq", at_least=3)
         own = "protobuf.unknown_field" if shop.way == "protobuf" else "json.malformed"
         rules = [parse_dead_letter(letter.headers)[0].rules for letter in letters]
