@@ -171,7 +171,7 @@ class Verify(GateRule):
 
 
 class Cases(GateRule):
-    INVALID = "test.invalid", ERROR, "The cases don't load, or one doesn't fit the schema."
+    INVALID = "test.invalid", ERROR, "The cases don't load, or name an unknown field or type."
     FAILED = "test.failed", ERROR, "A case breaks other rules than it names."
     UNCOVERED = "test.uncovered", WARNING, "Rules that no case breaks."
     MISSING = "test.missing", WARNING, "A contract has no cases."

@@ -127,7 +127,7 @@ def _way_out(breach: Breach) -> str | None:
         return None
     return (
         "Have the producer write the contract's schema, or take its schema into the contract with "
-        "`enforcer pull` and `enforcer bump`, adding --break if the consumers agree"
+        "`enforcer pull` and `enforcer bump` in its checkout, adding --break if the consumers agree"
     ) + (
         ". Records from before an agreed break need `enforcer resume --all` and then "
         "`enforcer dlq replay --reencode`"
