@@ -90,10 +90,7 @@ def public() -> Path:
 @pytest.fixture
 def own_broker(tmp_path):
     """A broker that the test may `stop()`, `kill()` and `start()`."""
-    # A lone broker's controlled shutdown leaves every partition without a leader, and Kafka 4.4.0
-    # then completes a commit without its markers; see the exceptions in docs/guarantees.md.
-    # It still stops cleanly. `make chaos` has controlled shutdowns, on three brokers.
-    with brokers.Broker(tmp_path / "broker", {"controlled.shutdown.enable": "false"}) as broker:
+    with brokers.Broker(tmp_path / "broker") as broker:
         yield broker
 
 

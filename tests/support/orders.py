@@ -59,9 +59,10 @@ def register(registry_url: str, subject: str, writer: dict | None = None, refere
     body = {"schema": json.dumps(schema() if writer is None else writer)}
     if references:
         body["references"] = list(references)
-    for _ in range(3):  # Apicurio answers 500 when two clients first store a schema at once
+    # When two clients first store a schema at once, Apicurio answers 500, or 409 "already exists".
+    for _ in range(3):
         response = httpx.post(f"{registry_url}/subjects/{subject}/versions", json=body, timeout=60)
-        if not response.is_server_error:
+        if not (response.is_server_error or "already exists" in response.text):
             break
     return response.raise_for_status().json()["id"]
 
