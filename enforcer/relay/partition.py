@@ -71,6 +71,7 @@ class Partition:
         self._progress_stored = True
         self._halted: Halted | None = None
         self._stored_halt: Halted | None = None
+        self._halt_missing = False
         self._forget_topic()
 
     def _forget_topic(self) -> None:
@@ -147,8 +148,8 @@ class Partition:
         return self._guard
 
     @property
-    def stored_halt(self) -> Halted | None:
-        return self._stored_halt
+    def halt_stored(self) -> bool:
+        return self._stored_halt is not None and not self._halt_missing
 
     @property
     def buffered_bytes(self) -> int:
@@ -255,6 +256,7 @@ class Partition:
             self._next_offset = self._fetch_offset = found.log_end
             self._isolated_until = 0
         self._stored_halt = halt = found.halt
+        self._halt_missing = False
         # A rule halts again by itself at the same record, but a breaker has lost its window.
         breaker_holds = halt and halt.rule == BREAKER_RULE and halt.offset == self._next_offset
         if halt and breaker_holds and found.halt_digest == self.pipeline.contract.digest:
@@ -375,8 +377,11 @@ class Partition:
             self._halted = None
 
     def halt_missing(self) -> None:
-        """The halts topic lacks the halt, without which `enforcer resume` cannot end it."""
-        self._stored_halt = None
+        """The halts topic seems to lack the halt, without which `enforcer resume` cannot end it.
+
+        It may only be late in coming back, so it must still be deleted when it ends.
+        """
+        self._halt_missing = True
 
     # Committing.
 
@@ -398,8 +403,10 @@ class Partition:
         else:
             progress = None
         halted, stored = self._halted, self._stored_halt
-        # After `resume`, the stored halt stands until the partition has really moved on.
-        changed = halted != stored and bool(halted or (stored and stored.offset != offset))
+        if halted is not None:
+            changed = halted != stored or self._halt_missing
+        else:  # after `resume`, the stored halt stands until the partition has really moved on
+            changed = stored is not None and stored.offset != offset
         return Commit(offset, now_ms, progress, changed and self._recovered, halted)
 
     def committed(self, commit: Commit) -> None:
@@ -407,7 +414,7 @@ class Partition:
         if commit.progress is not None:
             self._progress, self._progress_stored = commit.progress, True
         if commit.halt_changed:
-            self._stored_halt = commit.halt
+            self._stored_halt, self._halt_missing = commit.halt, False
         self._settle(commit.offset)
 
     def aborted(self, receipt: Any, *, isolate: bool) -> None:

@@ -69,9 +69,11 @@ class Tables:
                 self._reading.release()
         now, missing = time.monotonic(), {}
         for partition in halted:
-            if partition.stored_halt is not None and self.halt(partition) is None:
-                missing[partition] = since = self._missing_since.get(partition, now)
-                if now - since >= MISSING_HALT_SECONDS:
+            if partition.halt_stored and self.halt(partition) is None:
+                since = self._missing_since.get(partition, now)
+                if now - since < MISSING_HALT_SECONDS:
+                    missing[partition] = since
+                else:
                     partition.halt_missing()
             partition.ordered(self.resume(partition))
         self._missing_since = missing
