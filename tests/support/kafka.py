@@ -11,6 +11,7 @@ from confluent_kafka import (
     KafkaError,
     KafkaException,
     Producer,
+    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import (
@@ -64,10 +65,22 @@ def create_topics(bootstrap, *names, partitions=1, config=None):
 
 
 def delete_topics(bootstrap, *names):
-    client = admin(bootstrap)
+    """Goes by ids, as a relay may create its own topics again before we see them missing."""
+    client, doomed = admin(bootstrap), _topic_ids(bootstrap, names)
     for deleted in client.delete_topics(list(names)).values():
         deleted.result(TIMEOUT)
-    wait_until(lambda: not set(names) & set(partition_counts(bootstrap)), f"{names} to go")
+    wait_until(lambda: not doomed & _topic_ids(bootstrap, names), f"{names} to go")
+
+
+def _topic_ids(bootstrap, names) -> set[str]:
+    client, ids = admin(bootstrap), set()
+    for described in client.describe_topics(TopicCollection(list(names))).values():
+        try:
+            ids.add(str(described.result(TIMEOUT).topic_id))
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise
+    return ids
 
 
 def partition_counts(bootstrap) -> dict[str, int]:
