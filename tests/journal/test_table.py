@@ -9,6 +9,7 @@ from enforcer.journal.table import Table, read_entries, write_rows
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import TopicPlan
 from enforcer.settings import Settings
+from tests.support.kafka import delete_topics
 from tests.support.waiting import wait_until
 
 
@@ -50,13 +51,12 @@ def test_a_stray_record_is_skipped_and_named_once(cluster, topic):
 
 
 @pytest.mark.parametrize("read", [Table.catch_up, Table.poll])
-def test_a_table_starts_afresh_when_its_topic_is_created_again(cluster, topic, read):
+def test_a_table_starts_afresh_when_its_topic_is_created_again(bootstrap, cluster, topic, read):
     note = Note(text="x")
     write_rows(cluster, [(topic, "old", note)], "test")
     with closing(Table(cluster, topic, {"": Note})) as table:
         assert table.catch_up() == {"old"}
-        cluster.result(cluster.admin.delete_topics([topic])[topic])
-        wait_until(lambda: topic not in cluster.partition_counts())
+        delete_topics(bootstrap, topic)
         table.poll(0.2)
         cluster.create_topics([TopicPlan(topic, 1, {})])
         write_rows(cluster, [(topic, key, note) for key in "abcd"], "test")

@@ -194,7 +194,6 @@ def test_an_events_topic_that_was_made_again_is_counted_from_its_start(site):
         site.report(tally(violated()))
         wait_until(lambda: site.ask("breaches")["breaches"], "the events to be counted")
     delete_topics(site.bootstrap, site.names.events)
-    wait_until(lambda: site.names.events not in site.cluster.partition_counts(), "the deletion")
     ensure_own_topics(site.cluster)
     for _ in range(3):
         site.report(tally(clean=10))

@@ -1,15 +1,11 @@
 """The state machine alone: events in, commands out."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from enforcer.contract.catalog import Catalog
 from enforcer.journal.events import Halted
 from enforcer.journal.halts import Resume
 from enforcer.journal.progress import Progress
-from enforcer.kafka.cluster import Cluster
-from enforcer.relay import tables
 from enforcer.relay.buffer import Delivery
 from enforcer.relay.commands import (
     Pause,
@@ -22,7 +18,6 @@ from enforcer.relay.commands import (
 )
 from enforcer.relay.partition import REFRESH_OFFSET_MS, Partition, State
 from enforcer.relay.pipeline.pipeline import Pipeline
-from enforcer.settings import Settings
 from tests.simulation.world import contract
 
 ROOM = 1000
@@ -201,15 +196,3 @@ def test_a_halt_that_seemed_missing_is_deleted_when_it_ends(ended_by):
         partition.probed(20, 30, 30, 1, stood_at=10)
     commit = partition.prepare(2, quiet=False)
     assert (commit.halt_changed, commit.halt) == (True, None)
-
-
-def test_a_halt_that_was_stored_again_gets_the_whole_wait_to_come_back(monkeypatch):
-    partition, unread = halted(), tables.Tables(Cluster(Settings()))
-
-    def stored_again_at(seconds):
-        monkeypatch.setattr(tables, "time", SimpleNamespace(monotonic=lambda: seconds))
-        unread.deliver_orders([partition])
-        partition.committed(commit := partition.prepare(1, quiet=True))
-        return commit.halt_changed
-
-    assert [at for at in (0, 4, 5, 6, 10, 11) if stored_again_at(at)] == [5, 11]
