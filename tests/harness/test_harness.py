@@ -49,6 +49,16 @@ def test_without_any_kafka_tests_skip_but_not_in_ci(tmp_path, ci, status, outcom
     assert "KAFKA_BOOTSTRAP_SERVERS is not set, no Docker engine answers, and java" in done.stdout
 
 
+def test_no_two_workers_hand_out_one_port(monkeypatch):
+    monkeypatch.setenv("PYTEST_XDIST_WORKER_COUNT", "4")
+    handed_out = []
+    for worker in range(4):
+        monkeypatch.setenv("PYTEST_XDIST_WORKER", f"gw{worker}")
+        monkeypatch.setattr("tests.support.daemons._handed_out", set())
+        handed_out += [free_port() for _ in range(200)]
+    assert len(set(handed_out)) == 800
+
+
 def test_a_daemon_ends_when_its_test_run_is_killed(tmp_path):
     port = free_port()
     command = [sys.executable, "-c", TETHERED_SERVER, port, tmp_path / "server.log"]

@@ -23,8 +23,11 @@ _handed_out: set[int] = set()
 
 
 def free_port() -> int:
+    # A JVM binds its port seconds after the probe, so each worker draws from a share of its own.
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     while True:
-        port = random.SystemRandom().choice(PORTS)
+        port = random.SystemRandom().choice(PORTS[worker % workers :: workers])
         if port in _handed_out:
             continue
         with socket.socket() as probe, suppress(OSError):
