@@ -31,6 +31,7 @@ def around(patch, owner, name, wrapper):
     patch.setattr(owner, name, lambda *given, **named: wrapper(original, *given, **named))
 
 
+@pytest.mark.timeout(600)  # three minutes when it shares two slow cores with brokers
 @pytest.mark.parametrize(("first", "end"), list(pairwise(SEEDS)))
 def test_the_promises_hold(first, end, monkeypatch):
     struck = Counter()
