@@ -68,7 +68,8 @@ def write_rows(cluster: Cluster, rows: Iterable[Row], writer: str) -> None:
     outputs = encoded(rows)
 
     def write() -> None:
-        producer.connect()
+        # Three connections in a row, and a cluster's first transaction also creates its log.
+        producer.connect(seconds=2 * TIMEOUT_SECONDS)
         producer.write(outputs, "write to enforcer's own topics", TIMEOUT_SECONDS)
 
     try:

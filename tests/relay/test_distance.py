@@ -5,6 +5,10 @@ from contextlib import closing
 import pytest
 
 from benchmarks.chaos.wire import Wire
+from enforcer.journal.stream import Salt
+from enforcer.journal.table import write_rows
+from enforcer.kafka.cluster import Cluster
+from enforcer.settings import Settings
 from tests.support import kafka, orders
 from tests.support.brokers import Broker
 from tests.support.line import Line
@@ -51,3 +55,14 @@ def test_the_relay_and_the_monitor_outwait_slow_handshakes(link, line, run):
     relay = run("--role", "all", bootstrap=proxy)
     line.assert_exactly_once()
     relay.wait_until(lambda: relay.metric("enforcer_monitor_active"), "the monitor")
+
+
+def test_a_write_to_our_topics_outwaits_slow_handshakes(distant, link, unique):
+    """Starting transactions takes three connections in a row, and the relay exits if it fails."""
+    wire, proxy = link
+    wire.handshake_seconds = 3.6
+    kafka.create_topics(distant[0].bootstrap, unique)
+    salt = Salt(salt="00" * 32)
+    write_rows(Cluster(Settings(proxy, namespace=unique)), [(unique, "key", salt)], "test")
+    [stored] = kafka.read_all(distant[0].bootstrap, unique, at_least=1)
+    assert stored.value == salt.encode()
