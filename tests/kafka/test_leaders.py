@@ -12,11 +12,17 @@ from tests.support.waiting import wait_until
 TOPIC = "spread"
 PARTITIONS = range(3)
 MARKS = dict.fromkeys(PARTITIONS, (0, 1))
+SETTINGS = {
+    # The long session keeps a killed node in office, as it is for a while on any cluster.
+    "broker.session.timeout.ms": 15_000,
+    # Each new controller renews that session, and the node cannot register again until it ends.
+    # By default, a stall of two seconds brings an election.
+    "controller.quorum.fetch.timeout.ms": 8000,
+}
 
 
 def test_offsets_are_true_or_refused_while_leaders_change(tmp_path, monkeypatch):
-    # The long session keeps a killed node in office, as it is for a while on any cluster.
-    with ThreeNodes(tmp_path, {"broker.session.timeout.ms": 15_000}) as three:
+    with ThreeNodes(tmp_path, SETTINGS) as three:
         kafka.create_topics(three.bootstrap, TOPIC, partitions=len(PARTITIONS))
         producer = Producer({"bootstrap.servers": three.bootstrap, "enable.idempotence": True})
         for partition in PARTITIONS:
