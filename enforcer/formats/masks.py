@@ -16,9 +16,13 @@ from enforcer.schema.spelled import spelled_kind, zero_of
 # A field, and how many `*` steps beneath it. It stands for every use of the field's record type.
 # The field is None where the schema's top level is no record.
 Place: TypeAlias = tuple[Field | None, int]
-# Takes a valid value and where its body starts. Gives all of it masked, or None if that is equal.
-# It raises `Unmaskable` where only a record, and not its schema, shows that.
-Masker: TypeAlias = Callable[[bytes, int], bytes | None]
+# A value that a masker replaced: its place, the value, and what is published for it (None if it
+# is removed). Both are as the format spells them, in Python's scalars, lists and dicts.
+Hidden: TypeAlias = tuple[Place, Any, Any]
+# Takes a valid value and where its body starts. Gives all of it masked, or None if that is equal,
+# and appends what it replaced to the list. It raises `Unmaskable` where only a record, and not
+# its schema, shows that.
+Masker: TypeAlias = Callable[[bytes, int, list[Hidden]], bytes | None]
 
 REDACTED = b"[redacted]"
 # For a field that the contract doesn't know: null where it can be, and else as `redact` writes.

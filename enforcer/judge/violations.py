@@ -88,10 +88,10 @@ class Explainer:
                 found.append(rule.violation(scanner.slots, error, action))
         try:
             if not found and mask is not None:
-                return plan.ruling.masked(mask(value, start))
+                return plan.ruling.masked(mask(value, start, []))
             ruling = ruling_of(found, plan.ruling, readable=True)
             if mask is not None and ruling.action in ("forward", "warn"):
-                ruling.value = mask(value, start)
+                ruling.value = mask(value, start, [])
         except Unmaskable as refusal:
             for path, *terms in refusal.faults:
                 why = (self.read_by(path), self._enforcement.strictly)

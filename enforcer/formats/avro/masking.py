@@ -12,7 +12,7 @@ from enforcer.formats.avro.encoding import Encoder, encode_bytes
 from enforcer.formats.avro.scanner_table import build_scanner
 from enforcer.formats.base import Misfit
 from enforcer.formats.hooks import Span
-from enforcer.formats.masks import BLANK, Masker, Masks, Unmaskable, fits, redacted
+from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Unmaskable, fits, redacted
 from enforcer.schema.kinds import branches_of, describe, is_null, untag
 from enforcer.schema.model import Field, Record, Schema, Union
 from enforcer.schema.varint import encode_long
@@ -62,7 +62,7 @@ def masker(writer: Schema, masks: Masks, *, raw: bool) -> Masker:
 
     scan, cdc = scanner.scan, masks.cdc
 
-    def mask(value: bytes, start: int) -> bytes | None:
+    def mask(value: bytes, start: int, hidden: list[Hidden]) -> bytes | None:
         if scan(value, start, 0) < 0:
             raise AssertionError("a value that was not judged valid can't be masked")
         spans = scanner.spans

@@ -8,7 +8,7 @@ from typing import Any
 
 from enforcer.formats.json.encoding import dumps, spelled
 from enforcer.formats.json.scanning import holders, refusal, strict_decoder
-from enforcer.formats.masks import BLANK, Masker, Masks, Place, Unmaskable, redacted
+from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Place, Unmaskable, redacted
 from enforcer.schema.debezium import is_envelope, is_metadata
 from enforcer.schema.kinds import branches_of, is_null, item_type
 from enforcer.schema.model import Array, Field, Map, Record, Schema
@@ -24,7 +24,8 @@ def masker(writer: Schema, masks: Masks, *, enveloped: bool) -> Masker:
     # A writer may send a masked property without declaring it, so the contract's types count too.
     types = list(dict.fromkeys([masks.origin.reader, masks.reader]))
 
-    def mask(value: bytes, start: int) -> bytes | None:
+    def mask(value: bytes, start: int, hidden: list[Hidden]) -> bytes | None:
+        rewriter.hidden = hidden
         whole = decode(value, start)
         datum = whole["payload"] if enveloped else whole
         masked = rewriter.value(types, datum, [(None, 0)], "")
@@ -64,6 +65,7 @@ class _Rewriter:
         self._places = {**masks.origin.places, **masks.places}
         self._is_envelope = masks.cdc and is_envelope(masks.origin.reader)
         self._inner: dict[Any, Any] = {}
+        self.hidden: list[Hidden] = []
 
     def value(self, types: list[Schema], value: Any, places: list[Place], path: str) -> Any:
         mask = next(filter(None, map(self._places.get, places)), None)
@@ -71,7 +73,11 @@ class _Rewriter:
             return value
         nodes, items, declared = self._within(tuple(types), type(value))
         if mask:
-            return self._masked(mask, nodes, value, types, places)
+            masked = self._masked(mask, nodes, value, types, places)
+            if masked is not value:
+                place = next(filter(self._places.get, places))
+                self.hidden.append((place, value, None if masked is _GONE else masked))
+            return masked
         below: list[Place] = [(field, stars + 1) for field, stars in places]
         starred = join(path, "*")
         if isinstance(value, list):

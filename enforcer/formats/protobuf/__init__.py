@@ -294,11 +294,11 @@ def _as_branch(index: int, decode: scanning.Decode, value: bytes, start: int) ->
     return index, decode(value, start)
 
 
-def _by_number(each: Sequence[Callable[[bytes, int], Any]], value: bytes, start: int) -> Any:
+def _by_number(each: Sequence[Callable[..., Any]], value: bytes, start: int, *more: Any) -> Any:
     number, start = read_number(value, start)
     if not 0 <= number < len(each):
         raise Undecodable("malformed", "a record that names its event type", "one that doesn't")
-    return each[number](value, start)
+    return each[number](value, start, *more)
 
 
 FORMAT = Protobuf

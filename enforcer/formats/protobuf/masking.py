@@ -1,8 +1,11 @@
 """Masks a message and writes it anew, which also drops any earlier copy of a repeated number."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from enforcer.formats.masks import BLANK, Masker, Masks, Unmaskable, fits, redacted
+from google.protobuf.message import Message
+
+from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Place, Unmaskable, fits, redacted
 from enforcer.formats.protobuf.encoding import assign
 from enforcer.schema.kinds import branches_of, describe, item_type
 from enforcer.schema.model import Array, Field, Map, Record, Schema
@@ -14,7 +17,8 @@ def masker(writer: Record, masks: Masks) -> Masker:
         raise Unmaskable(faults)
     parse, rewriter = writer.native.message_class.FromString, _Rewriter(masks)
 
-    def mask(value: bytes, start: int) -> bytes | None:
+    def mask(value: bytes, start: int, hidden: list[Hidden]) -> bytes | None:
+        rewriter.hidden = hidden
         message = parse(value[start:])
         rewriter.record(writer, message)
         masked: bytes = value[:start] + message.SerializeToString(deterministic=True)
@@ -43,6 +47,7 @@ class _Rewriter:
     def __init__(self, masks: Masks) -> None:
         self._masks = masks
         self._concerned: dict[Record, list[Field]] = {}
+        self.hidden: list[Hidden] = []
 
     def record(self, record: Record, message: Any) -> None:
         if record not in self._concerned:
@@ -55,23 +60,38 @@ class _Rewriter:
             mask, each = (self._masks.places.get((field, stars)) for stars in (0, 1))
             if mask in ("remove", BLANK) and not descriptor.is_required:
                 if not self._masks.keeps(value):
+                    self.hidden.append(((field, 0), _plain(value), None))
                     message.ClearField(field.name)
             elif mask:
-                assign(message, field, self._masked(mask, node, value))
+                assign(message, field, self._masked((field, 0), node, value))
             elif each and isinstance(node, Map):
-                masked = {key: self._masked(each, node.values, value[key]) for key in value}
+                masked = {key: self._masked((field, 1), node.values, value[key]) for key in value}
                 assign(message, field, masked)
             elif each and isinstance(node, Array):
-                assign(message, field, [self._masked(each, node.items, item) for item in value])
+                items = [self._masked((field, 1), node.items, item) for item in value]
+                assign(message, field, items)
             elif isinstance(node, Record):
                 self.record(node, value)
             elif isinstance(node, Array | Map) and isinstance(inner := item_type(node), Record):
                 for item in value.values() if isinstance(node, Map) else value:
                     self.record(inner, item)
 
-    def _masked(self, mask: str, node: Schema, value: Any) -> Any:
+    def _masked(self, place: Place, node: Schema, value: Any) -> Any:
         value = value.value if node.native == "wrapper" else value
         if self._masks.keeps(value):
             return value
-        hashed = self._masks.hasher(mask, node)
-        return hashed(value) if hashed else redacted(node)
+        hashed = self._masks.hasher(self._masks.places[place], node)
+        published = hashed(value) if hashed else redacted(node)
+        self.hidden.append((place, _plain(value), published))
+        return published
+
+
+def _plain(value: Any) -> Any:
+    """A copy in Python's own types, which outlives the field's being cleared."""
+    if isinstance(value, str | bytes | int | float):
+        return value
+    if isinstance(value, Message):
+        return {field.name: _plain(part) for field, part in value.ListFields()}
+    if isinstance(value, Mapping):
+        return {key: _plain(part) for key, part in value.items()}
+    return list(map(_plain, value))
