@@ -14,7 +14,7 @@ from enforcer.contract.model import ContractSpec, FieldSpec, Mask
 from enforcer.contract.problems import Problem
 from enforcer.contract.validation.model_errors import Fault
 from enforcer.formats.base import Format, SchemaFile
-from enforcer.formats.masks import Place
+from enforcer.formats.reach import Place, spread, statement_holders, statements, untyped_twins
 from enforcer.schema.debezium import is_envelope
 from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import branches_of, item_type
@@ -156,16 +156,24 @@ class Contract:
                 found.update(
                     (member, 0) for record in _records(target.nodes) for member in record.fields
                 )
-        return frozenset(found)
+        if not found:
+            return frozenset()
+        schema = self.schema.parsed
+        found = {*spread(schema, dict.fromkeys(found)), *statements(schema)}
+        found |= statement_holders(schema)
+        found |= spread(schema, dict.fromkeys(self.format.unmodelled(schema, found))).keys()
+        return frozenset(found.union(untyped_twins(schema, found)))
 
     @cached_property
     def masks(self) -> dict[Place, Mask]:
-        return {
+        """Those that the contract names, and the same on every other place of those values."""
+        named = {
             place: clause.mask
             for path, clause in self.spec.fields.items()
             if clause.mask and (target := find(self.schema.parsed, path))
             for place in places(target)
         }
+        return statements(self.schema.parsed) | spread(self.schema.parsed, named) if named else {}
 
     def mask_of(self, path: str) -> Mask | None:
         """The mask that rewrites this value, or something that holds it."""
@@ -187,7 +195,7 @@ def places(target: Target) -> list[Place]:
 
 
 def _holds(target: Target, marked: Iterable[Place]) -> bool:
-    holders = {holder for holder, _ in places(target)} | _fields_within(target.nodes)
+    holders = {holder for holder, _ in places(target)} | fields_within(target.nodes)
     return any(holder in holders for holder, _ in marked)
 
 
@@ -204,7 +212,7 @@ def _records(nodes: tuple[Schema, ...]) -> list[Record]:
     return found
 
 
-def _fields_within(nodes: tuple[Schema, ...]) -> set[Field]:
+def fields_within(nodes: tuple[Schema, ...]) -> set[Field]:
     found: set[Field] = set()
     pending = _records(nodes)
     while pending:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 from enforcer.errors import EnforcerError
 from enforcer.formats.hooks import Scanner, Watch
 from enforcer.formats.masks import Masker, Masks
+from enforcer.formats.reach import Place
 from enforcer.schema import compatibility
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.events import event_types
@@ -146,6 +147,7 @@ class Format(ABC):
     noun: str  # with its article, to go before "schema" or "key"
     suffix: str  # of a schema file
     names_its_type = True  # whether a body alone shows which of several types it is
+    keyed_by_name = False  # whether a mask can find a field where no type declares it
     compiled = True  # false where a missing C compiler makes it slow
 
     def __init__(self, wire: str) -> None:
@@ -276,6 +278,15 @@ class Format(ABC):
     ) -> Scanner:
         """For bodies of `writer`, as `reader` sees them. Raises `SchemaError` past a limit."""
 
+    def guarding_scanner(
+        self, writer: Schema, reader: Schema, watch: Watch, slots: int, checked: Collection[Field]
+    ) -> Scanner:
+        """As `scanner`, and no reader can find another value than a check's for a `checked` field.
+
+        That takes more only in a format whose records spell out their own keys.
+        """
+        return self.scanner(writer, reader, watch, slots)
+
     @abstractmethod
     def describe_fault(self, fault: Any, *, private: bool) -> Violation:
         """Puts a scanner's `fault` into words. The caller adds the path."""
@@ -287,6 +298,10 @@ class Format(ABC):
     def mask_misfits(self, masks: Masks) -> list[str]:
         """Why a mask can't apply although its type fits, since the schema says more than types."""
         return []
+
+    def unmodelled(self, schema: Schema, marked: Collection[Place]) -> set[Place]:
+        """The places that can hold a marked field, although their types don't show it."""
+        return set()
 
     @abstractmethod
     def encode(self, schema: Schema, value: Any, unknown: set[str]) -> bytes:

@@ -7,14 +7,23 @@ decoder bounds a datum's depth, and so the recursion here. One source runs compi
 interpreted, with the same results.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import cython
 
-from enforcer.formats.hooks import MAX_FAILURES_PER_CHECK, UNBOUNDED, Capture, Mark, Shape, Test
+from enforcer.formats.hooks import (
+    MAX_FAILURES_PER_CHECK,
+    STRAYS,
+    UNBOUNDED,
+    Capture,
+    Mark,
+    Shape,
+    Test,
+)
 from enforcer.schema.kinds import branches_of, is_null, item_type, types_holding
 from enforcer.schema.model import Array, Field, Map, Primitive, Record, Schema
+from enforcer.schema.overlaps import inner_types, overlapping
 
 if cython.compiled:
     from cython.cimports.cpython.unicode import PyUnicode_AsUTF8AndSize
@@ -60,6 +69,17 @@ class Reading:
     The scanner's are these: a record or a map is a dict, and an array a list; an enum is its
     symbol, a decimal its unscaled int, and a time its count of ticks.
     """
+
+    # Whether a value of one branch of a union can also hold the fields of the other branches.
+    overlaps = False
+
+    def guard(self, nodes: Sequence[Schema]) -> Callable[[Any], Any] | None:
+        """The converter of an object that readers may take for any of these types."""
+        return None
+
+    def fitter(self, part: Field | Map) -> Callable[[Any], bool] | None:
+        """Tests whether a value fits this part of another branch. None leaves that part unread."""
+        return None
 
     def is_attribute(self, field: Field) -> bool:
         """Otherwise it is an item of a dict, and null where it is absent."""
@@ -141,9 +161,14 @@ class Step:
     captures: list[Any]  # each a slot, the `Step` that builds its value, and a tag or None
     marks: list[Any]
     picks: cython.bint
+    # The watched fields that only other branches declare. For each name, every declaration's
+    # test, `Place` and type.
+    strays: dict[str, list[Any]]
+    as_maps: list[Any]  # the test and the items' `Place` of each watched branch that is a map
 
     def __init__(self, kind: int, convert: Any, picks: bool) -> None:
         self.kind, self.convert, self.picks = kind, convert, picks
+        self.strays, self.as_maps = {}, []
         self.parts, self.checks, self.captures, self.marks = [], [], [], []
 
 
@@ -187,11 +212,12 @@ class _Planner:
             self._fill(*self._unfilled.pop())
         return root
 
-    def _place(self, declared: Any, watch: Any, building: bool, field: Any) -> Any:
-        """`watch` is a shape when `building`."""
+    def _place(self, declared: Any, watch: Any, building: bool, field: Any, also: Any = ()) -> Any:
+        """`watch` is a shape when `building`. `also` are the value's types in other branches."""
         place: Place = Place()
         nodes = branches_of(declared)
-        place.branches = [self._step(node, declared, watch, building) for node in nodes]
+        group = overlapping([declared, *also]) if self._reading.overlaps else ()
+        place.branches = [self._step(node, declared, watch, building, group) for node in nodes]
         place.null = self._step(next(filter(is_null, nodes), _ABSENT), declared, watch, building)
         others = [index for index, node in enumerate(nodes) if not is_null(node)]
         if len(others) > 1:
@@ -204,19 +230,41 @@ class _Planner:
         place.has_presence = field is not None and self._reading.has_presence(field)
         return place
 
-    def _step(self, node: Any, declared: Any, watch: Any, building: bool) -> Any:
-        key = (node, None if building or watch is None else declared, id(watch), building)
+    def _step(self, node: Any, declared: Any, watch: Any, building: bool, group: Any = ()) -> Any:
+        """`group` has every type that a reader could take the value for, where they differ."""
+        kind = {Record: RECORD, Array: ARRAY, Map: MAP}.get(type(node), SCALAR)
+        group = () if kind == SCALAR else group
+        key = (node, None if building or watch is None else declared, id(watch), building, group)
         if key not in self.steps:
-            kind = {Record: RECORD, Array: ARRAY, Map: MAP}.get(type(node), SCALAR)
-            kind = MISSED if building and watch.misses(node) else kind
-            step = Step(kind, self._reading.converter(node), building and watch.picks)
+            convert = self._reading.converter(node)
+            if kind in (RECORD, MAP):
+                convert = convert or self._reading.guard(group or [node])
+            if building and watch.misses(node):
+                kind = RECORD if kind == MAP and group else MISSED
+            step = Step(kind, convert, building and watch.picks)
             self.steps[key] = step, watch  # held, so that its id stays its own
-            self._unfilled.append((step, node, declared, watch, building))
+            self._unfilled.append((step, node, declared, watch, building, group))
         return self.steps[key][0]
 
-    def _fill(self, step: Step, node: Any, declared: Any, watch: Any, building: bool) -> None:
+    def _add_strays(self, step: Step, node: Any, watch: Any, building: bool, group: Any) -> None:
+        own = {field.name for field in node.fields} if isinstance(node, Record) else ()
+        for other in group:
+            for field in other.fields if isinstance(other, Record) else ():
+                below = None if field.name in own else watch.child(node, field.name)
+                if below is not None and (fits := self._reading.fitter(field)):
+                    also = inner_types(group, Record, field.name)
+                    place = self._place(field.schema, below, building, field, also)
+                    step.strays.setdefault(field.name, []).append((fits, place, field.schema))
+            if isinstance(other, Map) and isinstance(node, Record) and not building:
+                below = watch.child(node, "*")
+                if below is not None and (fits := self._reading.fitter(other)):
+                    step.as_maps.append((fits, self._place(other.values, below, False, None)))
+
+    def _fill(
+        self, step: Step, node: Any, declared: Any, watch: Any, building: bool, group: Any
+    ) -> None:
         parts: list[Any] = []
-        if step.kind == RECORD:
+        if step.kind == RECORD and isinstance(node, Record):
             parts = [(field.name, field.schema, field) for field in node.fields]
         elif step.kind in (ARRAY, MAP):
             parts = [("*", item_type(node), None)]
@@ -224,7 +272,10 @@ class _Planner:
             below = None if watch is None else watch.child(node, name)
             if below is not None or (not building and inner in self._checked):
                 self.names.add(name)
-                step.parts.append(self._place(inner, below, building, field))
+                also = inner_types(group, type(node), name)
+                step.parts.append(self._place(inner, below, building, field, also))
+        if watch is not None and (step.kind == RECORD or (step.kind == MAP and not building)):
+            self._add_strays(step, node, watch, building, group)
         if building:
             return
         nodes = branches_of(declared)
@@ -232,15 +283,25 @@ class _Planner:
         for hook in () if watch is None else watch.hooks(node, node, declared):
             if isinstance(hook, Test):
                 is_whole = hook.shortcut.kind == "whole"
-                builder = self._step(node, declared, _WHOLE, True) if is_whole else None
+                builder = self._step(node, declared, _WHOLE, True, group) if is_whole else None
                 step.checks.append(Check(hook, builder))
             elif isinstance(hook, Mark):
                 step.marks.append((hook.slot, hook.value))
             elif isinstance(hook, Capture) and not is_null(node):
                 tag = nodes.index(node) if ambiguous and hook.shape.tagged else None
-                step.captures.append((hook.slot, self._step(node, declared, hook.shape, True), tag))
-        if not (step.parts or step.checks or step.captures or node in self._checked):
+                builder = self._step(node, declared, hook.shape, True, group)
+                step.captures.append((hook.slot, builder, tag))
+        if not (step.parts or step.checks or step.captures or group or node in self._checked):
             step.convert = None
+
+
+def _fitting(name: str, value: Any, declarations: list[Any]) -> Any:
+    """The `Place` and type of the first declaration that the value of a stray field fits."""
+    for fits, place, schema in declarations:
+        if fits(value):
+            return place, schema
+    expected = "a value that fits the branch which declares this checked property"
+    raise Undecodable("schema", expected, "another, in a branch that doesn't declare it", [name])
 
 
 @cython.final
@@ -333,6 +394,8 @@ class DecodedScanner:
         elif step.kind == MAP and step.parts:
             for key, item in value.items():
                 self.visit_item(step.parts[0], item, (key,))
+        if step.strays or step.as_maps:
+            self.visit_strays(step, value)
         for check in step.checks:
             if not check.passes(value):
                 seen = value if check.builder is None else self.built(check.builder, value)
@@ -357,6 +420,27 @@ class DecodedScanner:
                 failure.append(at)
         return 0
 
+    def visit_strays(self, step: Step, value: Any) -> None:
+        for name, item in value.items():
+            if item is not None and name in step.strays:
+                place = _fitting(name, item, step.strays[name])[0]
+                try:
+                    self.visit(place, item)
+                except Undecodable as refusal:
+                    refusal.trail.append(name)
+                    raise
+        for fits, place in step.as_maps:
+            for key, item in value.items() if fits(value) else ():
+                self.visit_item(place, item, (key,))
+
+    def build_strays(self, step: Step, value: Any) -> dict[str, Any]:
+        strays = {}
+        for name, item in value.items():
+            if item is not None and name in step.strays:
+                place, schema = _fitting(name, item, step.strays[name])
+                strays[name] = schema, self.build(place, item, name)
+        return strays
+
     def fail(self, check: Any, value: Any) -> None:
         count = self.counts[id(check)] = self.counts.get(id(check), 0) + 1
         if count <= MAX_FAILURES_PER_CHECK:
@@ -374,6 +458,8 @@ class DecodedScanner:
             record = {}
             for part in step.parts:
                 record[part.name] = self.build(part, part.of(value), part.name)
+            if step.strays and (strays := self.build_strays(step, value)):
+                record[STRAYS] = next(iter(strays.values()))[1] if step.picks else strays
             return next(iter(record.values()), None) if step.picks else record
         if step.kind == ARRAY:
             return [self.build(step.parts[0], item, at) for at, item in enumerate(value)]

@@ -12,6 +12,9 @@ from enforcer.schema.paths import steps_of
 
 MAX_FAILURES_PER_CHECK = 10
 UNBOUNDED = 2**63  # the open side of a shortcut's range
+# In a built record, the key of the fields that only another branch of its union declares. Its value
+# gives each one's type and value by name. JSON can't spell this key, so no field has it.
+STRAYS = "\ud800"
 
 
 class Scanner(Protocol):

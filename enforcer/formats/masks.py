@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 from uuid import UUID
 
 from enforcer.formats.hasher import Hasher
+from enforcer.formats.reach import Place as Place
+from enforcer.formats.reach import spread, statements
 from enforcer.schema.compatibility import record_pairs
 from enforcer.schema.debezium import is_placeholder
 from enforcer.schema.kinds import branches_of, is_null, kind_of, logical_of, types_holding
@@ -13,9 +15,6 @@ from enforcer.schema.model import Array, Enum, Field, Fixed, Map, Primitive, Rec
 from enforcer.schema.resolution import pair_fields
 from enforcer.schema.spelled import spelled_kind, zero_of
 
-# A field, and how many `*` steps beneath it. It stands for every use of the field's record type.
-# The field is None where the schema's top level is no record.
-Place: TypeAlias = tuple[Field | None, int]
 # A value that a masker replaced: its place, the value, and what is published for it (None if it
 # is removed). Both are as the format spells them, in Python's scalars, lists and dicts.
 Hidden: TypeAlias = tuple[Place, Any, Any]
@@ -132,6 +131,7 @@ class Masks:
             for (holder, stars), mask in self.places.items():
                 if holder is not None and (source := fed.get(holder)):
                     places[source, stars] = mask
+        places = statements(writer) | spread(writer, places)
         places |= {(field, 0): BLANK for field in blanked}
         masks = Masks(writer, places, self._key, cdc=self.cdc, unlisted=self.unlisted)
         masks.origin = self

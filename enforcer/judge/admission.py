@@ -70,8 +70,10 @@ class Admission:
             return writer
         is_union = bool(event_types(ours)) and isinstance(schema, Union)
         if is_union or self._admits(writer):
-            watch, slots = self._checks.watch, self._checks.slots
-            writer.scanner = contract.format.scanner(schema, ours, watch, slots)
+            checks = self._checks
+            writer.scanner = contract.format.guarding_scanner(
+                schema, ours, checks.watch, checks.slots, checks.fields
+            )
         if is_union:
             self._admit_branches(writer)
         return writer

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from enforcer.contract.checked import checked_fields
 from enforcer.contract.contract import Contract
 from enforcer.formats.hooks import Capture, Mark, Shape, Test, watch_for
 from enforcer.judge.dispatch import RuleCall
@@ -11,7 +12,7 @@ from enforcer.rules.cel.rule import Wanted
 from enforcer.rules.constraints import compile_constraint, sparing_placeholders
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Schema
-from enforcer.schema.paths import join, steps_of, typed_paths
+from enforcer.schema.paths import join, split_type, steps_of, typed_paths
 
 
 class Checks:
@@ -26,7 +27,7 @@ class Checks:
         self.rule_reads: list[tuple[str, str]] = []  # a rule's name, and a path that it reads
         self.uses_context = False  # whether any rule reads the time, the key or a header
         for written, clause in spec.fields.items():
-            for path in typed_paths(schema, written):
+            for path in _paths_in_each_type(schema, written):
                 for name, setting in clause.constraints().items():
                     factory = _FieldHookFactory(contract, written, path, name, setting)
                     self.watch.add(steps_of(path), factory)
@@ -46,6 +47,7 @@ class Checks:
             most = max(most, self.slots)
         self.slots = most
         self.calls = self.calls_by_type.pop("", [])
+        self.fields = checked_fields(contract, (path for _, path in self.rule_reads))
 
     def capture(self, path: str, shape: Shape, only: Schema | None = None) -> int:
         """The slot for the value at `path`; with `only`, for those of that one type."""
@@ -65,6 +67,14 @@ class Checks:
         rule = RuleCheck(contract, name, typed, first)
         count = len(compiled.inputs)
         return RuleCall(rule, compiled.evaluate, first, count, compiled.uses_context)
+
+
+def _paths_in_each_type(schema: Schema, written: str) -> list[str]:
+    """A JSON record can hold a property that its own event type doesn't declare."""
+    steps = type_steps(schema).values()
+    if steps and split_type(schema, written)[0] is None:
+        return [join(step, written) for step in steps]
+    return typed_paths(schema, written)
 
 
 def _shape(wanted: Wanted) -> Shape:

@@ -160,7 +160,13 @@ class ContractJudge:
                     watch.mark(step, Mark(slot, absent))
         nested = [(slot, p.count("*")) for slot, p in enumerate(paths) if p.count("*") > 1]
         name = (*paths, absent)
-        build = partial(schema.format.scanner, reader=schema.parsed, watch=watch, slots=len(paths))
+        build = partial(
+            schema.format.guarding_scanner,
+            reader=schema.parsed,
+            watch=watch,
+            slots=len(paths),
+            checked=self.checks.fields,
+        )
         self.writers.readers[name] = build
         return Reader(self.writers.framing, name, build, nested, len(paths)).read
 

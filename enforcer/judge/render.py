@@ -8,8 +8,10 @@ from enforcer.formats.hooks import PathWatch, Shape
 from enforcer.judge.verdict import Headers, SchemaNeeded
 from enforcer.judge.writers import Writers
 from enforcer.rules.values import WITHHELD, counted, plain
+from enforcer.schema.debezium import ROWS
 from enforcer.schema.kinds import untag
 from enforcer.schema.model import Array, Field, Map, Record, Schema
+from enforcer.schema.paths import find
 from enforcer.schema.resolution import pair_branch, pair_fields
 
 MAX_RAW_BYTES_SHOWN = 2_000
@@ -71,6 +73,7 @@ class _Walk:
     """Follows the writer's schema, since a refused record is worth seeing too."""
 
     def __init__(self, contract: Contract) -> None:
+        self._contract = contract
         self._private = contract.has_pii
         self._places = contract.pii_places
         self._plains: dict[Schema, Callable[[Any], Any]] = {}
@@ -94,7 +97,10 @@ class _Walk:
             for field in node.fields:
                 taker = takers.get(field)
                 seen_as = taker.schema if taker else None
-                fields[field.name] = self.value(field.schema, value[field.name], seen_as, taker, 0)
+                shown = self.value(field.schema, value[field.name], seen_as, taker, 0)
+                if holder is None and shown is WITHHELD and field.name in ROWS:
+                    shown = self._untyped_row(field, value[field.name])
+                fields[field.name] = shown
             return fields
         if isinstance(node, Array):
             inner = reader.items if isinstance(reader, Array) else None
@@ -110,6 +116,31 @@ class _Walk:
         if node not in self._plains:
             self._plains[node] = plain(node)
         return self._plains[node](value)
+
+    def _untyped_row(self, row: Field, value: Any) -> Any:
+        """A row without a type of its own shows the columns that the other row shows."""
+        node, columns = untag(row.schema, value)
+        [other] = set(ROWS) - {row.name}
+        contract = self._contract
+        clause = contract.clause_at(row.name)
+        if (
+            clause.pii
+            or clause.mask
+            or contract.is_pii(other)
+            or not (value is None or isinstance(node, Map))
+        ):
+            return WITHHELD
+        if not isinstance(node, Map):
+            return None
+        shown = {}
+        for name, item in columns.items():
+            if contract.holds_pii(path := f"{other}.{name}"):
+                shown |= {name: WITHHELD} if find(contract.schema.parsed, path) else {}
+            elif isinstance(inner := untag(node.values, item)[1], list | dict):
+                shown[name] = _size(inner)
+            else:
+                shown[name] = self.value(node.values, item, node.values, row, 1)
+        return shown
 
 
 def _size(value: Any) -> str:

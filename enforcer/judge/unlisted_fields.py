@@ -51,8 +51,9 @@ class UnlistedFields:
             for field in (field for field in theirs.fields if field not in known):
                 path = join(holder, field.name)
                 if contract.has_envelope and is_metadata(path) and not suspect:
-                    continue
-                if any(find(old.parsed, path) for old in contract.history):
+                    # It may be the statement's text, which the masks over the writer cover.
+                    yield _Unlisted(path, field, True, False)
+                elif any(find(old.parsed, path) for old in contract.history):
                     # Its mask, if it had one, went with it.
                     refused = self._policy == "quarantine" and not contract.spec.cdc
                     yield _Unlisted(path, field, False, refused)

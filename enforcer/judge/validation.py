@@ -9,6 +9,7 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.loading import load_contract
 from enforcer.contract.model import Constraints
 from enforcer.contract.problems import Keys, Problem
+from enforcer.contract.validation.mask_reach import unreachable_copies
 from enforcer.formats.masks import Masks
 from enforcer.judge.typed_rules import typed_rules
 from enforcer.rules.cel import RuleError
@@ -44,6 +45,7 @@ def compile_problems(contract: Contract) -> list[Problem]:
 
 def _mask_problems(contract: Contract) -> list[Problem]:
     misfits = contract.format.mask_misfits(Masks(contract.schema.parsed, contract.masks, None))
+    misfits += unreachable_copies(contract)
     return [contract.problem(("fields",), why, "field") for why in misfits]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from enforcer.contract.checked import checked_paths
 from enforcer.contract.contract import Contract
 from enforcer.rules.values import shortened
 from enforcer.schema.compatibility import record_pairs
@@ -99,30 +100,12 @@ class VanishedFields:
     def _clauses(self) -> dict[str, list[str]]:
         """By path, the clauses that look at that value or at a part of it."""
         found: dict[str, list[str]] = {}
-        for name, written in _checked_paths(self._contract):
+        for name, written in checked_paths(self._contract):
             for path in typed_paths(self._schema, written):
                 target = find(self._schema, path)
                 for step in target.lineage() if target else ():
                     found.setdefault(step.path, []).append(name)
         return found
-
-
-def _checked_paths(contract: Contract) -> Iterator[tuple[str, str]]:
-    spec = contract.spec
-    for path, clause in spec.fields.items():
-        kinds = [*clause.constraints(), *["references"] * bool(clause.references)]
-        yield from ((f"{path}:{kind}", path) for kind in kinds + ["mask"] * bool(clause.mask))
-    stream, service = spec.stream, spec.service
-    named: dict[str, Iterable[str | None]] = {
-        "key.equals": [spec.key.equals],
-        "stream.unique": stream.unique.fields if stream.unique else (),
-        "stream.transitions": [stream.transitions.field] if stream.transitions else (),
-        "service.freshness": [service.freshness.field] if service.freshness else (),
-        "service.null_rate": service.null_rate,
-        "service.distribution": service.distribution,
-        "service.invariants": [one.path for one in service.invariants.values()],
-    }
-    yield from ((name, path) for name, paths in named.items() for path in paths if path)
 
 
 def _successors(

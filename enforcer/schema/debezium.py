@@ -6,11 +6,21 @@ from typing import Any, TypeGuard
 from uuid import UUID
 
 from enforcer.schema.kinds import branches_of
-from enforcer.schema.model import Primitive, Record, Schema
+from enforcer.schema.model import Field, Primitive, Record, Schema
 
 # Stands for a large (TOASTed) value that an update left alone, and that the log therefore lacks.
 PLACEHOLDER = "__debezium_unavailable_value"
 KEYLESS_OPERATIONS = ("t", "m")  # a truncate, and a logical decoding message
+ROWS = ("before", "after")
+# Text that repeats a row's values: the SQL of MySQL, MariaDB and Oracle, what a MongoDB update
+# set, and the SQL again as the unwrap transform's `add.fields` names it.
+STATEMENTS = (
+    "source.query",
+    "source.redo_sql",
+    "updateDescription.updatedFields",
+    "__query",
+    "__source_query",
+)
 
 _ENUM = "io.debezium.data.Enum"
 _BYTES = PLACEHOLDER.encode()
@@ -26,6 +36,11 @@ _COLLECTIONS = (*([one] for one in _SCALARS), list(_BYTES), {PLACEHOLDER: PLACEH
 def is_envelope(schema: Schema | None) -> TypeGuard[Record]:
     names = {field.name for field in schema.fields} if isinstance(schema, Record) else set()
     return names >= {"before", "after", "source", "op"}
+
+
+def rows_of(root: Schema) -> list[Field]:
+    """The fields of a change event that hold the row, as it was and as it is."""
+    return [one for one in root.fields if one.name in ROWS] if isinstance(root, Record) else []
 
 
 def is_metadata(path: str) -> bool:

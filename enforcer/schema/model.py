@@ -73,6 +73,9 @@ class Field(Node):
     aliases: tuple[str, ...] = ()
     doc: str | None = None
     tags: tuple[str, ...] = field(default=(), kw_only=True)  # its `confluent:tags`
+    # In a format without named types, each object of the schema's text that declares it, by id,
+    # with its name there. Fields that share one of these are uses of the same declaration.
+    declared: frozenset[tuple[int, str]] = field(default=frozenset(), kw_only=True, repr=False)
 
     @property
     def personal_tag(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from enforcer.formats.base import (
     SchemaFile,
     SchemaFileError,
 )
-from enforcer.formats.decoded import COMPILED, DecodedScanner, Undecodable
+from enforcer.formats.decoded import COMPILED, DecodedScanner, Reading, Undecodable
 from enforcer.formats.json import (
     compatibility,
     connect,
@@ -27,12 +27,15 @@ from enforcer.formats.json import (
     masking,
     scanning,
     skimming,
+    uses,
 )
 from enforcer.formats.json.demands import Undemanded, demands_of
 from enforcer.formats.json.documents import Joiner, ScopedSchema
+from enforcer.formats.json.guards import GuardedReading
 from enforcer.formats.json.parse import Modeller
 from enforcer.formats.json_text import JsonFile
 from enforcer.formats.masks import Masker, Masks
+from enforcer.formats.reach import Place
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import branches_of
@@ -47,6 +50,7 @@ _AVRO_TYPES = ("record", "enum", "fixed")
 class Json(Format):
     name, noun, suffix = "json", "a JSON", ".json"
     compiled = COMPILED
+    keyed_by_name = True
 
     def __init__(self, wire: str) -> None:
         # Connect's envelope is itself JSON, so it is decoded with the body and is no prefix.
@@ -138,9 +142,25 @@ class Json(Format):
     def scanner(
         self, writer: Schema, reader: Schema, watch: hooks.Watch | None = None, slots: int = 0
     ) -> hooks.Scanner:
+        return self._scanner(writer, reader, watch, slots, scanning.JsonReading(reader))
+
+    def guarding_scanner(
+        self,
+        writer: Schema,
+        reader: Schema,
+        watch: hooks.Watch,
+        slots: int,
+        checked: Collection[Field],
+    ) -> hooks.Scanner:
+        return self._scanner(writer, reader, watch, slots, GuardedReading(reader, checked))
+
+    def _scanner(
+        self, writer: Schema, reader: Schema, watch: hooks.Watch | None, slots: int, full: Reading
+    ) -> hooks.Scanner:
         decode = scanning.decoder(writer, reader, enveloped=self._enveloped)
+        scanner = DecodedScanner(decode, full, reader, watch, slots)
+        # The compiled pass needs no guards, since it gives up on whatever they look for.
         reading = scanning.JsonReading(reader)
-        scanner = DecodedScanner(decode, reading, reader, watch, slots)
         if self._enveloped or not isinstance(reader, Record):
             return scanner
         if writer is reader or self.identity(writer) == self.identity(reader):
@@ -161,6 +181,9 @@ class Json(Format):
 
     def mask_misfits(self, masks: Masks) -> list[str]:
         return masking.misfits(masks)
+
+    def unmodelled(self, schema: Schema, marked: Collection[Place]) -> set[Place]:
+        return uses.unmodelled(schema, marked)
 
     def encode(self, schema: Schema, value: Any, unknown: set[str]) -> bytes:
         if self._enveloped and not connect.is_envelope(value):

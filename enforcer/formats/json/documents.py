@@ -31,7 +31,7 @@ _ONE = {"items", "additionalItems", "contains", "additionalProperties", "propert
 _ONE |= {"not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties"}
 _LISTS = ("allOf", "anyOf", "oneOf", "prefixItems", "items")
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies")
-_IN_PLACE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", *_BY_NAME[2:]}
+IN_PLACE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", *_BY_NAME[2:]}
 _SINCE_2019 = {"unevaluatedItems", "unevaluatedProperties", "dependentSchemas"}
 _SINCE_2019 |= {"dependentRequired", "minContains", "maxContains"}
 ASSERTIONS = frozenset(
@@ -339,7 +339,7 @@ def _same_value(schema: Subschema) -> Iterator[str]:
     if isinstance(schema, dict) and "$ref" in schema:
         yield name_in(schema)
     for keyword, part in parts_of(schema):
-        if keyword in _IN_PLACE:
+        if keyword in IN_PLACE:
             yield from _same_value(part)
 
 

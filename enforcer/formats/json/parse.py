@@ -181,6 +181,7 @@ class Modeller:
                 has_default=optional,
                 doc=doc,
                 tags=_tags(every[0]),
+                declared=frozenset((id(p), name) for p in parts if name in p.get("properties", ())),
                 native=ScopedSchema(self._definitions, {"allOf": every}),
             )
             self.written[field] = every[0]

@@ -12,6 +12,7 @@ class Node:
     min_items: int
     max_items: int
     members: list[Member] | None
+    resembles: Callable[[str], bool] | None
     required: int
     low: int
     high: int

@@ -36,6 +36,7 @@ cdef class Node:
     cdef public Node items, others
     cdef public Py_ssize_t min_items, max_items
     cdef public list members  # None where the object is a map
+    cdef public object resembles  # tests whether another key differs from a member only by case
     cdef public unsigned long long required
     cdef public long long low, high  # of an integer
     cdef public list automata  # which a string must satisfy; see `hooks.Shortcut`
@@ -229,6 +230,8 @@ cdef class Skimmer:
                 if strangers is None:
                     strangers = set()
                 if key is UNSURE or inner is None or key in strangers:
+                    return UNSURE
+                if node.resembles is not None and node.resembles(key):
                     return UNSURE
                 strangers.add(key)
             item = self.value(inner, is_kept, depth) if self.skip(b":") else UNSURE

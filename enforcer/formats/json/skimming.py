@@ -6,6 +6,7 @@ from typing import Any
 
 from enforcer.formats.json.demands import Demand
 from enforcer.formats.json.documents import ScopedSchema, Subschema, asserted
+from enforcer.formats.json.lookalikes import folded
 from enforcer.formats.json.parse import types_of
 from enforcer.formats.json_values import MAX_BYTES
 
@@ -119,6 +120,8 @@ class _Planner:
                 skim.Member(name, self.node(one), name in self._wanted)
                 for name, one in declared.items()
             ]
+            spellings = frozenset(map(folded, declared))
+            node.resembles = lambda key: folded(key) in spellings
         node.required = sum(1 << index for index, name in enumerate(declared) if name in required)
         node.others = self.node(own.get("additionalProperties", True))
         return True

@@ -7,9 +7,10 @@ branches besides null is `(branch index, value)`. All else already has its CEL f
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
+from enforcer.formats.hooks import STRAYS
 from enforcer.rules.cel.numbers import EXACT, as_decimal, from_unscaled
 from enforcer.rules.cel.types import DYN, STRING, Type, common_type
 from enforcer.rules.cel.values import Duration, Kind, Timestamp, fail
@@ -96,6 +97,9 @@ def converter(schema: Schema, records: dict[Record, Converter] | None = None) ->
     return None
 
 
+_stray_converter = lru_cache(256)(converter)
+
+
 def _unspell(read: Converter, kind: str, stored: Any) -> Any:
     try:
         return as_decimal(read(stored)) if kind == "decimal" else Timestamp(read(stored))
@@ -124,7 +128,10 @@ def _record_converter(record: Record, records: dict[Record, Converter]) -> Conve
     def convert(stored: dict[str, Any]) -> dict[str, Any]:
         if not fields:
             fields[:] = [(field.name, converter(field.schema, records)) for field in record.fields]
-        return {name: each(stored[name]) if each else stored[name] for name, each in fields}
+        value = {name: each(stored[name]) if each else stored[name] for name, each in fields}
+        for name, (schema, stray) in stored[STRAYS].items() if STRAYS in stored else ():
+            value[name] = each(stray) if (each := _stray_converter(schema)) else stray
+        return value
 
     records[record] = convert
     return convert

@@ -1,0 +1,54 @@
+"""Keys that differ from a declared property only by case.
+
+Go's `encoding/json` matches keys without regard to case, and the last one wins. So in
+`{"total": 5, "Total": -5}` a check sees 5 and that consumer reads -5.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from enforcer.formats.json.documents import asserted, parts_of
+from enforcer.schema.model import Field
+
+EXPECTED = "each property spelled as the schema declares it"
+
+# These say how a value is laid out. Any other keyword is a check on what it holds.
+_LAYOUT = {"type", "properties", "required", "additionalProperties", "items", "$ref"}
+_LAYOUT |= {"allOf", "anyOf", "oneOf"}
+
+
+def folded(name: str) -> str:
+    """Upper case comes first, as some readers compare that, in which a dotless i is an I."""
+    return name.upper().casefold()
+
+
+def observed(key: str, name: str) -> str:
+    return f"{key}, which a reader that ignores case takes for {name}. Spell it {name}, or omit it"
+
+
+class Lookalikes:
+    def __init__(self, declared: Iterable[str], guarded: Iterable[str]) -> None:
+        self._declared = frozenset(declared)
+        self._guarded = {folded(name): name for name in guarded}
+
+    def first(self, keys: Collection[str]) -> tuple[str, str] | None:
+        """An undeclared key, and the guarded name that it resembles."""
+        if self._guarded and not self._declared.issuperset(keys):
+            for key in keys:
+                if key not in self._declared and (name := self._guarded.get(folded(key))):
+                    return key, name
+        return None
+
+
+def is_constrained(field: Field) -> bool:
+    """Whether the schema itself checks the property's value, or anything within it."""
+    pending: list[Any] = [field.native.schema]
+    seen = set()
+    for schema in pending:
+        if isinstance(schema, dict) and id(schema) not in seen:
+            seen.add(id(schema))
+            if not _LAYOUT.issuperset(asserted(schema)):
+                return True
+            pending += (part for _, part in parts_of(schema))
+            pending += [field.native.definitions.target(schema)] if "$ref" in schema else []
+    return False
