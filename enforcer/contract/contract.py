@@ -161,6 +161,8 @@ class Contract:
         schema = self.schema.parsed
         found = {*spread(schema, dict.fromkeys(found)), *statements(schema)}
         found |= statement_holders(schema)
+        # An encoded record may be of a type that has a marked field.
+        found |= {(one, 0) for one in fields_within((schema,)) if one.opaque}
         found |= spread(schema, dict.fromkeys(self.format.unmodelled(schema, found))).keys()
         return frozenset(found.union(untyped_twins(schema, found)))
 

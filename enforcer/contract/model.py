@@ -99,7 +99,8 @@ class Constraints(Clause):
     """What can be promised of a value, and so what a consumer can expect of it."""
 
     required: bool = Field(
-        default=False, description="Not null. Every other constraint passes on null."
+        default=False,
+        description="Not null; in Protobuf, set. Every other constraint passes on null.",
     )
     min: Number | None = Field(default=None, description="At least this.")
     max: Number | None = Field(default=None, description="At most this.")

@@ -18,12 +18,14 @@ from enforcer.rules.regex.patterns import PatternError, compile_pattern
 from enforcer.schema.kinds import kind_of, logical_of, unit_of
 from enforcer.schema.model import Enum, Fixed, Primitive, Schema
 from enforcer.schema.paths import Target
+from enforcer.schema.presence import zero_is_unset, zero_value
 
 Constraint: TypeAlias = tuple[str, Any]  # its key and its value, as in a contract
 Exact: TypeAlias = int | Fraction  # an int where that will do, as fractions are slow
 
 MAX_ENUMERATED = 1000
 _LISTED_VALUES = 8
+_REQUIRED: Constraint = ("required", True)
 _FORMAT_LENGTHS = {"uuid": (36, 36), "date": (10, 10), "ipv4": (7, 15), "ipv6": (2, 45)}
 
 
@@ -42,13 +44,21 @@ class Possible:
         self._given = [*constraints, *_implied_by_type(target.nodes)]
         for name in self._values("format"):
             self._given += zip(("min_length", "max_length"), _FORMAT_LENGTHS.get(name, ()))  # noqa: B905
+        # What `required` amounts to, where the field is never null and its zero counts as unset.
+        self._not_zero = _not_zero(target.nodes[0]) if zero_is_unset(target) else None
+        # A float's -0.0 is set although it equals 0, so `required` proves nothing more of one.
+        if self._not_zero and _REQUIRED in self._given and kind_of(target.nodes[0]) != "float":
+            self._given.append(self._not_zero)
 
     def proves(self, key: str, expected: Any) -> bool:
         """Whether every possible value meets this constraint."""
         if (key, expected) in self._given:
             return True
         if key == "required":
-            return not self._nullable
+            if self._not_zero is None:
+                return not self._nullable
+            is_text = kind_of(self._nodes[0]) == "string"
+            return self.proves(*self._not_zero) or (is_text and bool(self.excluded_by("")))
         if key in ("max_age", "max_future"):
             return any(span <= expected for span in self._values(key))
         if (members := self._members()) is not None:
@@ -64,7 +74,8 @@ class Possible:
 
     def excluded_by(self, value: Any) -> Constraint | None:
         """A constraint that this value would break."""
-        return next((given for given in self._given if not meets(value, *given)), None)
+        broken = next((given for given in self._given if not meets(value, *given)), None)
+        return _REQUIRED if broken and broken is self._not_zero else broken
 
     def is_empty(self) -> bool:
         """Whether only null could pass, or nothing."""
@@ -167,6 +178,11 @@ def _step(nodes: tuple[Schema, ...]) -> Exact | None:
         return None
     step = min(map(unit_of, nodes))
     return step if step < 1 else 1
+
+
+def _not_zero(node: Schema) -> Constraint:
+    zero = zero_value(node)
+    return ("min_length", 1) if zero in (None, "") else ("not_in", [zero])
 
 
 def _implied_by_type(nodes: tuple[Schema, ...]) -> list[Constraint]:

@@ -11,6 +11,8 @@ from enforcer.gate.possible import Constraint
 from enforcer.rules.cel.literals import number_of, text_of
 from enforcer.rules.cel.syntax import SyntaxNode, parse
 
+_REQUIRED: Constraint = ("required", True)
+_NOT_NULL: Constraint = ("not_null", True)  # never leaves this module
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _BOUNDS = {">=": "min", ">": "greater_than", "<=": "max", "<": "less_than"}
 _LENGTHS = {
@@ -22,9 +24,13 @@ _LENGTHS = {
 }
 
 
-def rule_facts(check: str) -> list[tuple[str, Constraint]]:
-    """Paths as the rule spells them, so perhaps with `message.` in front."""
-    return list(_facts(parse(check)))
+def rule_facts(check: str, *, zero_is_unset: bool = False) -> list[tuple[str, Constraint]]:
+    """Paths as the rule spells them, so perhaps with `message.` in front.
+
+    `zero_is_unset` asks about a field that is never null, of which `x != null` says nothing.
+    """
+    facts = [one for one in _facts(parse(check)) if not (zero_is_unset and one[1] == _NOT_NULL)]
+    return [(path, _REQUIRED if fact == _NOT_NULL else fact) for path, fact in facts]
 
 
 def _facts(node: SyntaxNode) -> Iterator[tuple[str, Constraint]]:
@@ -36,7 +42,10 @@ def _facts(node: SyntaxNode) -> Iterator[tuple[str, Constraint]]:
         guard, rest = node.children
         if guard.text == "==" and _is_null(guard.children[-1]):
             guarded = _path(guard.children[0])
-            yield from (f for f in _facts(rest) if f[0] == guarded and f[1][0] != "required")
+            facts = (one for one in _facts(rest) if one[1] not in (_REQUIRED, _NOT_NULL))
+            yield from (one for one in facts if one[0] == guarded)
+    elif (node.kind, node.text) == ("call", "has") and (path := _path(node.children[0])):
+        yield path, _REQUIRED
     elif node.kind == "operator" and len(node.children) == 2:
         left, right = node.children
         yield from _comparison(left, node.text, right)
@@ -50,7 +59,7 @@ def _comparison(
     value = _literal(other)
     if path := _path(subject):
         if operator == "!=" and _is_null(other):
-            yield path, ("required", True)
+            yield path, _NOT_NULL
         elif operator == "in" and other.kind == "list":
             if None not in (values := [_literal(item) for item in other.children]):
                 yield path, ("in", values)

@@ -29,6 +29,7 @@ from enforcer.schema.paths import (
     typed_paths,
     walk,
 )
+from enforcer.schema.presence import zero_is_unset
 from enforcer.schema.resolution import namesake
 
 
@@ -145,7 +146,7 @@ class _Consumer:
     def _field(self, as_written: str, target: Target, expected: Constraints) -> Iterator[Finding]:
         path = target.path
         misfits = dict(constraint_misfits(target, expected))
-        stated = list(self._stated(path))
+        stated = list(self._stated(target))
         binding = Possible(target, (fact for fact, excuse in stated if excuse is None))
         for key, value in expected.constraints().items():
             claim = f"{self._name} expects {{{written(key, value)}}} of {path}"
@@ -166,8 +167,9 @@ class _Consumer:
                 Verify.EXPECTS, ("expects", "fields", as_written, key), message, path
             )
 
-    def _stated(self, path: str) -> Iterator[tuple[Constraint, str | None]]:
+    def _stated(self, target: Target) -> Iterator[tuple[Constraint, str | None]]:
         """What the contract says of a field, each with why it doesn't bind, if it doesn't."""
+        path = target.path
         for key, clause in self._contract.clauses_at(path).items():
             for fact in clause.constraints().items():
                 yield fact, self._excuse(path, f"{key}:{fact[0]}", clause.action)
@@ -180,7 +182,8 @@ class _Consumer:
                 continue
             partial = rule.rollout is not None and rule.rollout < 1
             excuse = self._excuse(path, name, "warn" if partial else rule.action)
-            yield from ((fact, excuse) for of, fact in rule_facts(rule.check) if of in spellings)
+            facts = rule_facts(rule.check, zero_is_unset=zero_is_unset(target))
+            yield from ((fact, excuse) for of, fact in facts if of in spellings)
 
     def _excuse(self, path: str, rule: str, action: Action | None) -> str | None:
         if self._spec.mode == "observe":

@@ -12,7 +12,8 @@ from enforcer.rules.cel.rule import Wanted
 from enforcer.rules.constraints import compile_constraint, sparing_placeholders
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Schema
-from enforcer.schema.paths import join, split_type, steps_of, typed_paths
+from enforcer.schema.paths import find, join, split_type, steps_of, typed_paths
+from enforcer.schema.presence import zero_is_unset
 
 
 class Checks:
@@ -93,7 +94,9 @@ class _FieldHookFactory:
         if reader not in self._tests:
             contract, written, path, name, setting = self._clause
             self._tests[reader] = None
-            if constraint := compile_constraint(name, setting, reader):
+            target = find(contract.schema.parsed, path)
+            implicit = target is not None and zero_is_unset(target)
+            if constraint := compile_constraint(name, setting, reader, zero_is_unset=implicit):
                 if contract.spec.cdc:
                     constraint = sparing_placeholders(constraint, reader)
                 check = FieldCheck(contract, written, path, name, constraint)

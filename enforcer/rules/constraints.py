@@ -18,6 +18,7 @@ from enforcer.rules.values import counted, shortened, shown, to_single
 from enforcer.schema.debezium import is_placeholder
 from enforcer.schema.kinds import is_null, kind_of, scale_of, tick_nanos
 from enforcer.schema.model import Array, Map, Primitive, Record, Schema
+from enforcer.schema.presence import is_set, zero_value
 from enforcer.schema.spelled import DAY_NANOS, reader_of, spelled_kind
 
 MAX_CHOICES_SHOWN = 20
@@ -54,8 +55,12 @@ class _Test(NamedTuple):
     shortcut: Shortcut = Shortcut()
 
 
-def compile_constraint(name: str, setting: Any, node: Schema) -> Constraint | None:
+def compile_constraint(
+    name: str, setting: Any, node: Schema, *, zero_is_unset: bool = False
+) -> Constraint | None:
     """None where every value of this type passes. Loading has checked that the type fits."""
+    if name == "required" and zero_is_unset:
+        return _not_zero(node)
     if (name == "required") != is_null(node):
         return None
     if name == "required":
@@ -86,6 +91,19 @@ def sparing_placeholders(constraint: Constraint, node: Schema) -> Constraint:
         constraint,
         holds=lambda value, now: holds(value, now) or is_placeholder(value),
         shortcut=Shortcut("whole") if nested else constraint.shortcut,
+    )
+
+
+def _not_zero(node: Schema) -> Constraint:
+    kind, zero, show = kind_of(node), zero_value(node), shown(node)
+    if kind in _LENGTH_UNITS:
+        expected, shortcut = "a value that is not empty", Shortcut("length", 1, UNBOUNDED)
+    else:
+        expected = f"a value other than {show(zero)}, which Protobuf takes for unset"
+        shortcut = Shortcut("integer", 1, UNBOUNDED) if kind == "integer" else Shortcut()
+    observed = "no value" if kind in _LENGTH_UNITS else show(zero)
+    return Constraint(
+        expected, lambda value, now: is_set(zero, value), shortcut, lambda value: observed
     )
 
 

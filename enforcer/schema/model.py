@@ -76,6 +76,10 @@ class Field(Node):
     # In a format without named types, each object of the schema's text that declares it, by id,
     # with its name there. Fields that share one of these are uses of the same declaration.
     declared: frozenset[tuple[int, str]] = field(default=frozenset(), kw_only=True, repr=False)
+    # True if it is never null, and counts as unset when it is its zero. See `presence`.
+    implicit_presence: bool = field(default=False, kw_only=True)
+    # True if its bytes are an encoded record of any type, as in Protobuf's `Any`.
+    opaque: bool = field(default=False, kw_only=True)
 
     @property
     def personal_tag(self) -> str | None:

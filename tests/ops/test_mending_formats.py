@@ -95,3 +95,9 @@ def test_protobuf_changes_only_where_it_is_set():
     rest = b"\x1a\x04\x08\x05\x10\x07" + b"\x22\x02\x08\x03" + b"\x30\x00" + b"\x38\x01"
     result = mend("protobuf", "s.proto", proto, b"\x08\x64" + rest, "cents=cents / 10")
     assert result == (b"\x08\x0a" + rest, ["cents"])
+
+
+def test_has_this_is_false_for_an_unset_proto3_scalar():
+    proto, setting = 'syntax = "proto3"; message M { int32 n = 1; }', "n=has(this) ? this : 7"
+    assert mend("protobuf", "s.proto", proto, b"", setting)[0] == b"\x08\x07"
+    assert mend("protobuf", "s.proto", proto, b"\x08\x01", setting)[0] == b"\x08\x01"

@@ -226,8 +226,7 @@ class Protobuf(Format):
         return partial(_by_number, maskers) if isinstance(writer, Union) else maskers[0]
 
     def mask_misfits(self, masks: Masks) -> list[str]:
-        way = "mask a plain field, or remove the whole of it"
-        return [f"{path} is not {wanted}; {way}" for path, wanted, _ in masking.misfits(masks)]
+        return masking.misfits(masks)
 
     def encode(self, schema: Schema, value: Any, unknown: set[str], ticks: bool = False) -> bytes:
         record, value = encoding.likeliest(_records(schema), value)

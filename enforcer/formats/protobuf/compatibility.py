@@ -15,7 +15,7 @@ from enforcer.formats.protobuf.parse import Native, is_map
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import branches_of, describe, holders_within, item_type
-from enforcer.schema.model import Array, Enum, Map, Record, Schema
+from enforcer.schema.model import Array, Enum, Field, Map, Record, Schema
 from enforcer.schema.paths import join
 from enforcer.schema.resolution import pair_branch
 
@@ -77,6 +77,11 @@ def read_problems(
                 changed = [what for what in ours if ours[what] != theirs[what]]
                 ours, theirs = _terms(field.native), _terms(source.native)
                 yield from (differs(path, what, ours[what], theirs[what]) for what in changed[:1])
+
+
+def reads_alike(one: Field, other: Field) -> bool:
+    """Whether the two fields give the same bytes the same meaning."""
+    return _type(one.native.descriptor, True) == _type(other.native.descriptor, True)
 
 
 def renumbered(old: Schema, new: Schema) -> Iterator[Mismatch]:

@@ -15,7 +15,8 @@ from google.protobuf.message import EncodeError, Message
 
 from enforcer.formats.base import MISSING, Misfit
 from enforcer.formats.protobuf.parse import is_map
-from enforcer.formats.protobuf.scanning import EPOCH_DAY, MAX_DEPTH
+from enforcer.formats.protobuf.scanning import MAX_DEPTH
+from enforcer.formats.protobuf.times import EPOCH_DAY
 from enforcer.schema.kinds import branches_of, describe, item_type
 from enforcer.schema.model import Array, Enum, Field, Map, Primitive, Record, Schema
 
@@ -23,6 +24,7 @@ MALFORMED = "protobuf.malformed"
 MAX_UNKNOWN_FIELDS = 100
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TIMES = ("timestamp", "duration")
 _REFUSALS = (TypeError, ValueError, ArithmeticError, AttributeError, json_format.ParseError)
 
 
@@ -128,17 +130,17 @@ class _Filler:
         if isinstance(node, Record):
             self.record(message, node, value, depth + 1)
             return
-        if node.native in ("time", "date") and type(value) is int and not self._ticks:
+        if node.native in (*_TIMES, "date") and type(value) is int and not self._ticks:
             raise TypeError
         message.SetInParent()
         if isinstance(value, Message):
             message.MergeFromString(value.SerializeToString())
         elif node.native == "wrapper":
             message.value = _scalar(node, value)
-        elif node.native == "time" and not isinstance(value, str):
+        elif node.native in _TIMES and not isinstance(value, str):
             nanos = _nanoseconds(value)
             # A duration's two parts have one sign, and a timestamp's nanos are never negative.
-            sign = -1 if nanos < 0 and message.DESCRIPTOR.name == "Duration" else 1
+            sign = -1 if nanos < 0 and node.native == "duration" else 1
             message.seconds, message.nanos = (sign * n for n in divmod(sign * nanos, 10**9))
         elif node.native == "date" and not isinstance(value, Mapping):
             day = date.fromordinal(value + EPOCH_DAY) if type(value) is int else value

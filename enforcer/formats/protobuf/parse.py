@@ -31,8 +31,8 @@ _SCALARS: dict[int, Any] = {
 _WRAPPERS = "google/protobuf/wrappers.proto"
 # The well-known types. The `native` of each is the word that scanning and encoding know it by.
 _MEANINGS: dict[str, Schema] = {
-    "google.protobuf.Timestamp": Primitive("long", Logical("timestamp-nanos"), native="time"),
-    "google.protobuf.Duration": Primitive("long", Logical("time-nanos"), native="time"),
+    "google.protobuf.Timestamp": Primitive("long", Logical("timestamp-nanos"), native="timestamp"),
+    "google.protobuf.Duration": Primitive("long", Logical("time-nanos"), native="duration"),
     "google.protobuf.Struct": Map(untyped.ANY, native="struct"),
     "google.protobuf.ListValue": Array(untyped.ANY, native="list"),
     "google.protobuf.Value": replace(untyped.ANY, native="value"),
@@ -103,6 +103,11 @@ class Types:
             if hasattr(one, "field") and not one.options.map_entry and (nested or len(path) == 2)
         ]
 
+    def every_message(self) -> dict[str, Record]:
+        """By full name, with those of the built-in files that are imported."""
+        records = (one for name in self.files for one in self.messages_in(name, nested=True))
+        return {record.full_name: record for record in records}
+
     def outermost(self, name: str) -> list[Record]:
         """The file's messages that no other of them holds."""
         messages = self.messages_in(name)
@@ -168,6 +173,8 @@ class Types:
             native = Native(self, descriptor, own, (*path, 2, index))
             field = Field(own.name, node, has_default=not descriptor.is_required, native=native)
             field.tags = _tags(own)
+            field.implicit_presence = not descriptor.has_presence
+            field.opaque = own.name == "value" and _is_any(message)
             field.doc = self._noted(field, message.file.name, native.path)
             record.fields.append(field)
 
@@ -230,6 +237,14 @@ def _tags(field: Any) -> tuple[str, ...]:
 def _numbered(message: bytes, number: int) -> list[bytes]:
     fields: Any = UnknownFieldSet(empty_pb2.Empty.FromString(message))
     return [one.data for one in fields if one.field_number == number and type(one.data) is bytes]
+
+
+def _is_any(message: Any) -> bool:
+    """By its name and fields, since a project may keep its own copy of the file."""
+    if message.full_name != "google.protobuf.Any":
+        return False
+    fields = {one.name: one.type for one in message.fields if not one.is_repeated}
+    return fields == {"type_url": FieldDescriptor.TYPE_STRING, "value": FieldDescriptor.TYPE_BYTES}
 
 
 def is_map(field: Any) -> bool:

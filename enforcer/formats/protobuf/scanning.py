@@ -1,7 +1,6 @@
 """Parses a Protobuf body, refuses what the library lets pass, and says how to read the result."""
 
-from collections.abc import Callable
-from datetime import date
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from operator import attrgetter
 from typing import Any
@@ -12,6 +11,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from enforcer.formats import untyped
 from enforcer.formats.decoded import DecodedScanner, Reading, Undecodable
 from enforcer.formats.json_values import unscaled
+from enforcer.formats.protobuf import times
 from enforcer.formats.protobuf.parse import is_map
 from enforcer.schema.kinds import holders_within
 from enforcer.schema.model import Enum, Field, Record, Schema
@@ -20,7 +20,8 @@ MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100  # the library's
 MAX_DECIMAL_BYTES = 160
 
-EPOCH_DAY = date(1970, 1, 1).toordinal()
+# The types whose converters can refuse a value that the library has parsed.
+_CHECKED = ("unchecked", "keyed", "timestamp", "duration")
 
 Decode = Callable[[bytes, int], Any]
 
@@ -28,7 +29,8 @@ Decode = Callable[[bytes, int], Any]
 def decoder(writer: Record, reader: Record | None = None) -> Decode:
     """With a `reader` that is another message, the body is parsed again as its consumers would."""
     parse = writer.native.message_class.FromString
-    records = (node for node in holders_within(writer) if isinstance(node, Record))
+    nodes = holders_within(writer)
+    records = (node for node in nodes if isinstance(node, Record))
     has_required = any(not field.has_default for record in records for field in record.fields)
 
     def strictly(value: bytes, start: int) -> Any:
@@ -36,23 +38,22 @@ def decoder(writer: Record, reader: Record | None = None) -> Decode:
             raise Undecodable("limit", f"at most {MAX_BYTES >> 20} MiB", f"{len(value):,} bytes")
         try:
             message = parse(value[start:])
+            if has_required and not message.IsInitialized():
+                raise _incomplete(message)
             size = message.ByteSize()
         except (DecodeError, EncodeError) as error:
             raise _malformed(error, value[start:]) from None
-        if has_required and not message.IsInitialized():
-            # The path may pass through a map, whose keys are the record's own.
-            missing = message.FindInitializationErrors()[0].rpartition(".")[2]
-            raise Undecodable("malformed", "every required field", f"none for {missing}")
         # The library keeps a number or a wire type that it doesn't know, at any depth.
         message.DiscardUnknownFields()
         if message.ByteSize() != size:
             raise _unknown(parse(value[start:]))
         return message
 
-    if reader is None:
+    # A date needs a scan of its own, since a partial one is valid until a check reads it.
+    if reader is None and not any(node.native == "date" for node in nodes):
         return strictly
-    own = DecodedScanner(strictly, ProtobufReading(), writer, None, 0)
-    parse_again = reader.native.message_class.FromString
+    own = DecodedScanner(strictly, _Validation(), writer, None, 0)
+    parse_again = (reader or writer).native.message_class.FromString
 
     def twice(value: bytes, start: int) -> Any:
         if own.scan(value, start, 0) < 0:
@@ -77,9 +78,20 @@ def _malformed(error: Exception, body: bytes) -> Undecodable:
     return Undecodable("malformed", "one message", observed)
 
 
+def _incomplete(root: Any) -> Undecodable:
+    """The library's own account would quote the keys of maps, which may not even be text."""
+    missing = (
+        field.name
+        for message, _ in _messages_within(root)
+        for field in message.DESCRIPTOR.fields
+        if field.is_required and not message.HasField(field.name)
+    )
+    return Undecodable("malformed", "every required field", f"none for {next(missing, 'one')}")
+
+
 def _unknown(root: Any) -> Undecodable:
-    pending: list[tuple[Any, list[Any]]] = [(root, [])]
-    for message, trail in pending:
+    # All are listed first, so that a malformed key outranks an unknown field wherever it is.
+    for message, trail in _messages_within(root):
         strangers: Any = UnknownFieldSet(message)
         for unknown in strangers:
             number, wire_type = unknown.field_number, unknown.wire_type
@@ -90,16 +102,23 @@ def _unknown(root: Any) -> Undecodable:
             detail = observed if field.enum_type or is_map(field) else f"wire type {wire_type}"
             expected = f"a value of the type of field {number}"
             return Undecodable("unknown_field", expected, observed, [field.name, *trail], detail)
+    return Undecodable("unknown_field", "only the fields of the writer's schema", "another")
+
+
+def _messages_within(root: Any) -> list[tuple[Any, list[Any]]]:
+    """Each with its trail, the outer ones first. Raises `Undecodable` for a key that is no text."""
+    pending: list[tuple[Any, list[Any]]] = [(root, [])]
+    for message, trail in pending:
         for field, value in message.ListFields():
             steps = [field.name, *trail]
             if is_map(field):
-                parts = [(item, [(_key(key),), *steps]) for key, item in value.items()]
+                parts = [(item, [(key,), *steps]) for key, item in keyed(value, steps).items()]
             elif field.is_repeated:
                 parts = [(item, [index, *steps]) for index, item in enumerate(value)]
             else:
                 parts = [(value, steps)]
             pending += (part for part in parts if hasattr(part[0], "ListFields"))
-    return Undecodable("unknown_field", "only the fields of the writer's schema", "another")
+    return pending
 
 
 class _Symbols(dict[int, str]):
@@ -141,8 +160,18 @@ class ProtobufReading(Reading):
         return _CONVERTERS[node.native] if is_known else untyped.converter(node)
 
     def is_checked(self, node: Schema) -> bool:
-        may_be_bad = isinstance(node, Enum) or node.native in ("unchecked", "keyed")
+        may_be_bad = isinstance(node, Enum) or node.native in _CHECKED
         return self._is_writer and may_be_bad
+
+
+class _Validation(ProtobufReading):
+    """For a scan that only refuses, and whose values nothing reads."""
+
+    def converter(self, node: Schema) -> Callable[[Any], Any] | None:
+        return times.check_date if node.native == "date" else super().converter(node)
+
+    def is_checked(self, node: Schema) -> bool:
+        return node.native == "date" or super().is_checked(node)
 
 
 def _text(value: Any) -> Any:
@@ -155,11 +184,12 @@ def _key(key: Any) -> str:
     return str(key).lower() if isinstance(key, bool) else str(key)
 
 
-def _keyed(entries: Any) -> dict[str, Any]:
+def keyed(entries: Any, trail: Iterable[Any] = ()) -> dict[str, Any]:
+    """A map by its keys as text. Outside proto3, the library parses keys that it can't give."""
     try:
         return {_key(_text(key)): item for key, item in entries.items()}
-    except (UnicodeError, KeyError):
-        raise Undecodable("malformed", "UTF-8 text", "other bytes") from None
+    except (UnicodeError, KeyError, Undecodable):
+        raise Undecodable("malformed", "UTF-8 text", "other bytes", trail) from None
 
 
 def _value(value: Any) -> Any:
@@ -172,13 +202,6 @@ def _value(value: Any) -> Any:
     return None if kind in (None, "null_value") else getattr(value, kind)
 
 
-def _days(day: Any) -> int:
-    try:
-        return date(day.year, day.month, day.day).toordinal() - EPOCH_DAY
-    except ValueError:
-        raise Undecodable("malformed", "a whole date", "a partial or impossible one") from None
-
-
 def _decimal(number: Any) -> Any:
     if len(number.value) > MAX_DECIMAL_BYTES or abs(number.scale) > 400:
         raise Undecodable("limit", f"a decimal of at most {MAX_DECIMAL_BYTES} bytes", "a vast one")
@@ -186,12 +209,13 @@ def _decimal(number: Any) -> Any:
 
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    "time": lambda time: time.seconds * 1_000_000_000 + time.nanos,
+    "timestamp": times.timestamp_nanos,
+    "duration": times.duration_nanos,
     "wrapper": attrgetter("value"),
     "struct": lambda struct: {key: _value(item) for key, item in struct.fields.items()},
     "list": lambda items: [_value(item) for item in items.values],
-    "date": _days,
+    "date": times.epoch_days,
     "decimal": _decimal,
     "unchecked": _text,
-    "keyed": _keyed,
+    "keyed": keyed,
 }

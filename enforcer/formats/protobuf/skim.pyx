@@ -15,7 +15,7 @@ cdef enum:
     INT32, INT64, UINT32, UINT64, SINT32, SINT64, BOOL
     FIXED32, SFIXED32, FLOAT
     FIXED64, SFIXED64, DOUBLE
-    STRING, BYTES, MESSAGE, TIME, ENTRY
+    STRING, BYTES, MESSAGE, TIMESTAMP, DURATION, ENTRY
 
 cdef enum:
     MAX_DEPTH = 40
@@ -24,7 +24,8 @@ KINDS = {
     "int32": INT32, "enum": INT32, "int64": INT64, "uint32": UINT32, "uint64": UINT64,
     "sint32": SINT32, "sint64": SINT64, "bool": BOOL, "fixed32": FIXED32, "sfixed32": SFIXED32,
     "float": FLOAT, "fixed64": FIXED64, "sfixed64": SFIXED64, "double": DOUBLE, "string": STRING,
-    "bytes": BYTES, "message": MESSAGE, "time": TIME, "entry": ENTRY,
+    "bytes": BYTES, "message": MESSAGE, "timestamp": TIMESTAMP, "duration": DURATION,
+    "entry": ENTRY,
 }
 MAX_FIELDS = 64
 
@@ -153,8 +154,8 @@ cdef class Skimmer:
         stop = self.end_of_value(end)
         if stop < 0:
             return UNSURE
-        if kind == TIME:
-            return self.time(stop)
+        if kind == TIMESTAMP or kind == DURATION:
+            return self.time(stop, kind == DURATION)
         if kind >= MESSAGE:
             return self.message(field.message, stop, wanted, depth + 1)
         first, self.at = self.at, stop
@@ -170,7 +171,7 @@ cdef class Skimmer:
         except UnicodeDecodeError:
             return UNSURE
 
-    cdef object time(self, Py_ssize_t end):
+    cdef object time(self, Py_ssize_t end, bint is_duration):
         """A `Timestamp` or a `Duration`, in nanoseconds."""
         cdef int64_t seconds = 0, nanos = 0
         cdef unsigned char tag
@@ -184,6 +185,13 @@ cdef class Skimmer:
             else:
                 nanos = <int32_t>self.bits
         if not -9_000_000_000LL < seconds < 9_000_000_000LL:
+            return UNSURE
+        if not -1_000_000_000LL < nanos < 1_000_000_000LL:
+            return UNSURE
+        # A timestamp's nanos are never negative, and a duration's have the sign of its seconds.
+        if nanos < 0 and (not is_duration or seconds > 0):
+            return UNSURE
+        if nanos > 0 and is_duration and seconds < 0:
             return UNSURE
         return seconds * 1_000_000_000LL + nanos
 

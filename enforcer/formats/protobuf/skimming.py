@@ -60,7 +60,8 @@ def _add(message: Any, field: Any, declared: Schema, wanted: bool, messages: Any
     elif kind == "message":
         node = item_type(node) if field.is_repeated and isinstance(node, Array) else node
         inner = messages.get(node)
-        kind = "message" if inner is not None else "time" if node.native == "time" else ""
+        if inner is None:
+            kind = node.native if node.native in ("timestamp", "duration") else ""
     place = (field.containing_oneof.fields[0] if field.containing_oneof else field).index
     if kind in skim.KINDS and field.number <= MAX_NUMBER and place < skim.MAX_FIELDS:
         message.fields += [None] * (field.number + 1 - len(message.fields))

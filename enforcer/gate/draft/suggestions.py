@@ -11,6 +11,7 @@ from enforcer.gate.draft.names import words
 from enforcer.rules.formats import FORMATS
 from enforcer.schema.kinds import NUMBERS, logical_of
 from enforcer.schema.paths import Target, steps_of
+from enforcer.schema.presence import zero_is_unset, zero_value
 
 MIN_VALUES = 20
 MAX_CHOICES = 12
@@ -49,6 +50,10 @@ def suggest(target: Target, values: Sequence[Any], *, private: bool) -> dict[str
     found: dict[str, Any] = {}
     if target.nullable and len(present) == len(values):
         found["required"] = True
+    # An enum's zero usually means "unspecified". A number's or a boolean's is a real value, and
+    # text and arrays get `min_length` below.
+    elif zero_is_unset(target) and is_all(target, frozenset({"enum"})) and not private:
+        found |= {} if zero_value(target.nodes[0]) in present else {"required": True}
     if is_all(target, frozenset({"string"})) and not any(map(logical_of, target.nodes)):
         found |= _of_text(target, Counter(present), private)
     elif private:

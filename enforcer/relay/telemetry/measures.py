@@ -12,7 +12,8 @@ from enforcer.journal import samples
 from enforcer.journal.samples import Sums
 from enforcer.schema.kinds import NUMBERS, scale_of, tick_nanos
 from enforcer.schema.model import Schema
-from enforcer.schema.paths import resolve, typed_paths
+from enforcer.schema.paths import Target, resolve, typed_paths
+from enforcer.schema.presence import is_set, zero_is_unset, zero_value
 from enforcer.schema.spelled import DAY_NANOS, meant_kind, reader_of, spelled_kind
 
 MAX_CATEGORY_LENGTH = 64
@@ -41,7 +42,7 @@ def measures_of(contract: Contract) -> list[Measure]:
             measures.append(Measure(name, typed, adding(resolve(schema, typed).nodes[0])))
 
     measures = [
-        Measure(samples.null_measure(path), typed, _add_nulls)
+        Measure(samples.null_measure(path), typed, _unset(resolve(schema, typed)))
         for path in service.null_rate
         for typed in typed_paths(schema, path)
     ]
@@ -68,6 +69,18 @@ def _add_nulls(sums: Sums, values: list[Any], weight: float, _timestamp: int) ->
         _add_weight(sums, weight * len(values))
         if nulls := values.count(None):
             sums[samples.HITS] = sums.get(samples.HITS, 0.0) + weight * nulls
+
+
+def _unset(target: Target) -> Add:
+    """Counts the values that `required` would refuse."""
+    if not zero_is_unset(target):
+        return _add_nulls
+    zero = zero_value(target.nodes[0])
+
+    def add(sums: Sums, values: list[Any], weight: float, timestamp: int) -> None:
+        _add_nulls(sums, [one if is_set(zero, one) else None for one in values], weight, timestamp)
+
+    return add
 
 
 def _late(node: Schema, within_ms: int, tell_age: bool) -> Add:

@@ -81,7 +81,8 @@ class Compiler:
         schema = selection.field_named(self._record, name)
         if schema is None:
             raise selection.no_such_field([self._record], name, position)
-        return self._input(name, schema, position)
+        fields = selection.fields_named([self._record], name)
+        return replace(self._input(name, schema, position), fields=fields)
 
     def _input(self, name: str, schema: Schema, position: int) -> Term:
         parameter = self.inputs.setdefault(name, f"field{len(self.inputs)}")
@@ -172,8 +173,7 @@ class Compiler:
             raise RuleError("has takes one field; for a map, write 'key' in MAP", node.position)
         (field,) = node.children
         term = self._select(field, lenient=True) if field.kind == "select" else self._name(field)
-        self.build.touch(term)
-        return comparisons.null_test(term.code, False, node.position)
+        return selection.has(self.build, term, node.position)
 
     def _macro(self, node: SyntaxNode) -> Term:
         name, position, build = node.text, node.position, self.build

@@ -1,19 +1,26 @@
 """Fields of records, and elements of lists and maps."""
 
 import ast
+from collections.abc import Iterable
+from dataclasses import replace
 
-from enforcer.rules.cel.comparisons import check_comparable, check_symbols
+from enforcer.rules.cel.comparisons import check_comparable, check_symbols, null_test
 from enforcer.rules.cel.errors import RuleError
 from enforcer.rules.cel.stored import type_of, without_null
 from enforcer.rules.cel.terms import Builder, Term, stored_term, subscript
-from enforcer.rules.cel.types import DYN, Type, common_type
+from enforcer.rules.cel.types import BOOL, DYN, Type, common_type
 from enforcer.rules.cel.values import Kind, element, element_or_null
-from enforcer.schema.model import Array, Map, Record, Schema
+from enforcer.schema.model import Array, Enum, Field, Map, Record, Schema
+from enforcer.schema.presence import is_set, zero_value
 from enforcer.text.spelling import suggestion
 
 
 def field_named(record: Record, name: str) -> Schema | None:
     return next((field.schema for field in record.fields if field.name == name), None)
+
+
+def fields_named(records: Iterable[Record | None], name: str) -> tuple[Field, ...]:
+    return tuple(field for one in records if one for field in one.fields if field.name == name)
 
 
 def no_such_field(records: list[Record], name: str, position: int) -> RuleError:
@@ -32,8 +39,23 @@ def select(build: Builder, owner: Term, name: str, position: int, *, lenient: bo
         code = build.call(element_or_null if lenient else element, owner.code, ast.Constant(name))
     container = without_null(owner.stored) if owner.stored else None
     if isinstance(container, Record) and (schema := field_named(container, name)):
-        return stored_term(code, schema, _below(owner, name), position)
-    return item_of(owner, code, result, position)
+        term = stored_term(code, schema, _below(owner, name), position)
+    else:
+        term = item_of(owner, code, result, position)
+    return replace(term, fields=fields_named((one.record for one in owner.type.alternatives), name))
+
+
+def has(build: Builder, term: Term, position: int) -> Term:
+    """True unless the field is null or, where it has implicit presence, its zero."""
+    build.touch(term)
+    if not any(field.implicit_presence for field in term.fields):
+        return null_test(term.code, False, position)
+    # Every zero but an enum's is false in Python, so only an enum's has to be passed on.
+    zeros = {zero_value(one.schema) if isinstance(one.schema, Enum) else "" for one in term.fields}
+    if len(zeros) > 1 or not all(field.implicit_presence for field in term.fields):
+        reason = f"the types that have {term.fields[0].name} differ in when it counts as set"
+        raise RuleError(f"{reason}; write a rule for each, with `for`", position)
+    return Term(build.call(is_set, build.bind(zeros.pop()), term.code), BOOL, position)
 
 
 def index(build: Builder, owner: Term, key: Term, position: int) -> Term:

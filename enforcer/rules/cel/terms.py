@@ -14,7 +14,7 @@ from enforcer.rules.cel.stored import converter, type_of
 from enforcer.rules.cel.times import within_range
 from enforcer.rules.cel.types import BOOL, Type
 from enforcer.rules.cel.values import CHARS_PER_STEP, Kind, fail, kind_of, truth
-from enforcer.schema.model import Schema
+from enforcer.schema.model import Field, Schema
 
 Path: TypeAlias = tuple[str, ...]
 
@@ -33,6 +33,7 @@ class Term:
     value: Any = VARIES  # of a constant
     exact: Decimal | None = None  # a double constant as it was written
     parts: tuple["Term", ...] = ()  # the items of a list literal, or the keys of a map literal
+    fields: tuple[Field, ...] = ()  # the field that it names, in each record that may hold it
 
     @property
     def is_constant(self) -> bool:

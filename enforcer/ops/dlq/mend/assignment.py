@@ -23,6 +23,7 @@ from enforcer.rules.values import WITHHELD
 from enforcer.schema.kinds import describe
 from enforcer.schema.model import Field, Record, Schema
 from enforcer.schema.paths import PathError, Target, find, join, resolve
+from enforcer.schema.presence import zero_is_unset
 
 THIS = "this"  # the value that the record has at the path, which is how `*` reaches each item
 MOST_COMPILED = 256
@@ -79,7 +80,9 @@ class Assignment:
         has_this = this is not None and all(field.name != THIS for field in fields)
         scope = Record(getattr(writer, "full_name", "value"), fields=[*fields])
         if has_this and this is not None:
-            scope.fields.append(Field(THIS, this))
+            target = find(self._target.schema.parsed, self.path)
+            implicit = target is not None and zero_is_unset(target)
+            scope.fields.append(Field(THIS, this, implicit_presence=implicit))
         try:
             compiler = Compiler(scope)
             term = compiler.build.converted(compiler.term(self._tree))
