@@ -132,7 +132,7 @@ class _Walk:
             return WITHHELD
         if not isinstance(node, Map):
             return None
-        shown = {}
+        shown: dict[str, Any] = {}
         for name, item in columns.items():
             if contract.holds_pii(path := f"{other}.{name}"):
                 shown |= {name: WITHHELD} if find(contract.schema.parsed, path) else {}
