@@ -78,6 +78,7 @@ def test_a_data_contract_gives_the_same_verdicts_and_lists_the_rest(stub, tmp_pa
     result = imported(stub.url, tmp_path, "orders-value", "--format", "json")
     assert result.exit_code == 0, result.output
     assert [note["message"] for note in json.loads(result.stdout)["not_enforced"]] == [
+        "the tag PII on *.sku reaches no field in a serializer; `pii` is put on lines.*.sku",
         "the rule luhn reads card, which arrives encrypted",
         "the rule typo doesn't compile: Order has no field 'emial'; did you mean email?",
         "the rule nobody applies to no field",
@@ -93,7 +94,7 @@ def test_a_data_contract_gives_the_same_verdicts_and_lists_the_rest(stub, tmp_pa
     written = yaml.safe_load(file.read_text())
     terms = [written[key] for key in ("owner", "purpose", "mode", "compatibility")]
     assert terms == ["team_payments", "Orders.", "observe", "backward"]
-    assert written["fields"] == {"email": {"pii": True}, "card": {"pii": True}}
+    assert written["fields"] == {path: {"pii": True} for path in ("email", "card", "lines.*.sku")}
     assert written["key"] == {"format": "avro", "schema": "orders.key.avsc"}
     assert not errors(findings("lint", tmp_path))
 

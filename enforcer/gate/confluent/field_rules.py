@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from enforcer.gate.confluent.model import full_name
+from enforcer.gate.confluent.tags import full_names
 from enforcer.rules.cel import CompiledRule, EvaluationError, RuleError
 from enforcer.rules.cel.compiler import MACRO_ARGUMENTS, Compiler
 from enforcer.rules.cel.syntax import SyntaxNode, parse
@@ -19,7 +19,8 @@ def check_for(expr: str, target: Target, tags: list[str]) -> str | None:
         return None
     [node] = target.nodes
     kind = node.type if isinstance(node, Primitive) else type(node).__name__
-    facts = {"name": target.fields[0].name, "fullName": full_name(target), "typeName": kind.upper()}
+    full_name = full_names(target)[0]
+    facts = {"name": target.fields[0].name, "fullName": full_name, "typeName": kind.upper()}
     constants = {name: json.dumps(fact) for name, fact in (facts | {"tags": tags}).items()}
     text = _substituted(expr.strip().removeprefix(";"), constants)
     root = parse(text)

@@ -14,8 +14,11 @@ from enforcer.contract.loading import load_bundle
 from enforcer.contract.problems import Problem
 from enforcer.contract.values import TOPIC
 from enforcer.errors import EnforcerError
+from enforcer.gate.confluent.encryption import FIELDS, ciphertext_read, encrypting, is_encrypted
 from enforcer.gate.confluent.field_rules import check_for
 from enforcer.gate.confluent.model import ConfluentRule, RuleSet, SubjectMetadata
+from enforcer.gate.confluent.personal import is_spelled, personal_paths
+from enforcer.gate.confluent.tags import strays, tags_of
 from enforcer.gate.draft.names import CONTRACT_FILE, NO_OWNER, slug
 from enforcer.gate.odcs.importing import Import
 from enforcer.judge.typed_rules import typed_rules
@@ -25,7 +28,7 @@ from enforcer.registry.subjects import subject_of
 from enforcer.rules.cel import RuleError
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import PERSONAL_TAGS
-from enforcer.schema.paths import Target, overlaps, resolve, split_type, walk
+from enforcer.schema.paths import Target, resolve, split_type, walk
 from enforcer.text.phrases import listing
 
 _HEAD = "# A draft from a Confluent data contract. Check it, then run `enforcer lint`.\n"
@@ -56,19 +59,16 @@ class _Importer:
         self._files: dict[str, str] = {}
         self._document = self._head(topic)
         self._parsed = load_bundle(self._bundle()).schema.parsed
-        self._tags = {one: self._metadata.tags_of(one) for one in walk(self._parsed) if one.fields}
-        encrypting = [r for r in self._rules.domain if r.type == "ENCRYPT" and not r.disabled]
-        self._encrypted = [one.path for rule in encrypting for one in self._tagged(rule)]
+        self._tags = {one: tags_of(self._metadata, one) for one in walk(self._parsed) if one.fields}
+        self._encrypting = [rule for rule in encrypting(self._rules.domain) if rule.type == FIELDS]
+        self._encrypted = [
+            target.path
+            for target in self._tags
+            if any(is_encrypted(rule, self._metadata, target) for rule in self._encrypting)
+        ]
 
     def run(self) -> Import:
-        personal = {
-            target.path: {"pii": True}
-            for target, tags in self._tags.items()
-            if not target.stars
-            and (
-                target.path in self._encrypted or not PERSONAL_TAGS.isdisjoint(map(str.upper, tags))
-            )
-        }
+        personal = {path: {"pii": True} for path in self._personal()}
         rules: dict[str, Any] = {}
         for rule in self._rules.domain:
             for name, clause in self._carried(rule):
@@ -79,6 +79,21 @@ class _Importer:
         load_bundle(bundle, check=compile_problems)
         notes = [Problem(Path(self._subject), None, note) for note in dict.fromkeys(self._left_out)]
         return Import({self._document["contract"]: bundle}, notes)
+
+    def _personal(self) -> list[str]:
+        secret = {tag for rule in self._encrypting for tag in rule.tags}
+
+        def is_personal(tags: list[str]) -> bool:
+            return any(tag in secret or tag.upper() in PERSONAL_TAGS for tag in tags)
+
+        marked = [
+            t for t, tags in self._tags.items() if is_personal(tags) or t.path in self._encrypted
+        ]
+        texts = [self._schema.text, *(one.text for one in self._schema.dependencies)]
+        unplaced = strays(self._metadata, list(self._tags), texts)
+        paths, notes = personal_paths(self._parsed, marked, unplaced, is_personal)
+        self._left_out += notes
+        return paths
 
     def _bundle(self) -> dict[str, str]:
         return {CONTRACT_FILE: _HEAD + write_yaml(self._document), **self._files}
@@ -137,6 +152,8 @@ class _Importer:
         if not versions:
             return None
         key = versions[max(versions)]
+        if (key.metadata or {}).get("tags"):
+            self._left_out.append(f"the tags of {subject}: mark the field that the key holds `pii`")
         if key.rule_set or key.kind.lower() != formats.DEFAULT:
             what = "rules" if key.kind.lower() == formats.DEFAULT else f"{key.kind[:20]} schema"
             self._left_out.append(f"the {what} of {subject}: add a `key` clause or a rule by hand")
@@ -158,6 +175,10 @@ class _Importer:
         found = False
         for target in self._tagged(rule) if rule.type == "CEL_FIELD" else [None]:
             label = f"the rule {rule.name}" + (f" for {target.path}" if target else "")
+            if target and not is_spelled(self._parsed, target):
+                self._left_out.append(f"{label} is on a field whose name no path can spell")
+                found = True
+                continue
             try:
                 clause = self._clause(rule, target)
                 if clause is None:
@@ -167,8 +188,8 @@ class _Importer:
                 self._left_out.append(f"{label} doesn't compile: {error.message}")
             else:
                 reads = [path for one in typed for path in one.reads]
-                if hidden := [e for e in self._encrypted if any(overlaps(e, r) for r in reads)]:
-                    self._left_out.append(f"{label} reads {hidden[0]}, which arrives encrypted")
+                if hidden := ciphertext_read(self._parsed, reads, self._encrypted):
+                    self._left_out.append(f"{label} reads {hidden}, which arrives encrypted")
                 else:
                     name = f"{rule.name}_{target.path}" if target else rule.name
                     yield slug(name, "rule"), clause | terms
