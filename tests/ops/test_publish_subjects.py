@@ -131,9 +131,24 @@ def test_an_earlier_copy_with_another_id_is_found(site, stub):
     assert "release.ids" in found(site.publish("--dry-run", status=1))
 
 
-def test_encryption_is_warned_of_since_its_keys_belong_to_a_subject(site, stub):
-    stub.add(tagged(), stub.published, ruleSet={"domainRules": [MASK | {"type": "ENCRYPT"}]})
-    assert "subject.encrypted" in found(site.publish("--dry-run"), "warning")
+ENCRYPT = MASK | {"type": "ENCRYPT", "mode": "WRITEREAD"}
+
+
+def rewrite(site, **clauses):
+    head = yaml.safe_load(site.file.read_text().split("\nfields:")[0])
+    site.file.write_text(yaml.safe_dump(head | clauses, sort_keys=False))
+
+
+def test_encrypting_producers_may_not_move_to_ingress(site, stub):
+    stub.add(tagged(), stub.published, ruleSet={"domainRules": [ENCRYPT]})
+    rewrite(site, fields={"email": {"format": "email"}})
+    for report in (site.publish("--dry-run", status=1), site.publish(status=1), site.doctor()):
+        assert {"subject.encrypted", "subject.ciphertext"} <= set(found(report))
+        assert "mode: observe" in messages(report, "subject.encrypted")
+    assert stub.ingress not in stub.subjects
+    rewrite(site, mode="observe", fields={"email": {"pii": True}})
+    assert not {"subject.encrypted", "subject.ciphertext"} & set(found(site.doctor()))
+    assert "subject.encrypted" in found(site.doctor(), "warning")
 
 
 @pytest.mark.parametrize("failing", ["the second level", "the record", "the level's first use"])

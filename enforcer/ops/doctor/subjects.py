@@ -7,6 +7,7 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import schema_findings
 from enforcer.gate.findings import Finding, Severity
 from enforcer.ops.cluster.subjects import SubjectPlan, parsed, subject_plans
+from enforcer.ops.doctor.encryption import encryption_findings
 from enforcer.ops.findings import at_clause, at_cluster
 from enforcer.registry.client import RegisteredSchema, Registry
 from enforcer.registry.data_rules import lacks, lost_tags, rules_of
@@ -22,6 +23,7 @@ def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[
         return
     # Nothing depends on the ingress subjects until producers move.
     grave: Severity = "warning" if contract.spec.mode == "observe" else "error"
+    yield from encryption_findings(registry, contract)
     for plan in subject_plans(registry, contract):
         clause = "schema" if plan.part == "value" else "key"
         if plan.additions:
@@ -52,7 +54,6 @@ def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[
             )
             yield finding("compatibility", "subject.compatibility", grave, message)
         yield from _rule_findings(contract, plan, clause, grave)
-        yield from encryption_findings(contract, plan)
         for number, theirs, ours in plan.other_ids():
             message = (
                 f"version {number} of {plan.source} has the id {theirs}, and its copy under "
@@ -67,17 +68,6 @@ def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[
                     f"{why}. Delete that version before a producer uses it."
                 )
                 yield finding(clause, "subject.refused", "warning", message)
-
-
-def encryption_findings(contract: Contract, plan: SubjectPlan) -> Iterator[Finding]:
-    rules = rules_of(plan.model).items() if plan.source else ()
-    if names := [name for name, rule in rules if str(rule.get("type")).startswith("ENCRYPT")]:
-        message = (
-            f"{plan.source} encrypts with {', '.join(names)}. Data keys belong to a subject, so "
-            f"its consumers can't decrypt what was encrypted under {plan.subject}. Give producers "
-            f"a subject name strategy that keeps them on {plan.source}."
-        )
-        yield at_clause(contract, "topics.ingress", "subject.encrypted", "warning", message)
 
 
 def _rule_findings(

@@ -16,7 +16,6 @@ from enforcer.ops.audit import Audit
 from enforcer.ops.cluster.groups import readings
 from enforcer.ops.cluster.rights import may_describe_every_group
 from enforcer.ops.cluster.subjects import SubjectPlan, conflicts
-from enforcer.ops.doctor.subjects import encryption_findings
 from enforcer.ops.findings import at_clause, at_cluster
 from enforcer.ops.publish.subjects import KEEP_ADVICE, other_id
 from enforcer.registry.client import Registry
@@ -133,7 +132,6 @@ def harm_findings(
     if changed:
         for ids in plan.other_ids():
             yield finding("release.ids", "error", f"{other_id(plan, *ids)}.")
-        yield from encryption_findings(contract, plan)
 
 
 def reader_findings(cluster: Cluster, contract: Contract) -> Iterator[Finding]:

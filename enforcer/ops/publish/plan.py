@@ -20,6 +20,7 @@ from enforcer.ops.audit import audit, audited_topic, drops_pii
 from enforcer.ops.cluster.contracts import Live
 from enforcer.ops.cluster.subjects import SubjectPlan, subject_plans
 from enforcer.ops.cluster.topics import TopicFacts
+from enforcer.ops.doctor.encryption import encryption_findings
 from enforcer.ops.findings import at_clause
 from enforcer.ops.publish import checks
 from enforcer.ops.publish.origin import Origins, is_within
@@ -163,6 +164,7 @@ class Planner:
             step.check("subjects", (finding for found in conflicts for finding in found))
             for plan in step.subjects:
                 step.findings += checks.harm_findings(self._registry, contract, plan, changed)
+            step.findings += encryption_findings(self._registry, contract)
         if changed:
             self._check_change(step)
         upstream = (self._catalog.contracts.get(name) for name in contract.spec.upstream)
