@@ -40,7 +40,8 @@ else
   if [[ $AGAINST == live && -n ${ENFORCER_BOOTSTRAP:-}${ENFORCER_CONFIG:-} ]]; then
     : # the releases on that cluster
   elif ! git rev-parse --quiet --verify --end-of-options "$AGAINST^{commit}" >/dev/null; then
-    git fetch --quiet --no-tags --depth=1 -- origin "$AGAINST" && AGAINST=FETCH_HEAD
+    # A contract that is broken at the base is compared with the last commit where it loaded.
+    git fetch --quiet --no-tags --depth=50 -- origin "$AGAINST" && AGAINST=FETCH_HEAD
   fi
   check diff --against="$AGAINST" -- "${directories[0]}"
 fi

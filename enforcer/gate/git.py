@@ -67,6 +67,29 @@ class Revision:
         tracked = {self.top / os.fsdecode(name) for name in listed}
         return [file for file in files if file.resolve() not in tracked]
 
+    def deleted_yaml(self) -> list[Path]:
+        """The commit's YAML files that the work tree no longer has."""
+        files = (self.top / n for n in self._entries() if n.lower().endswith(YAML_SUFFIXES))
+        return [file for file in files if not os.path.lexists(file)]
+
+    def before_changes(self, paths: Iterable[Path], limit: int) -> tuple[list["Revision"], bool]:
+        """The commit before each change to these paths, newest first, and whether that is all."""
+        inside = [str(path.resolve()) for path in paths if path.resolve().is_relative_to(self.top)]
+        options = ("--first-parent", f"--max-count={limit + 1}")
+        changes = self._git(
+            "--literal-pathspecs", "rev-list", *options, self._commit, "--", *inside
+        )
+        commits, earlier = changes.decode().split(), []
+        is_all = len(commits) <= limit
+        for commit in commits[:limit]:
+            try:
+                earlier.append(Revision(self.top, f"{commit[:12]}^"))
+            except GitError:
+                # It is the first commit, unless it names a parent that a shallow clone lacks.
+                header = self._git("cat-file", "commit", commit).partition(b"\n\n")[0]
+                is_all &= b"\nparent " not in header
+        return earlier, is_all
+
     def copy(self, directory: Path, destination: Path) -> Path:
         """Copies that directory's contracts, and the files that they name wherever those lie.
 

@@ -158,7 +158,7 @@ class Diff(GateRule):
     NO_BASE = (
         "diff.no_base",
         WARNING,
-        "The old side doesn't load. An error if git lacks its schema.",
+        "The old side doesn't load. An error if nothing can be compared in its place.",
     )
 
 

@@ -165,7 +165,7 @@ def test_a_contract_that_stops_loading_is_not_taken_for_deleted():
 
 
 def test_a_directory_that_the_commit_lacks_is_pointed_out():
-    shutil.move("contracts", "data")
+    shutil.copytree("contracts", "data")
     assert rules(gate("data")) == {"contract.added", "diff.no_base"}
 
 

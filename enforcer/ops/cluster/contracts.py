@@ -6,6 +6,7 @@ from functools import cached_property
 from enforcer.contract.contract import Contract
 from enforcer.contract.loading import load_bundle
 from enforcer.errors import EnforcerError
+from enforcer.gate.past import open_release
 from enforcer.journal.accepted import Accepted, read_accepted
 from enforcer.journal.releases import Release, read_releases
 from enforcer.judge.validation import compile_problems
@@ -28,11 +29,11 @@ class Live:
     def contracts(self) -> dict[str, Contract]:
         """By name: the release, or what relays run of a contract that was never published."""
         released = {
-            name: load_bundle(r.bundle) for name, r in self.releases.items() if not r.retired
+            name: open_release(r.bundle) for name, r in self.releases.items() if not r.retired
         }
         covered = {contract.spec.topics.ingress for contract in released.values()}
         unreleased = {
-            entry.contract: load_bundle(entry.bundle)
+            entry.contract: open_release(entry.bundle)
             for ingress, entry in sorted(self.accepted.items(), key=lambda row: row[1].at)
             if ingress not in covered and entry.contract not in self.releases
         }
@@ -46,7 +47,7 @@ class Live:
     def running(self, contract: Contract) -> Contract | None:
         """What relays last accepted for its ingress topic."""
         entry = self.accepted.get(contract.spec.topics.ingress)
-        return None if entry is None else load_bundle(entry.bundle)
+        return None if entry is None else open_release(entry.bundle)
 
 
 def in_force(cluster: Cluster, name: str) -> Contract:

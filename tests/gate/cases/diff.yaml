@@ -341,5 +341,5 @@ version.history:
   fires: [{avro/note: *note, version: 1.3.0, also: [schema.changed]}]
   quiet: [{avro/note: *note, version: 1.3.0, history: [old.avsc], old.avsc: {}}]
 diff.no_base:
-  fires: [{was: {tier: 7}, tier: 1, git: true, also: [contract.added]}]
+  fires: [{was: {tier: 7}, tier: 1, git: true}]
   quiet: [{was: {owner: team-gone}, owner: team-ml, git: true}]
