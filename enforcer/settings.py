@@ -5,6 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from enforcer.errors import EnforcerError
+
+MASK_KEY_BYTES = 16
+MASK_KEY_ADVICE = f"a secret of {MASK_KEY_BYTES} bytes or more, as `openssl rand -hex 32` prints"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -32,3 +37,11 @@ class Settings:
     kafka: Mapping[str, str] = field(default_factory=dict, repr=False)
     mask_key: bytes | None = field(default=None, repr=False)
     console_token: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        # HMAC pads its key with NULs, so those at the end add nothing to it.
+        if self.mask_key is not None and len(self.mask_key.rstrip(b"\0")) < MASK_KEY_BYTES:
+            raise EnforcerError(
+                f"ENFORCER_MASK_KEY is short enough to guess; set it to {MASK_KEY_ADVICE}. "
+                "A new key changes every hash, so first tell the consumers that join on one"
+            )

@@ -11,7 +11,7 @@ from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert, why_n
 from enforcer.contract.contract import Contract
 from enforcer.contract.policy import Policy
 from enforcer.contract.values import version_key
-from enforcer.gate.changes import Change, Comparison, changes_between, schema_changes
+from enforcer.gate.changes import Change, Comparison, changes_between, exposures, schema_changes
 from enforcer.gate.findings import Finding, Severity, in_file_order
 from enforcer.gate.lint import staying
 from enforcer.gate.rules import APPROVAL, BREAKING, FREE, MINOR, PATCH, Diff
@@ -118,6 +118,13 @@ def diff_schemas(both: Comparison) -> list[Finding]:
             message = change.message.removesuffix(", and no consumer reads it")
             found.append(_located(both, change, "notice", f"safe: {message}."))
     return in_file_order(found)
+
+
+def unapproved_exposures(old: Contract, new: Contract) -> list[Finding]:
+    """The errors of `diff_contracts` that relays refuse too: more of a masked field gets out."""
+    both = Comparison(old, new, Policy(), clock.today())
+    found = (_approval(both, change) for change in exposures(both))
+    return [finding for finding in found if finding.severity == "error"]
 
 
 def needed_level(changes: Sequence[Change]) -> Level | None:

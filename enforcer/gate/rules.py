@@ -132,7 +132,7 @@ class Diff(GateRule):
     KEY_LOOSENED = "key.loosened", APPROVAL, "The key's `format` or `equals` is dropped."
     MEANING = "meaning.changed", APPROVAL, "`means` or `grain` is reworded or dropped."
     PII = "pii.dropped", APPROVAL, "A field is no longer `pii`."
-    MASK = "mask.changed", APPROVAL, "A mask is added, changed or dropped."
+    MASK = "mask.changed", APPROVAL, "A mask is added, changed, dropped or bypassed."
     FRESHNESS = "freshness.relaxed", APPROVAL, "Freshness is relaxed, dropped or measured anew."
     SERVICE = "service.weakened", APPROVAL, "Another service promise, tier, layer or retention."
     COMPATIBILITY = "compatibility.weakened", APPROVAL, "Also `history` or `retired` cut short."

@@ -5,7 +5,6 @@ from itertools import islice
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import is_listed, schema_findings, unlisted_types
-from enforcer.errors import EnforcerError
 from enforcer.formats.masks import Unmaskable
 from enforcer.judge.checks import Checks
 from enforcer.judge.enforcement import Enforcement
@@ -32,13 +31,6 @@ _WANTED = {
     "schema.backward": "a schema that can read older schemas' records",
     "schema.forward": "a schema whose records older schemas can read",
 }
-
-
-def require_mask_key(contract: Contract, key: object) -> None:
-    if not key and "hash" in contract.masks.values():
-        raise EnforcerError(
-            f"{contract.name} has a field with `mask: hash`; set ENFORCER_MASK_KEY to a secret"
-        )
 
 
 class Admission:

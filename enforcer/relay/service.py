@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 
 import structlog
@@ -23,6 +24,7 @@ from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.pipeline import Pipeline, makeup
 from enforcer.relay.processor import Processor
 from enforcer.relay.reload.file_watcher import SETTINGS, ContractFiles
+from enforcer.relay.reload.mask_key import NamespaceKey
 from enforcer.relay.reload.startup import NOTHING_TO_SERVE, WATCH_SECONDS, Startup, restore_accepted
 from enforcer.relay.reload.validation import ReloadReview, review, store
 from enforcer.relay.starts import Start
@@ -58,6 +60,7 @@ class Relay:
         self._startup = Startup(files, wait)
         self._registry = registry
         self._stream = StreamRules(cluster)
+        self._key = NamespaceKey(cluster)
         self._metrics = Metrics(metrics, self._partitions, lambda: self._refused)
         self._processors: dict[bool, Processor] = {}  # by whether it observes
         self._pipelines: dict[tuple[str, bool], Pipeline] = {}
@@ -77,15 +80,18 @@ class Relay:
             log.warning("records take the plain path, which is slower", why=why)
         else:
             log.info("records take the native path")
-        if not self._startup.run(self._start, stop):
-            return
+        with ExitStack() as unless_started:
+            unless_started.callback(self._key.close)
+            if not self._startup.run(self._start, stop):
+                return
+            unless_started.pop_all()
         self._in_background(self._watch, "reload")
         try:
             self._processors[False].run(stop, drain_seconds)
         finally:
             stop.set()
         for thread in self._threads:
-            thread.join(STOP_SECONDS if thread.name == "observer" else 0)
+            thread.join(STOP_SECONDS if thread.name == "observer" else WATCH_SECONDS)
         self._stream.close()
         if self._crashes:
             raise self._crashes[0]
@@ -130,6 +136,8 @@ class Relay:
 
     def _watch(self) -> None:
         while not self._stop.wait(WATCH_SECONDS):
+            if self._key.changed():
+                self._withdraw_keyed()
             if self._files.refresh() or time.monotonic() >= self._review_at:
                 try:
                     self._accept(starting=False)
@@ -139,6 +147,18 @@ class Relay:
             if time.monotonic() >= self._remind_at:
                 self._report(self._refused)
                 self._remind_at = time.monotonic() + REMINDER_SECONDS
+        self._key.close()
+
+    def _withdraw_keyed(self) -> None:
+        """Stops hashing with a replaced key at once, since the review that follows may fail."""
+        parents = self.catalog.contracts
+        self._serving = {
+            ingress: contract
+            for ingress, contract in self._serving.items()
+            if not self._key.obstacle(contract, parents)
+        }
+        self._serve()
+        self._review_at = 0
 
     def _accept(self, starting: bool) -> None:
         restore_accepted(self._cluster, self._files, self._only)
@@ -151,9 +171,14 @@ class Relay:
         if starting:
             blocked = _blocked_at_start(found, ours)
         refused = blocked | found.refusals
+        for contract in offered:
+            if contract.name not in refused and (
+                why := self._key.obstacle(contract, on_disk.contracts)
+            ):
+                refused[contract.name] = why
         store(self._cluster, found, [c for c in offered if c.name not in refused])
 
-        serving = {}
+        serving: dict[str, Contract] = {}
         for contract in ours:
             chosen: Contract | None = contract
             if contract.name in refused:
@@ -163,9 +188,19 @@ class Relay:
             elif contract in offered and not starting:
                 log.info("reloaded", contract=contract.name, version=str(contract.spec.version))
                 self._metrics.reloads.labels(contract.name, "accepted").inc()
-            if chosen is not None:
+            if chosen is None:
+                continue
+            # The version that stands in may need the key where the file does not.
+            if why := self._key.obstacle(chosen, on_disk.contracts):
+                causes = dict.fromkeys([refused.get(contract.name, why), why])
+                refused[contract.name] = "; ".join(causes)
+            elif chosen is contract or chosen.spec.topics.ingress not in serving:
                 serving[chosen.spec.topics.ingress] = chosen
+        if starting and refused and not serving:
+            raise EnforcerError("\n".join(f"{name}: {why}" for name, why in refused.items()))
         others = {n: c for n, c in on_disk.contracts.items() if c not in ours}
+        # Other replicas may serve what this one cannot, and its children still refer to it.
+        others |= {n: c for n, c in found.last_accepted.items() if n in refused and c.name == n}
         self._serving = serving
         self.catalog = replace(on_disk, contracts=others | {c.name: c for c in serving.values()})
         self._serve()
@@ -191,7 +226,8 @@ class Relay:
     def _report(self, refusals: Mapping[str, str]) -> None:
         for name, why in refusals.items():
             outcome = "the last good version keeps running"
-            if name != SETTINGS and name not in self.catalog.contracts:
+            elsewhere = self._only and name not in self._only and name in self.catalog.contracts
+            if name != SETTINGS and not elsewhere and not self._serving_by_name(name):
                 outcome = "no earlier version can run, so records wait on ingress"
             log.error(f"change refused; {outcome}", contract=name, why=why)
             trouble = Trouble(kind="reload_refused", contract=name, detail=why)

@@ -24,14 +24,16 @@ def settings_from(*arguments, **environment):
 
 def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
     file = tmp_path / "settings.yaml"
-    file.write_text("bootstrap: file:1\nnamespace: file\ninstance-id: 007\nmask_key: from-file\n")
+    file.write_text(
+        "bootstrap: file:1\nnamespace: file\ninstance-id: 007\nmask_key: a key from the file\n"
+    )
     settings = settings_from(
         *("--config", file, "--bootstrap", "flag:1"),
         ENFORCER_BOOTSTRAP="variable:1",
         ENFORCER_NAMESPACE="variable",
     )
     assert (settings.bootstrap, settings.namespace) == ("flag:1", "variable")
-    assert (settings.instance_id, settings.mask_key) == ("007", b"from-file")
+    assert (settings.instance_id, settings.mask_key) == ("007", b"a key from the file")
 
 
 def test_a_relays_file_also_serves_resume_whose_wait_is_another(tmp_path):

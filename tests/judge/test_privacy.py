@@ -6,9 +6,9 @@ import pytest
 
 from enforcer.errors import EnforcerError
 from enforcer.formats.avro.encoding import encode_bytes
-from enforcer.judge.admission import require_mask_key
 from enforcer.judge.dead_letter import DeadLetters
 from enforcer.judge.unframed import UnframedJudge
+from enforcer.relay.reload.mask_key import require_mask_key
 from enforcer.schema.varint import encode_long
 from tests.support.judging import (
     NOW,

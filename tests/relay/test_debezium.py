@@ -50,7 +50,7 @@ class Shop:
             "ENFORCER_BOOTSTRAP": bootstrap,
             "ENFORCER_REGISTRY": registry,
             "ENFORCER_NAMESPACE": f"{prefix}-own",
-            "ENFORCER_MASK_KEY": "secret",
+            "ENFORCER_MASK_KEY": "a secret of some length",
         }
         self._deserialize = AvroDeserializer(SchemaRegistryClient({"url": registry}))
         self.relay, self.read = None, 0
@@ -135,7 +135,7 @@ def test_a_table_from_its_snapshot_through_every_migration(
             bootstrap=bootstrap,
             registry=registry_url,
             namespace=f"{unique}-own",
-            env={"ENFORCER_MASK_KEY": "secret"},
+            env={"ENFORCER_MASK_KEY": "a secret of some length"},
         ).wait_until_ready()
         connect.capture(database, **INGRESS_ROUTE)
         enforce(shop)

@@ -65,7 +65,12 @@ def test_the_marker_is_in_no_report_log_metric_alert_page_or_output(
         notify = f"team-payments: {{notify: [{{webhook: '{hook.url}'}}]}}"
         (directory / "teams.yaml").write_text(teams.replace("team-payments: {}", notify))
         relay = start_relay(
-            directory, "--log-level", "debug", bootstrap=bootstrap, registry=stub_registry.url
+            directory,
+            "--log-level",
+            "debug",
+            bootstrap=bootstrap,
+            registry=stub_registry.url,
+            env={"ENFORCER_MASK_KEY": "k" * 32},
         )
 
         def alerts():

@@ -28,7 +28,7 @@ secrets:
   registryAuth: {}   # user:password
   registryToken: {}  # a bearer token
   registryOauth: {}  # id:secret; put --registry-oauth-url in extraArgs
-  maskKey: {}        # for `mask: hash`
+  maskKey: {}        # 16 bytes or more; for `mask: hash`, and stream rules on pii
   consoleToken: {}   # without it the console's pages stay closed
   kafkaConfig: {}    # a file of librdkafka properties; the Secret's other keys (certificates)
                      # appear beside it, in /etc/enforcer/kafka

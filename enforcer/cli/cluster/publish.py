@@ -19,6 +19,8 @@ from enforcer.registry.client import Registry
 from enforcer.settings import Settings
 from enforcer.text.terminal import printable
 
+ROTATION = "change the namespace's key; replicas with another stop serving what needs it"
+
 
 def _check_reason(_ctx: click.Context, _param: click.Parameter, reason: str | None) -> str | None:
     # Without this, `--force --dry-run` would release for the reason "--dry-run".
@@ -45,6 +47,11 @@ def _check_reason(_ctx: click.Context, _param: click.Parameter, reason: str | No
     help="Retire a live contract. One that was deleted from DIR is retired without this.",
 )
 @click.option(
+    "--rotate-mask-key",
+    is_flag=True,
+    help="Make ENFORCER_MASK_KEY the namespace's key. Every hash changes.",
+)
+@click.option(
     "--since",
     type=TimeParam(),
     default="7d",
@@ -65,6 +72,7 @@ def command(
     dry_run: bool,
     force: str | None,
     retire: tuple[str, ...],
+    rotate_mask_key: bool,
     since: int,
     limit: int,
     output_format: str,
@@ -76,7 +84,7 @@ def command(
     and keeps an audit record. If any check fails, nothing is changed. Running it again changes
     nothing.
     """
-    if not directories and not retire:
+    if not directories and not retire and not rotate_mask_key:
         raise click.UsageError("name a contracts directory")
     catalog, problems = survey_checked(directories)
     if problems:
@@ -84,7 +92,7 @@ def command(
     framed = any(contract.format.wire.has_subjects for contract in catalog.contracts.values())
     registry = Registry.from_settings(settings) if framed else None
     cluster = Cluster(settings)
-    request = ReleaseRequest(directories, since, limit, retire, force)
+    request = ReleaseRequest(directories, since, limit, retire, force, rotate_mask_key)
     with progress("records audited") as show:
         plan = Planner(cluster, registry, catalog, request, show).plan()
     if not plan.refused and not dry_run:
@@ -94,9 +102,10 @@ def command(
 
 def _print(plan: ReleasePlan, dry_run: bool, output_format: str) -> None:
     steps = [] if plan.refused else [step for step in plan.steps if step.actions]
+    rotates = bool(plan.new_mask_key) and not plan.refused
     if plan.refused:
         outcome, closing = "refused", "Refused. Nothing was changed."
-    elif not steps:
+    elif not steps and not rotates:
         outcome, closing = "unchanged", "All is live already. Nothing was changed."
     elif dry_run:
         outcome, closing = "planned", "This was a dry run. Nothing was changed."
@@ -104,16 +113,20 @@ def _print(plan: ReleasePlan, dry_run: bool, output_format: str) -> None:
         outcome, closing = "published", "Published."
     if output_format == "json":
         findings = [asdict(finding) for finding in plan.findings]
-        print_json({"outcome": outcome, "releases": [*map(_release, steps)], "findings": findings})
+        document = {"outcome": outcome, "releases": [*map(_release, steps)], "findings": findings}
+        print_json(document | ({"rotates_mask_key": True} if rotates else {}))
     elif output_format == "text":
         if plan.findings:
             click.echo(render(plan.findings, "text", "checks"))
         for step in steps:
             click.echo(f"{step.contract.name} {step.contract.spec.version}")
             click.echo("\n".join(f"  {printable(action)}" for action in step.actions))
+        if rotates:
+            click.echo(f"mask key\n  {ROTATION}")
         click.echo(closing)
     else:
         done = [f"{step.contract.name}: {'; '.join(step.actions)}." for step in steps]
+        done += [f"mask key: {ROTATION}."] * rotates
         notices = [at_cluster(f"release.{outcome}", "notice", line) for line in done or [closing]]
         report([*plan.findings, *notices], output_format)
     if plan.refused:

@@ -2,6 +2,7 @@
 
 from enforcer.gate.changes.checks import check_changes
 from enforcer.gate.changes.comparison import Change, Comparison
+from enforcer.gate.changes.exposure import exposures
 from enforcer.gate.changes.fields import field_changes
 from enforcer.gate.changes.parties import party_changes
 from enforcer.gate.changes.schemas import listing_changes, schema_changes
@@ -9,13 +10,14 @@ from enforcer.gate.changes.service import service_changes
 from enforcer.gate.changes.terms import term_changes
 from enforcer.gate.rules import Diff
 
-__all__ = ["Change", "Comparison", "changes_between", "schema_changes"]
+__all__ = ["Change", "Comparison", "changes_between", "exposures", "schema_changes"]
 
 _FINDERS = (
     schema_changes,
     listing_changes,
     term_changes,
     field_changes,
+    exposures,
     check_changes,
     service_changes,
     party_changes,

@@ -16,7 +16,16 @@ from enforcer.gate.possible import spelled
 from enforcer.gate.rules import Diff
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Record, Schema
-from enforcer.schema.paths import Target, find, join, overlaps, split_type, steps_of, walk
+from enforcer.schema.paths import (
+    Target,
+    find,
+    join,
+    overlaps,
+    split_type,
+    steps_of,
+    typed_paths,
+    walk,
+)
 from enforcer.schema.resolution import namesake
 
 
@@ -60,6 +69,14 @@ class Comparison:
     @cached_property
     def old_targets(self) -> list[Target]:
         return list(walk(self.old.schema.parsed))
+
+    @cached_property
+    def old_paths(self) -> list[str]:
+        """With those that `fields` names in a recursive type, where the walk doesn't go."""
+        schema, named = self.old.schema.parsed, (*self.before.fields, *self.after.fields)
+        walked = [target.path for target in self.old_targets]
+        typed = [path for written in named for path in typed_paths(schema, written)]
+        return [path for path in dict.fromkeys([*walked, *typed]) if find(schema, path)]
 
     @cached_property
     def type_pairs(self) -> list[tuple[str, Schema, Schema]]:

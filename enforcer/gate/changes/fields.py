@@ -15,6 +15,7 @@ from enforcer.gate.changes.comparison import (
     within,
     wording_change,
 )
+from enforcer.gate.changes.exposure import reveals_more
 from enforcer.gate.possible import Possible, spelled
 from enforcer.gate.rules import Diff
 from enforcer.schema.paths import find, resolve, typed_paths
@@ -113,12 +114,9 @@ def _privacy_changes(both: Comparison) -> Iterator[Change]:
     if not old.has_pii and not new.has_pii:
         return
     reported: dict[Diff, list[str]] = {Diff.PII: [], Diff.STRENGTHENED: [], Diff.MASK: []}
-    walked = [target.path for target in both.old_targets]
-    named = (*old.spec.fields, *new.spec.fields)
-    typed = [path for written in named for path in typed_paths(old.schema.parsed, written)]
-    for old_path in dict.fromkeys([*walked, *typed]):
+    for old_path in both.old_paths:
         path = both.new_path(old_path, exact=True)
-        if path is None or find(old.schema.parsed, old_path) is None:
+        if path is None:
             continue
         for rule, key, message in _privacy_of(old, old_path, new, path):
             if not within(path, reported[rule]):
@@ -133,7 +131,8 @@ def _privacy_of(
         yield Diff.PII, "pii", f"{path} is no longer pii, so its values can reach reports and logs"
     elif new.is_pii(path) and not old.is_pii(old_path):
         yield Diff.STRENGTHENED, "pii", f"{path} is now pii"
-    if (was := old.mask_of(old_path)) != (now := new.mask_of(path)):
+    was, now = old.mask_of(old_path), new.mask_of(path)
+    if was != now and not reveals_more(was, now):  # else it is among the `exposures`
         yield (
             Diff.MASK,
             "mask",

@@ -61,7 +61,7 @@ def term_changes(both: Comparison) -> Iterator[Change]:
 def _cdc_changes(both: Comparison) -> Iterator[Change]:
     old, new = both.before, both.after
     was, now = old.unlisted_fields, new.unlisted_fields
-    if both.old.masks and both.new.masks:
+    if both.old.masks and both.new.masks and now != "forward":  # else it is among the `exposures`
         yield from limit_change(_ADMISSION, ("unlisted_fields",), was, now, strongest=_tightest)
     # With `cdc`, placeholders pass constraints and masks, and a truncate needs no key.
     yield from altered(Diff.ACTION if new.cdc else Diff.TIGHTENED, ("cdc",), old.cdc, new.cdc)

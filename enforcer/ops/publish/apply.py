@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 from enforcer.clock import now_ms
 from enforcer.journal.audit import AuditRecord
+from enforcer.journal.mask_key import mask_key_topic, rotation
 from enforcer.journal.names import Names
 from enforcer.journal.releases import Release
 from enforcer.journal.table import Row, write_rows
@@ -17,11 +18,15 @@ from enforcer.registry.client import Registry
 
 def apply(cluster: Cluster, registry: Registry | None, plan: ReleasePlan) -> None:
     steps = [step for step in plan.steps if step.actions]
-    if not steps:
+    if not steps and not plan.new_mask_key:
         return
     names = Names.of(cluster)
     cluster.create_topics([*names.topics(), *(topic for step in steps for topic in step.topics)])
     rows = [row for step in steps for row in _rows(names, plan, step)]
+    if plan.new_mask_key:
+        cluster.create_topics([mask_key_topic(names)])
+        record = AuditRecord(kind="mask_key", contract="", summary="rotated the mask key")
+        rows += [record.row(names), rotation(names, plan.new_mask_key)]
     subjects = [subject for step in steps for subject in step.subjects]
     writer = registry and SubjectWriter(registry, forced=bool(plan.force))
     with writer.supplying(subjects) if writer else nullcontext():

@@ -10,10 +10,17 @@ from enforcer.contract.breaks import is_agreed_break, schema_digest
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
-from enforcer.gate.diff import AGREEABLE, diff_contracts, predecessors, removal
+from enforcer.gate.diff import (
+    AGREEABLE,
+    diff_contracts,
+    predecessors,
+    removal,
+    unapproved_exposures,
+)
 from enforcer.gate.findings import Finding, has_errors
 from enforcer.gate.lint import lint
 from enforcer.gate.rules import RULES, Diff, Outcome
+from enforcer.journal.mask_key import read_fingerprint
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import TopicPlan
 from enforcer.ops.audit import audit, audited_topic, drops_pii
@@ -41,6 +48,7 @@ class ReleaseRequest:
     audit_limit: int
     retire: Sequence[str] = ()
     force: str | None = None  # the reason
+    rotate_mask_key: bool = False
 
 
 @dataclass
@@ -55,6 +63,7 @@ class ReleaseStep:
     commit: str | None = None
     changes: list[Finding] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # of the checks, without the changes
+    exposures: list[Finding] = field(default_factory=list)  # relays refuse these, forced or not
     checks: list[str] = field(default_factory=list)
     topics: list[TopicPlan] = field(default_factory=list)
     subjects: list[SubjectPlan] = field(default_factory=list)
@@ -87,11 +96,14 @@ class ReleasePlan:
     steps: list[ReleaseStep]
     lint: list[Finding]
     force: str | None
+    new_mask_key: bytes | None = field(default=None, repr=False)
 
     @property
     def overridden(self) -> list[Finding]:
         errors = (finding for finding in self._found if finding.severity == "error")
-        return [error for error in errors if self.force and error.rule not in _UNFORCEABLE]
+        exposures = {finding for step in self.steps for finding in step.exposures}
+        forceable = (e for e in errors if e.rule not in _UNFORCEABLE and e not in exposures)
+        return list(forceable) if self.force else []
 
     @property
     def findings(self) -> list[Finding]:
@@ -140,7 +152,16 @@ class Planner:
         renamed = {contract.name for contract in earlier.values()} - ours.keys()
         retiring = sorted({*self._request.retire, *self._deleted} - renamed)
         steps += self._retirements(retiring)
-        return ReleasePlan(steps, lint(self._catalog, self._today), self._request.force)
+        findings = lint(self._catalog, self._today)
+        return ReleasePlan(steps, findings, self._request.force, self._new_mask_key())
+
+    def _new_mask_key(self) -> bytes | None:
+        if not self._request.rotate_mask_key:
+            return None
+        if (key := self._cluster.settings.mask_key) is None:
+            raise EnforcerError("--rotate-mask-key needs the new key in ENFORCER_MASK_KEY")
+        current = read_fingerprint(self._cluster)
+        return None if current and current.matches(key) else key
 
     def _release(self, contract: Contract, previous: Contract | None) -> ReleaseStep:
         step = ReleaseStep(contract, self._origins.of(contract.file), previous, checks=["lint"])
@@ -186,6 +207,9 @@ class Planner:
                 step.findings.append(_taken(contract, previous))
         # A change may have reached the relays unpublished, and they compare with that one.
         running = self._live.running(contract)
+        if running:
+            step.exposures = unapproved_exposures(running, contract)
+            step.changes += (found for found in step.exposures if found not in step.changes)
         if running and previous and running.digest not in (previous.digest, contract.digest):
             refused = set(_UNFORCEABLE)
             ran = self._live.accepted[contract.spec.topics.ingress].earlier_schemas or ()

@@ -1,10 +1,11 @@
 """Decides whether a contract may replace the last accepted version, which is kept in Kafka.
 
-Approvals and version bumps are the gate's job, so a revert goes through.
+Approvals and version bumps are the gate's job, so a revert goes through. The exception is a
+change that publishes more of a masked field.
 """
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -22,11 +23,12 @@ from enforcer.journal.audit import AuditRecord
 from enforcer.journal.entry import UnreadableEntry
 from enforcer.journal.names import Names
 from enforcer.journal.table import Row, read_table, write_rows
-from enforcer.judge.admission import require_mask_key
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 from enforcer.kafka.transactions import TransactionalProducer
 from enforcer.relay.metadata import MOST_BATCH_BYTES
+from enforcer.relay.reload.exposure import exposure_reasons, last_publisher
+from enforcer.relay.reload.mask_key import require_mask_key
 from enforcer.relay.reload.preflight import Obstacle, prepare_topics
 
 FINDINGS_SHOWN = 5
@@ -56,7 +58,7 @@ def review(cluster: Cluster, offered: Collection[Contract], has_registry: bool) 
     for contract in offered:
         found.obstacles += _missing_settings(cluster, contract, has_registry)
         try:
-            _compare(cluster, contract, accepted.get(contract.spec.topics.ingress), existing, found)
+            _compare(cluster, contract, accepted, existing, found)
         except (UnreadableEntry, ContractError) as error:
             message = f"its last accepted version cannot be read: {error}"
             found.obstacles.append(Obstacle(contract.name, message))
@@ -74,10 +76,11 @@ def store(cluster: Cluster, found: ReloadReview, taken: Collection[Contract]) ->
 def _compare(
     cluster: Cluster,
     new: Contract,
-    stored: bytes | None,
+    accepted: Mapping[str, bytes],
     existing: Collection[str],
     found: ReloadReview,
 ) -> None:
+    stored = accepted.get(new.spec.topics.ingress)
     last = None if stored is None else Accepted.decode(stored)
     if last is not None and last.digest == new.digest:
         found.last_accepted[new.name] = new
@@ -86,9 +89,13 @@ def _compare(
     reasons: list[str] = []
     if old is not None:
         found.last_accepted[new.name] = old
+        reasons += exposure_reasons(old, new)
         # With its published topic gone, the old schema has neither data nor readers.
         if old.spec.topics.published in existing:
             reasons += _incompatibilities(old, new, (last and last.earlier_schemas) or ())
+    if (moved := last_publisher(new, accepted)) and (exposed := exposure_reasons(moved, new)):
+        found.last_accepted[new.name] = moved
+        reasons += exposed
     if new.spec.mode == "observe" and not (old and old.spec.mode == "observe"):
         found.start_observing.add(new.name)
         if new.spec.topics.ingress in existing:

@@ -20,6 +20,7 @@ from enforcer.journal.stream import changelog_topic, shared_salt, stream_topics
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from enforcer.kafka.follower import BATCH
 from enforcer.kafka.reading import read_topic
+from enforcer.relay.state.guessable import GuessableEntries
 from enforcer.rules.stream.memory import Memory, UnreadableState
 from enforcer.rules.stream.rules import Secrets, partitioning_advice
 
@@ -84,6 +85,9 @@ class Changelogs:
         with self._preparing:
             self._prepare(contract, max(partitions, partition + 1))
             salt = self._salt = self._salt or shared_salt(cluster)
+        # Another generation's hashes match nothing, so its entries expire as retired ones do.
+        secrets = Secrets(salt + generation.encode(), cluster.settings.mask_key)
+        guessable = GuessableEntries(contract, secrets)
         # The last owner's transaction may still be landing. Once its offsets are decided, all
         # of its writes are before the changelog's end.
         cluster.committed(self._names.relay_group, topics.ingress, [partition], stable=True)
@@ -92,11 +96,22 @@ class Changelogs:
                 while batch := list(islice(messages, BATCH)):
                     check_wanted()
                     for message in batch:
-                        if not memory.restore(message.key(), message.value()):
+                        key, stored = message.key(), message.value()
+                        if not guessable.take(key, stored) and not memory.restore(key, stored):
                             name_stray(message, "not an entry of stream state")
             except UnreadableState as error:
                 raise UnreadableState(f"cannot use {topic}: {error}") from None
         memory.commit()
+        if count := len(guessable):
+            with self._preparing:
+                check_wanted()
+                guessable.delete(cluster, topic, partition)
+            log.warning(
+                "deleted stream state that hashed pii without the mask key; its rule starts afresh",
+                contract=contract.name,
+                partition=partition,
+                keys=count,
+            )
         log.info(
             "stream state rebuilt",
             contract=contract.name,
@@ -104,8 +119,6 @@ class Changelogs:
             keys=len(memory),
             seconds=round(time.monotonic() - started, 2),
         )
-        # Another generation's hashes match nothing, so its entries expire as retired ones do.
-        secrets = Secrets(salt + generation.encode(), cluster.settings.mask_key)
         return Rebuilt(secrets, memory, topic, partitions)
 
     def _prepare(self, contract: Contract, partitions: int) -> bool:

@@ -252,6 +252,11 @@ def _remembers(contract: Contract) -> bool:
 
 
 def _storage(contract: Contract) -> tuple[object, ...]:
-    """What decides whether there is a memory, which topic fills it, and where it is stored."""
+    """What decides whether there is a memory, which topic fills it, and where it is stored.
+
+    A rule that comes to cover pii needs a rebuild too, which deletes its guessable entries.
+    """
+    private = [rule.rule for rule in remembering_rules(contract, Secrets(b"")) if rule.private]
     observing, topics = contract.spec.mode == "observe", contract.spec.topics
-    return _remembers(contract), observing, topics.published if observing else topics.ingress
+    source = topics.published if observing else topics.ingress
+    return _remembers(contract), observing, source, private
