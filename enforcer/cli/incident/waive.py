@@ -33,7 +33,7 @@ def command(file: Path, rule: str, why: str, until: str, by: str | None) -> None
     """Turn a rule's violations into warnings until a set day.
 
     Adds a waiver to the CONTRACT file, or renews the one that RULE has, and keeps the file's
-    comments. A waiver needs no new version.
+    comments. A waiver needs no new version, except one of key.exposes.
 
     \b
       enforcer waive contracts/orders/contract.yaml currency:in --until 14d --why "CHF pilot"
@@ -70,7 +70,13 @@ def command(file: Path, rule: str, why: str, until: str, by: str | None) -> None
     load_text(text, file)
     save(file, text)
     click.echo(f"{file}: {rule} is waived until the end of {last_day}, UTC.")
-    click.echo("It takes effect when this file reaches the relay.")
+    if rule == "key.exposes":
+        click.echo(
+            "That publishes masked values, so relays refuse it without a major bump and the "
+            f"consumers' approval. `enforcer diff {file} --against live` says what it lacks."
+        )
+    else:
+        click.echo("It takes effect when this file reaches the relay.")
 
 
 def _last_day(until: str, now: datetime) -> date:

@@ -10,6 +10,7 @@ import pytest
 from enforcer.contract.loading import load_contract
 from enforcer.errors import EnforcerError
 from enforcer.journal.audit import read_audit
+from enforcer.journal.mask_key import Fingerprint
 from enforcer.journal.names import Names
 from enforcer.journal.stream import shared_salt, stream_topics
 from enforcer.kafka.cluster import Cluster
@@ -68,6 +69,14 @@ def test_a_key_needs_16_bytes(tmp_path):
     with pytest.raises(EnforcerError, match="16 bytes"):
         Settings(mask_key=b"q" + bytes(15))
     assert Settings(mask_key=b"q" * 16).mask_key
+
+
+def test_a_stored_fingerprint_still_matches():
+    stored = Fingerprint.decode(
+        b'{"format":1,"salt":"5a17",'
+        b'"scrypt":"6a0cf8b9dcc2a61c201767f379aa468f1b592ded7b544c15c01ee9a96e0ef7a1"}'
+    )
+    assert (stored.matches(OLD.encode()), stored.matches(NEW.encode())) == (True, False)
 
 
 def test_of_replicas_that_start_at_once_one_key_wins(bootstrap, unique, tmp_path):
