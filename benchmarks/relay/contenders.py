@@ -81,6 +81,10 @@ def with_allocator(contender: Contender) -> Contender:
     return replace(contender, environment=environment)
 
 
+def with_mask_key(contender: Contender) -> Contender:
+    return replace(contender, environment=lambda: {"ENFORCER_MASK_KEY": MASK_KEY})
+
+
 def masking_emails() -> Contender:
     """enforcer, with `mask: hash` on the reference contract's email."""
     fields = yaml.safe_load((orders.REFERENCE / "orders/contract.yaml").read_text())["fields"]
@@ -95,7 +99,7 @@ def masking_emails() -> Contender:
         return value[: found.start()] + hashed(found[1]) + value[found.end() :]
 
     contender = enforcer(contract=Orders({"fields": fields}))
-    return replace(contender, environment=lambda: {"ENFORCER_MASK_KEY": MASK_KEY}, masks=masks)
+    return replace(with_mask_key(contender), masks=masks)
 
 
 def python_loop(module: str, *, judges: bool = True) -> Contender:

@@ -12,6 +12,7 @@ from benchmarks.relay.contenders import (
     python_loop,
     streams,
     with_allocator,
+    with_mask_key,
 )
 from benchmarks.relay.measures import Figures, Idle, Latency, PrimedThroughput, Throughput
 from benchmarks.relay.stage import Load, Stage
@@ -58,7 +59,8 @@ SCENARIOS = {
         "enforcer, every record bad", Throughput(enforcer(), Load(bad_share=1, scale=0.25))
     ),
     "stream-rules": Scenario(
-        "enforcer, `unique` and `transitions`", Throughput(enforcer(contract=Orders(STREAM_RULES)))
+        "enforcer, `unique` and `transitions`",
+        Throughput(with_mask_key(enforcer(contract=Orders(STREAM_RULES)))),
     ),
     "mask": Scenario("enforcer, `mask: hash` on the email", Throughput(masking_emails())),
     "latency-enforcer": Scenario("**enforcer**", Latency(enforcer())),
