@@ -151,11 +151,10 @@ class Relay:
 
     def _withdraw_keyed(self) -> None:
         """Stops hashing with a replaced key at once, since the review that follows may fail."""
-        parents = self.catalog.contracts
         self._serving = {
             ingress: contract
             for ingress, contract in self._serving.items()
-            if not self._key.obstacle(contract, parents)
+            if not self._key.obstacle(contract)
         }
         self._serve()
         self._review_at = 0
@@ -172,9 +171,7 @@ class Relay:
             blocked = _blocked_at_start(found, ours)
         refused = blocked | found.refusals
         for contract in offered:
-            if contract.name not in refused and (
-                why := self._key.obstacle(contract, on_disk.contracts)
-            ):
+            if contract.name not in refused and (why := self._key.obstacle(contract)):
                 refused[contract.name] = why
         store(self._cluster, found, [c for c in offered if c.name not in refused])
 
@@ -191,7 +188,7 @@ class Relay:
             if chosen is None:
                 continue
             # The version that stands in may need the key where the file does not.
-            if why := self._key.obstacle(chosen, on_disk.contracts):
+            if why := self._key.obstacle(chosen):
                 causes = dict.fromkeys([refused.get(contract.name, why), why])
                 refused[contract.name] = "; ".join(causes)
             elif chosen is contract or chosen.spec.topics.ingress not in serving:

@@ -1,7 +1,5 @@
 """Which contracts need the mask key, and whether this replica has the namespace's."""
 
-from collections.abc import Mapping
-
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
 from enforcer.journal.mask_key import KINDS, Fingerprint, claim, current_fingerprint, mask_key_topic
@@ -18,24 +16,17 @@ OTHER_KEY = (
 )
 
 
-def why_key_is_needed(contract: Contract, parents: Mapping[str, Contract]) -> str | None:
+def why_key_is_needed(contract: Contract) -> str | None:
     if "hash" in contract.masks.values():
         return "has a field with `mask: hash`"
     for rule in remembering_rules(contract, Secrets(b"")):
         if rule.private:
             return f"remembers hashes of pii for {rule.rule}"
-    for path, clause in contract.spec.fields.items():
-        if clause.referenced:
-            name, theirs = clause.referenced
-            if contract.is_pii(path) or (name in parents and parents[name].is_pii(theirs)):
-                return f"remembers hashes of pii for {path}:references"
     return None
 
 
-def require_mask_key(
-    contract: Contract, key: bytes | None, parents: Mapping[str, Contract] | None = None
-) -> None:
-    if not key and (why := why_key_is_needed(contract, parents or {})):
+def require_mask_key(contract: Contract, key: bytes | None) -> None:
+    if not key and (why := why_key_is_needed(contract)):
         raise EnforcerError(f"{contract.name} {why}; set ENFORCER_MASK_KEY to {MASK_KEY_ADVICE}")
 
 
@@ -47,14 +38,14 @@ class NamespaceKey:
         self._table: Table | None = None
         self._fingerprint: Fingerprint | None = None
 
-    def obstacle(self, contract: Contract, parents: Mapping[str, Contract]) -> str | None:
+    def obstacle(self, contract: Contract) -> str | None:
         """Why this replica's key, or its lack of one, keeps it from serving the contract."""
         key = self._cluster.settings.mask_key
         try:
-            require_mask_key(contract, key, parents)
+            require_mask_key(contract, key)
         except EnforcerError as error:
             return str(error)
-        if not key or not why_key_is_needed(contract, parents):
+        if not key or not why_key_is_needed(contract):
             return None
         try:
             self._fingerprint = self._fingerprint or self._read_or_claim(key)

@@ -38,6 +38,10 @@ NEAR_MS = 3000  # a parent that is further behind is asked less often
 LINGER_SECONDS = 60.0
 
 
+def _digest(spelled: bytes) -> bytes:
+    return blake2b(spelled, digest_size=DIGEST_BYTES).digest()
+
+
 class ParentValues:
     """Starts with one user, who must `release` it."""
 
@@ -51,8 +55,6 @@ class ParentValues:
         self._contract = contract
         self._topic = contract.spec.topics.published
         self._values = DigestTable(0)
-        mask_key = cluster.settings.mask_key
-        self._key = blake2b(mask_key).digest() if mask_key and self.field.private else b""
         # The follower has moved past these, so they must outlast an outage of the registry.
         self._unread: deque[Message] = deque()
         self._backoff = Backoff(first=POLL_SECONDS, most=RETRY_SECONDS)
@@ -69,7 +71,7 @@ class ParentValues:
         return self._stop.is_set()
 
     def has(self, spelled: bytes) -> bool:
-        return self._digest(spelled) in self._values
+        return _digest(spelled) in self._values
 
     def want(self, record_ms: int) -> None:
         """Asks for `through_ms` to be brought up to this time."""
@@ -92,9 +94,6 @@ class ParentValues:
 
     def join(self) -> None:
         self._thread.join(4 * POLL_SECONDS)
-
-    def _digest(self, spelled: bytes) -> bytes:
-        return blake2b(spelled, digest_size=DIGEST_BYTES, key=self._key).digest()
 
     def _running(self) -> bool:
         with self._lock:
@@ -147,7 +146,7 @@ class ParentValues:
     def _add(self, values: list[bytes]) -> None:
         for spelled in values:
             if len(self._values) < MAX_VALUES:
-                self._values.put(self._digest(spelled), b"")
+                self._values.put(_digest(spelled), b"")
             elif self.overflow is None and not self.has(spelled):
                 self.overflow = f"{self._topic} has more than {MAX_VALUES:,} distinct values"
                 log.error("a referenced contract is too large", why=self.overflow)

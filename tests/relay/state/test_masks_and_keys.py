@@ -45,20 +45,17 @@ def hashed(key):
         ({"stream": {"unique": UNIQUE}, "fields": {"parent": PII}}, False),
         ({"stream": {"transitions": TRANSITIONS}, "fields": {"parent": PII}}, True),
         ({"stream": {"transitions": TRANSITIONS}}, False),
-        ({"fields": {"parent": {"references": "people.id"}}}, True),
-        ({"fields": {"parent": {"references": "people.state"} | PII}}, True),
-        ({"fields": {"parent": {"references": "people.state"}}}, False),
+        ({"fields": {"parent": {"references": "people.id"} | PII}}, False),  # it stores nothing
     ],
 )
 def test_state_that_hashes_pii_needs_the_key(tmp_path, clauses, needs):
-    parents = {"people": load_contract(write_contract(tmp_path, "people", fields={"id": PII}))}
     contract = load_contract(write_contract(tmp_path, "steps", **clauses))
-    require_mask_key(contract, OLD.encode(), parents)
+    require_mask_key(contract, OLD.encode())
     if needs:
         with pytest.raises(EnforcerError, match="set ENFORCER_MASK_KEY"):
-            require_mask_key(contract, None, parents)
+            require_mask_key(contract, None)
     else:
-        require_mask_key(contract, None, parents)
+        require_mask_key(contract, None)
 
 
 def test_a_key_needs_16_bytes(tmp_path):
@@ -85,7 +82,7 @@ def test_of_replicas_that_start_at_once_one_key_wins(bootstrap, unique, tmp_path
     def start(name):
         settings = Settings(bootstrap, unique, name, mask_key=name.encode() * 16)
         with closing(NamespaceKey(Cluster(settings))) as key:
-            return key.obstacle(contract, {})
+            return key.obstacle(contract)
 
     with ThreadPoolExecutor() as pool:
         first = list(pool.map(start, "abc"))

@@ -84,7 +84,7 @@ def test_an_observed_parent_is_read_through_the_registry(bootstrap, new_flow, ne
     known = orders.framed(orders.order(email="ann@example.com"), parent.schema_id)
     kafka.produce(bootstrap, parent.published, [b"junk", kafka.Record(None, b"gone"), known])
     child.send(step("1", parent="ann@example.com"), step("2", parent="marker@example.com"))
-    run(env={"ENFORCER_MASK_KEY": "k" * 32})
+    run()
     (letter,) = child.letters(1)
     assert violations(letter) == [("parent:references", "parent", "(withheld)")]
     assert warnings(child.published(1)) == [None]
