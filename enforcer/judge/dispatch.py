@@ -268,7 +268,7 @@ class Dispatcher:
             broken.append((call.rule, error))
         if failed == 0 and broken is None and bad_key is None and plan.plain:
             return plan.ruling
-        return self.explainer.conclude(plan, bad_key, broken, value, start, key, now_ms)
+        return self.explainer.conclude(plan, bad_key, broken, value, start, key, headers, now_ms)
 
 
 @cython.final

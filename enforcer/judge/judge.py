@@ -13,7 +13,6 @@ from enforcer.judge.admission import Admission
 from enforcer.judge.checks import Checks
 from enforcer.judge.dispatch import Dispatcher, Plan, Reader
 from enforcer.judge.enforcement import Enforcement
-from enforcer.judge.exposure import Exposure
 from enforcer.judge.keys import KeyCheck
 from enforcer.judge.render import RecordViewer
 from enforcer.judge.ruling import ruling_of
@@ -47,17 +46,17 @@ class ContractJudge:
         self.enforcement = Enforcement(spec)
         self.checks = Checks(contract)
         # The headers on which a ruling can depend. None stands for any.
-        self.read_headers = None if self.checks.uses_context else tuple(map(str.encode, ID_HEADERS))
+        reads_any = self.checks.uses_context or contract.masks
+        self.read_headers = None if reads_any else tuple(map(str.encode, ID_HEADERS))
         keyed = spec.key.format != "any" or spec.key.equals is not None
         self._check_key = KeyCheck(contract, self.checks, self.enforcement) if keyed else None
         operation = self.checks.capture("op", Shape()) if contract.has_envelope and keyed else None
-        exposure = Exposure(contract, self.checks) if contract.masks else None
         secret = mask_key.encode() if isinstance(mask_key, str) else mask_key
         admission = Admission(contract, self.checks, self.enforcement, secret)
         own = [*contract.history, contract.schema]
         self.writers = Writers(contract, "value", own, self.enforcement, admission)
         self._key_writers = self._check_key.writers if self._check_key else None
-        self.explainer = Explainer(contract, self.enforcement, self._check_key, operation, exposure)
+        self.explainer = Explainer(contract, self.enforcement, self._check_key, operation, secret)
         self._holds_pii = lru_cache(1024)(contract.holds_pii)
         self.show = RecordViewer(contract, self.writers, self._key_writers).show
         self.dispatcher = Dispatcher(
@@ -135,7 +134,9 @@ class ContractJudge:
             else:
                 added += self.explainer.settled([one], key, now_ms)
         found = [*ruling.violations, *added]
-        return ruling_of(found, ruling, readable=ruling.readable, value=ruling.value)
+        amended = ruling_of(found, ruling, readable=ruling.readable, value=ruling.value)
+        amended.headers = ruling.headers
+        return amended
 
     def refuse(self, violation: Violation) -> Ruling:
         """The ruling on a record that could not be judged at all."""

@@ -30,6 +30,7 @@ class Ruling:
     value: bytes | None = None  # to publish in place of the original, under a mask
     unmasked: Any = None  # the shared ruling, where this one adds only `value`
     type: str | None = None  # the event type, as a path names it
+    headers: Any = None  # to publish in place of the original ones, if they repeat a masked value
 
     def masked(self, value: bytes | None) -> Any:
         """For a ruling without violations. None leaves the record as it is."""
@@ -56,6 +57,7 @@ def _new(
     ruling.action, ruling.violations, ruling.schema_id = action, violations, schema_id
     ruling.listed, ruling.readable, ruling.warnings = listed, readable, warnings
     ruling.value, ruling.unmasked, ruling.type = value, unmasked, event_type
+    ruling.headers = None
     return ruling
 
 

@@ -9,12 +9,14 @@ from typing import Any
 import cython
 
 from enforcer.contract.contract import Contract
-from enforcer.formats.masks import Unmaskable
+from enforcer.formats.masks import Hidden, Unmaskable
 from enforcer.judge.dispatch import Plan
 from enforcer.judge.enforcement import Enforcement
-from enforcer.judge.exposure import Exposure
 from enforcer.judge.failures import RuleCheck, subscript
 from enforcer.judge.keys import KeyCheck
+from enforcer.judge.repeats.exposure import Exposure
+from enforcer.judge.repeats.header_masks import HeaderMasks
+from enforcer.judge.repeats.tombstones import Tombstones
 from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Ruling, Violation
 from enforcer.schema.debezium import KEYLESS_OPERATIONS
@@ -36,7 +38,9 @@ class Explainer:
     _enforcement: Enforcement
     _fixed_actions: dict[str, Action]
     _check_key: KeyCheck | None
-    _exposure: Exposure | None
+    _exposure: Exposure
+    _header_masks: HeaderMasks
+    _tombstones: Tombstones | None
     _private: bool
 
     def __init__(
@@ -45,14 +49,16 @@ class Explainer:
         enforcement: Enforcement,
         check_key: KeyCheck | None,
         operation_slot: int | None = None,
-        exposure: Exposure | None = None,
+        mask_key: bytes | None = None,
     ) -> None:
         self._operation_slot = operation_slot
         self._contract = contract
         self._enforcement = enforcement
         self._fixed_actions = enforcement.fixed_actions
         self._check_key = check_key
-        self._exposure = exposure
+        self._exposure = Exposure(contract)
+        self._header_masks = HeaderMasks(contract)
+        self._tombstones = Tombstones(contract, mask_key) if contract.masks else None
         self._private = contract.has_pii
         self.read_by = lru_cache(1024)(contract.read_by)
 
@@ -64,6 +70,7 @@ class Explainer:
         value: bytes,
         start: int,
         key: bytes | None,
+        headers: Headers | None,
         now_ms: int,
     ) -> Ruling:
         """For a valid datum that broke something, is masked, or has an unlisted schema."""
@@ -76,8 +83,18 @@ class Explainer:
             bad_key = None if scanner.slots[slot] in KEYLESS_OPERATIONS else bad_key
         if bad_key is not None:
             found += self.settled([self.typed(plan.ruling, bad_key)], key, now_ms)
-        if key and self._exposure and (exposed := self._exposure.find(key, scanner.slots)):
+        hidden: list[Hidden] = []
+        masked, faults = None, None
+        if mask is not None:
+            try:
+                masked = mask(value, start, hidden)
+            except Unmaskable as refusal:
+                faults = refusal.faults
+        if key and hidden and (repeated := self._exposure.find(key, hidden)):
+            exposed = self._exposure.violation(repeated, writer, value, start)
             found += self.settled([exposed], key, now_ms)
+            if self._tombstones is not None:
+                self._tombstones.refused.add(key, exposed.path)
         identity = value if key is None else key
         for failure in scanner.failures:
             check = failure[0]
@@ -86,18 +103,21 @@ class Explainer:
             if not rule.reads_placeholder(scanner.slots):
                 action = self._action(rule.rule, identity, now_ms)
                 found.append(rule.violation(scanner.slots, error, action))
-        try:
-            if not found and mask is not None:
-                return plan.ruling.masked(mask(value, start, []))
-            ruling = ruling_of(found, plan.ruling, readable=True)
-            if mask is not None and ruling.action in ("forward", "warn"):
-                ruling.value = mask(value, start, [])
-        except Unmaskable as refusal:
-            for path, *terms in refusal.faults:
+        rewritten = self._header_masks.apply(headers, hidden) if headers and hidden else None
+        if mask is not None and not found and faults is None and rewritten is None:
+            return plan.ruling.masked(masked)
+        # This ruling has no `unmasked`, which keeps its record off the relay's fast paths.
+        # Those would publish the headers as they came.
+        ruling = ruling_of(found, plan.ruling, readable=True)
+        if ruling.action not in ("forward", "warn"):
+            return ruling
+        if faults is not None:
+            for path, *terms in faults:
                 why = (self.read_by(path), self._enforcement.strictly)
                 unlisted = Violation("schema.unlisted", path, terms[0], terms[1], *why)
                 found.append(self.typed(plan.ruling, unlisted))
             return ruling_of(found, plan.ruling, readable=True)
+        ruling.value, ruling.headers = masked, rewritten
         return ruling
 
     @cython.cfunc
@@ -141,9 +161,16 @@ class Explainer:
         stopped = found and found[0].action != "warn"
         if self._check_key and not stopped and (bad_key := self._check_key(key, headers, None)):
             found += self.settled([bad_key], key, now_ms)
-        if key and self._exposure and not stopped:
-            found += self.settled(self._exposure.of_tombstones, key, now_ms)
-        return ruling_of(found, _TOMBSTONE, readable=False) if found else _TOMBSTONE
+        rewritten = None
+        if self._tombstones is not None and not stopped:
+            if key and (exposed := self._tombstones.exposure(key)):
+                found += self.settled([exposed], key, now_ms)
+            rewritten = self._tombstones.masked_headers(headers) if headers else None
+        if not found and rewritten is None:
+            return _TOMBSTONE
+        ruling = ruling_of(found, _TOMBSTONE, readable=False)
+        ruling.headers = rewritten
+        return ruling
 
     def settled(
         self, violations: Iterable[Violation], key: bytes | None, now_ms: int

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import Message
 
 from enforcer.contract.contract import Contract
+from enforcer.judge.repeats.other_fields import OtherFields
 from enforcer.judge.verdict import SEVERITY, Action, Headers, Violation
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.headers import UnreadableHeaders, headers_of
@@ -39,6 +40,24 @@ class RuleSummary:
 
 
 @dataclass
+class RepeatedValue:
+    """A field that would publish another's masked value. The value itself is never kept."""
+
+    path: str
+    masked: str
+    partition: int  # of the first record that was seen to do so
+    offset: int
+    records: int = 0
+
+    def spoken(self, total: int) -> str:
+        return (
+            f"{self.path} repeats the masked value of {self.masked} in {self.records:,} of "
+            f"{total:,} records, such as partition {self.partition} offset {self.offset}. "
+            f"Mask {self.path} too, or have the producer leave the value out."
+        )
+
+
+@dataclass
 class Audit:
     contract: str
     version: str
@@ -52,6 +71,8 @@ class Audit:
     baseline: str | None = None
     rules: list[RuleSummary] = field(default_factory=list)  # if compared, of the newly rejected
     unchecked: tuple[str, ...] = ()
+    repeats: list[RepeatedValue] = field(default_factory=list)  # only without a baseline
+    unsearched: int = 0  # records that were too large to search for repeats
 
 
 def audited_topic(cluster: Cluster, contract: Contract) -> str:
@@ -86,6 +107,8 @@ def audit(
     earlier = None if baseline is None else OfflineJudge(baseline, registry)
     result = Audit(contract.name, contract.spec.version, topic, unchecked=offline.judge.unchecked)
     summaries: dict[str, RuleSummary] = {}
+    others = OtherFields(offline.judge) if contract.masks and baseline is None else None
+    repeats: dict[tuple[str, str], RepeatedValue] = {}
     newly_rejected = newly_passed = 0
     for message in recent_records(cluster, topic, since_ms=since_ms, limit=limit):
         try:
@@ -97,6 +120,11 @@ def audit(
         result.records += 1
         result.rejected += rejected
         result.warned += ruling.action == "warn"
+        if others and ruling.readable and not isinstance(headers, UnreadableHeaders):
+            pairs = others.find(message.value() or b"", headers)
+            result.unsearched += pairs is None
+            for pair in pairs or ():
+                repeats.setdefault(pair, RepeatedValue(*pair, *place_of(message))).records += 1
         if earlier is None:
             _note(summaries, ruling.violations, message, discreet=False)
         elif rejected != (earlier.rule_message(message, headers).action in REJECTING):
@@ -110,6 +138,7 @@ def audit(
         result.baseline = baseline.spec.version
         result.newly_rejected, result.newly_passed = newly_rejected, newly_passed
     result.rules = sorted(summaries.values(), key=lambda found: (-found.records, found.rule))
+    result.repeats = [repeats[pair] for pair in sorted(repeats)]
     return result
 
 

@@ -27,6 +27,7 @@ from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.relay.recovery import Recovery
 from enforcer.relay.starts import Start, Starts
 from enforcer.relay.state import StreamRules
+from enforcer.relay.state.refused_keys import IngressReader
 from enforcer.relay.tables import Tables
 from enforcer.relay.telemetry.metrics import Metrics
 from enforcer.relay.telemetry.reporter import Reporter
@@ -64,8 +65,9 @@ class Controller:
         self._metadata = Metadata(cluster, tasks)
         self._lookups = Lookups(registry)
         self._tables = Tables(cluster)
+        self._ingress = IngressReader(cluster, registry)
         self._recovery = Recovery(
-            cluster, group, tasks, self._tables, stream, choices, reporter.trouble
+            cluster, group, tasks, self._tables, stream, self._ingress, choices, reporter.trouble
         )
         self._isolation = Isolation(
             lambda n: Checkpoint(cluster, f"{group}-retry{n}.{instance}", reporter, isolated=True),
@@ -148,6 +150,7 @@ class Controller:
         self.end_transaction(may_commit=False)
         for tasks in self._background:
             tasks.close()
+        self._ingress.close()
 
     def leave(self) -> None:
         self._tables.close()

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from enforcer.kafka.limits import Refusal
     from enforcer.relay.pipeline.pipeline import Pipeline
     from enforcer.relay.state import PartitionState
+    from enforcer.relay.state.refused_keys import EarlierRefusals
 
 # These pauses usually end within moments, so records are buffered rather than fetched again.
 BRIEF_PAUSES = frozenset({"registry", "reference", "rebuild", "broker"})
@@ -67,6 +68,7 @@ class Partition:
         self._buffer = Buffer()
         self._reports: list[Command] = []
         self._stream: PartitionState | None = None
+        self._earlier: EarlierRefusals | None = None
         self._progress: Progress | None = None
         self._progress_stored = True
         self._halted: Halted | None = None
@@ -142,6 +144,10 @@ class Partition:
     @property
     def stream(self) -> PartitionState | None:
         return self._stream
+
+    @property
+    def earlier_refusals(self) -> EarlierRefusals | None:
+        return self._earlier
 
     @property
     def guard(self) -> Guard:
@@ -226,6 +232,7 @@ class Partition:
         self._recovered, self._halted = False, None
         self._hold, self._why = "starting", ""
         self._epoch += 1
+        self.keep_earlier_refusals(None)
 
     def recovery_stalled(self, why: str, *, needs_choice: bool = False) -> None:
         self._hold, self._why = "start" if needs_choice else "starting", why
@@ -265,6 +272,11 @@ class Partition:
 
     def keep_stream(self, stream: PartitionState | None) -> None:
         self._stream = stream
+
+    def keep_earlier_refusals(self, earlier: EarlierRefusals | None) -> None:
+        if self._earlier is not None:
+            self._earlier.close()
+        self._earlier = earlier
 
     def successor(self, pipeline: Pipeline) -> Partition:
         """Closes this partition, and hands its stream state to the next version's."""
@@ -358,6 +370,8 @@ class Partition:
             self.pause(*output)
         elif self._stream is not None and not self._stream.ready():
             self.pause("rebuild", self._stream.why)
+        elif self._earlier is not None and self._earlier.awaited():
+            self.pause("rebuild", self._earlier.why)
         elif registry:
             self.pause("registry", registry)
         else:

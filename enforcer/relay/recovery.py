@@ -16,6 +16,7 @@ from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.relay.starts import OffsetEvidence, Start, Starts, observer_starts, relay_starts
 from enforcer.relay.state import StreamRules
+from enforcer.relay.state.refused_keys import EarlierRefusals, IngressReader
 from enforcer.relay.tables import Tables
 
 log = structlog.get_logger()
@@ -40,6 +41,7 @@ class Recovery:
         tasks: Tasks,
         tables: Tables,
         stream: StreamRules,
+        ingress: IngressReader,
         choices: Mapping[str, Start],
         report: Callable[[Trouble], None],
     ) -> None:
@@ -48,6 +50,7 @@ class Recovery:
         self._tasks = tasks
         self._tables = tables
         self._stream = stream
+        self._ingress = ingress
         self._choices = choices
         self._report = report
         self._retry_at: dict[str, float] = {}
@@ -173,6 +176,9 @@ class Recovery:
             resume=self._tables.resume(partition) if remembered else None,
         )
         partition.recovered(found)
+        if pipeline.contract.masks and not pipeline.observing:
+            place = (pipeline.contract, number, partition.next_offset)
+            partition.keep_earlier_refusals(EarlierRefusals(self._ingress, *place))
         if partition.stream is None and not pipeline.idle:
             version = (pipeline.contract, pipeline.catalog, pipeline.judge)
             generation = progress.generation if progress else ""

@@ -53,7 +53,8 @@ def command(
 
     Each CONTRACT is a name, a file or a directory. With one, --topic says what to judge it on; with
     several, it picks among their own topics. Nothing is written and no offset is committed. Exits
-    with 1 if a record breaks a rule, or, with --against, if the proposal newly rejects one.
+    with 1 if a record breaks a rule or repeats a masked value in another field, or, with --against,
+    if the proposal newly rejects one.
     """
     cluster = Cluster(settings)
     lone = len(given) == 1 and not Path(given[0]).is_dir()
@@ -87,7 +88,7 @@ def command(
     if output_format == "json":
         single = lone and len(topics) <= 1 and not any(map(is_pattern, topics))
         print_json(asdict(results[0]) if single else {"audits": list(map(asdict, results))})
-    if any(result.rules for result in results):
+    if any(result.rules or result.repeats for result in results):
         click.get_current_context().exit(1)
 
 
@@ -130,6 +131,10 @@ def _lines(result: Audit) -> list[str]:
             f"expected {example.expected}, observed {example.observed}"
             for example in found.examples
         )
+    for repeat in result.repeats:
+        lines += ["", f"mask.repeated: {repeat.spoken(result.records)}"]
+    if result.unsearched:
+        lines += ["", f"Too large to search for masked values: {result.unsearched:,} records"]
     if result.unchecked:
         lines += ["", f"Not checked, since only the relay can: {', '.join(result.unchecked)}"]
     return lines

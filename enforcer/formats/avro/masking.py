@@ -11,10 +11,10 @@ import cython
 from enforcer.formats.avro.encoding import Encoder, encode_bytes
 from enforcer.formats.avro.scanner_table import build_scanner
 from enforcer.formats.base import Misfit
-from enforcer.formats.hooks import Span
-from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Unmaskable, fits, redacted
+from enforcer.formats.hooks import PathWatch, Shape, Span
+from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Place, Unmaskable, fits, redacted
 from enforcer.schema.kinds import branches_of, describe, is_null, untag
-from enforcer.schema.model import Field, Record, Schema, Union
+from enforcer.schema.model import Array, Field, Map, Record, Schema, Union
 from enforcer.schema.varint import encode_long
 
 _LENGTHS = cython.declare(list, [encode_long(size) for size in range(128)])
@@ -29,23 +29,43 @@ class _Rewrite:
     hashed: Any
     with_length: cython.bint
     with_branch: cython.bint  # the union's index is replaced too
+    place: Any
+    published: Any  # the constant, before it was encoded
+    whole: Any  # for a record, an array or a map, a scanner that builds it
 
     def __init__(
         self,
+        place: Place,
+        node: Schema,
         constant: bytes | None = None,
         *,
+        published: Any = None,
         hashed: Callable[[Any], Any] | None = None,
         with_length: bool = False,
         with_branch: bool = False,
     ) -> None:
         self.constant, self.hashed = constant, hashed
         self.with_length, self.with_branch = with_length, with_branch
+        self.place, self.published, self.whole = place, published, None
+        if isinstance(node, Record | Array | Map):
+            watch = PathWatch()
+            watch.capture((), 0, Shape())
+            self.whole = build_scanner(node, node, watch, 1)
 
     @cython.cfunc
-    def replace(self, found: Any) -> bytes:
+    def built(self, data: bytes) -> Any:
+        if self.whole.scan(data, 0, 0) < 0:
+            expected = "a masked value that is small enough to look for in the key and headers"
+            raise Unmaskable([("", expected, "one with too many parts")])
+        return self.whole.slots[0]
+
+    @cython.cfunc
+    def replace(self, found: Any, hidden: list[Any]) -> bytes:
         if self.constant is not None:
+            hidden.append((self.place, found, self.published))
             return self.constant
         text = self.hashed(found)
+        hidden.append((self.place, found, text))
         data: bytes = cython.cast(str, text).encode() if type(text) is str else text
         if not self.with_length:
             return data
@@ -68,27 +88,30 @@ def masker(writer: Schema, masks: Masks, *, raw: bool) -> Masker:
         spans = scanner.spans
         if cdc:
             spans = [span for span in spans if not masks.keeps(span[1])]
-        return _rewritten(value, spans) if spans else None
+        return _rewritten(value, spans, hidden) if spans else None
 
     return mask
 
 
 @cython.cfunc
-def _rewritten(value: bytes, spans: list[Any]) -> bytes:
+def _rewritten(value: bytes, spans: list[Any], hidden: list[Any]) -> bytes:
     edits: list[tuple[Any, ...]] = []
     rewrite: _Rewrite | None
     start: cython.Py_ssize_t
     end: cython.Py_ssize_t
     rewrite, found, outer, start, end = spans[0]
-    if len(spans) == 1 and rewrite is not None:
+    if len(spans) == 1 and rewrite is not None and rewrite.whole is None:
         start = outer if rewrite.with_branch else start
-        return value[:start] + rewrite.replace(found) + value[end:]
+        return value[:start] + rewrite.replace(found, hidden) + value[end:]
     for rewrite, found, outer, start, end in spans:
         if rewrite is None:
             # A block that states its size in bytes becomes one that states only its count.
             edits.append((start, end, encode_long(found)))
         else:
-            edits.append((outer if rewrite.with_branch else start, end, rewrite.replace(found)))
+            if rewrite.whole is not None:
+                found = rewrite.built(value[start:end])
+            written = rewrite.replace(found, hidden)
+            edits.append((outer if rewrite.with_branch else start, end, written))
     edits.sort()
     parts: list[bytes] = []
     at: cython.Py_ssize_t = 0
@@ -145,17 +168,18 @@ class _MaskWatch:
 
     def _rewrite(self, mask: str, writer: Schema, declared: Schema) -> _Rewrite | None:
         nulls = [encode_long(i) for i, one in enumerate(branches_of(declared)) if is_null(one)]
+        place = self._holder, self._stars
         if mask == "remove" or (mask == BLANK and nulls):
-            return _Rewrite(nulls[0], with_branch=True) if nulls else None
+            return _Rewrite(place, writer, nulls[0], with_branch=True) if nulls else None
         if not fits(mask, writer):
             return None
         if hashed := self._masks.hasher(mask, writer):
-            return _Rewrite(hashed=hashed, with_length=not self._raw)
+            return _Rewrite(place, writer, hashed=hashed, with_length=not self._raw)
         value = redacted(writer)
         constant = _encoded(writer, value)
         if self._raw:
             constant = value if isinstance(value, bytes) else b"\0"
-        return _Rewrite(constant)
+        return _Rewrite(place, writer, constant, published=value)
 
 
 def _encoded(declared: Schema, tagged: Any) -> bytes:

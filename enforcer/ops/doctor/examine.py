@@ -15,6 +15,7 @@ from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.doctor.acls import acl_findings, read_acls, relay_principals
 from enforcer.ops.doctor.direct_writes import DirectWriteWatch
 from enforcer.ops.doctor.durability import durability_findings
+from enforcer.ops.doctor.repeated_values import repeat_findings
 from enforcer.ops.doctor.subjects import subject_findings
 from enforcer.ops.doctor.topics import mask_findings, own_topic_findings, topic_findings
 from enforcer.ops.doctor.unserved import unserved_findings
@@ -61,6 +62,11 @@ class Doctor:
             self._findings += self._acls(relays)
         with self._checking("consumer groups"):
             self._findings += self._bypassing_groups()
+        for contract in self._contracts:
+            with self._checking(f"whether other fields of {contract.name} repeat a masked value"):
+                self._findings += repeat_findings(
+                    self._cluster, self._registry, self._topics, contract
+                )
         for done, watch in enumerate(watches):
             progress(done)
             if watch.contract.spec.mode == "paused":

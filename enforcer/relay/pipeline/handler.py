@@ -130,9 +130,21 @@ class Handler:
                 replayed = True
 
         passes: cython.bint = _passes(ruling)
+        if value is None and key and passes and (earlier := partition.earlier_refusals):
+            if not earlier.ready():
+                partition.pause("rebuild", earlier.why)
+                return False
+            exposed = earlier.exposure(key)
+            if exposed and exposed.rule not in [one.rule for one in ruling.violations]:
+                ruling = self._judge.amend(ruling, [exposed], key, time)
+                passes = _passes(ruling)
         if passes:
             sent = value if ruling.value is None else ruling.value
-            marked = [*theirs, (WARNINGS, ruling.warnings)] if ruling.warnings else theirs
+            marked = theirs  # a dead letter keeps these as they came
+            if ruling.headers is not None:
+                marked = [one for one in ruling.headers if not one[0].startswith(prefix)]
+            if ruling.warnings:
+                marked = [*marked, (WARNINGS, ruling.warnings)]
             refusal = partition.refusal(offset) or pipeline.sink.limits.refusal(
                 key, sent, marked, timestamp, now
             )

@@ -66,7 +66,7 @@ class Review:
         if self._published.refusal(
             key,
             value if ruling.value is None else ruling.value,
-            letter.headers,
+            letter.headers if ruling.headers is None else ruling.headers,
             timestamp,
             now_ms(),
         ):

@@ -1,0 +1,81 @@
+# cython: language_level=3
+"""`key.exposes`: a masked value must not leave in the key, which is never rewritten."""
+
+import re
+from functools import lru_cache, partial
+from typing import Any
+
+from enforcer.contract.contract import Contract
+from enforcer.contract.masked_keys import masked_paths
+from enforcer.formats.hooks import watch_for
+from enforcer.formats.masks import Hidden
+from enforcer.judge.repeats.screening import suspects
+from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller, Spellings
+from enforcer.judge.repeats.words import numbers_in
+from enforcer.judge.verdict import Violation
+from enforcer.judge.writers import Writer
+
+RULE = "key.exposes"
+
+
+class Exposure:
+    """Gives violations whose action is yet to be settled. None of them quotes the key."""
+
+    def __init__(self, contract: Contract) -> None:
+        self._contract = contract
+        self._speller = Speller(contract.schema.parsed)
+        self._paths = lru_cache(1024)(partial(masked_paths, contract))
+
+    def find(self, key: bytes, hidden: list[Hidden]) -> Any:
+        """The first of the replaced values that the key holds, or None."""
+        speller = self._speller
+        for one in suspects(speller.units, key, hidden):
+            for spellings in speller.of(one):
+                if _holds(key, spellings):
+                    return one
+        return None
+
+    def violation(self, repeated: Hidden, writer: Writer, value: bytes, start: int) -> Violation:
+        (field, stars), clear, _ = repeated
+        name = field.name if field else ""
+        paths = self._paths(name, stars) or [f"{name}{'.*' * stars}".lstrip(".")]
+        path = paths[0]
+        if len(paths) > 1:  # a place stands for every use of its type, so ask the record which
+            held = list(zip(paths, self._values_at(paths, writer, value, start), strict=True))
+            likely = [at for at, one in held if one == clear] or [at for at, one in held if one]
+            path = likely[0] if likely else path
+        return exposing(self._contract, path, "that value in clear")
+
+    def _values_at(self, paths: list[str], writer: Writer, value: bytes, start: int) -> list[Any]:
+        name = (RULE, *paths)
+        if name not in writer.readers:
+            ours = self._contract.schema.parsed
+            watch = watch_for(ours)
+            for slot, path in enumerate(paths):
+                watch.capture_path(path, slot)
+            scanner = self._contract.format.scanner(writer.schema, ours, watch, len(paths))
+            writer.readers[name] = scanner
+        scanner = writer.readers[name]
+        return [None] * len(paths) if scanner.scan(value, start, 0) < 0 else list(scanner.slots)
+
+
+def exposing(contract: Contract, path: str, held: str) -> Violation:
+    expected = f"a key without {path}, which is masked"
+    return Violation(RULE, path, expected, f"a key with {held}", contract.read_by(path))
+
+
+def _holds(key: bytes, spellings: Spellings) -> bool:
+    """Avro and Protobuf keep text as it is, so one search serves text keys and framed ones."""
+    if spellings.is_slight:
+        return False
+    number = spellings.number
+    for text in spellings.texts:
+        data = text.encode(errors="surrogatepass")
+        if len(data) < SHORTEST_BYTES or key.find(data) < 0:
+            continue
+        # Digits among other digits are part of another number, or of a hexadecimal id.
+        if number is None or re.search(rb"(?<![0-9a-f])%s(?![0-9a-f])" % re.escape(data), key):
+            return True
+    if key in spellings.packed or any(key.find(one) >= 0 for one in spellings.encoded):
+        return True
+    return number is not None and number in numbers_in(key.decode("latin-1"))

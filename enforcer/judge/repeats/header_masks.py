@@ -1,0 +1,96 @@
+"""Replaces a masked value that a header repeats with what the mask publishes."""
+
+import re
+from collections.abc import Iterator
+
+from enforcer.contract.contract import Contract
+from enforcer.formats.masks import Hidden
+from enforcer.judge.headers import PREFIX
+from enforcer.judge.repeats.screening import joined, suspects
+from enforcer.judge.repeats.spellings import Speller, Spellings
+from enforcer.judge.repeats.words import Repeat, repeats_in, replaced
+from enforcer.judge.verdict import Headers
+from enforcer.wire.resemblance import ID_HEADERS
+
+# Consumers can't read a record without its serializer's headers, and the relay drops our own.
+UNTOUCHED = (*ID_HEADERS, "apicurio.key.", "apicurio.value.", PREFIX)
+SHORTEST_IN_NAMES = 8  # a shorter value, such as "type", would rename ordinary headers
+
+_PUNCTUATION = re.compile(r"[\W_]+")
+_WORD_STARTS = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
+
+
+class HeaderMasks:
+    def __init__(self, contract: Contract) -> None:
+        self._speller = Speller(contract.schema.parsed)
+
+    def apply(self, headers: Headers, hidden: list[Hidden]) -> Headers | None:
+        """All of the headers, in their order, or None if none of them changes."""
+        speller = self._speller
+        if found := suspects(speller.units, joined(headers), hidden):
+            return masked_headers(headers, [value for one in found for value in speller.of(one)])
+        return None
+
+
+def masked_headers(headers: Headers, values: list[Spellings]) -> Headers | None:
+    masked = [
+        (name, content)
+        if name.startswith(UNTOUCHED)
+        else (_masked_name(name, values), content and _masked_content(name, content, values))
+        for name, content in headers
+    ]
+    return None if masked == list(headers) else masked
+
+
+def bare(name: str) -> str:
+    """The same for `birth_date`, `birthDate` and `Birth-Date`."""
+    return _PUNCTUATION.sub("", name).lower()
+
+
+def _masked_name(name: str, values: list[Spellings]) -> str:
+    repeats = [
+        repeat
+        for value in values
+        if len(name) >= SHORTEST_IN_NAMES
+        for repeat in repeats_in(name, value)
+        if repeat[1] - repeat[0] >= SHORTEST_IN_NAMES
+    ]
+    return replaced(name, repeats) if repeats else name
+
+
+def _masked_content(name: str, content: bytes, values: list[Spellings]) -> bytes | None:
+    text = content.decode(errors="surrogateescape")
+    repeats: list[Repeat] = []
+    for value in values:
+        if content in value.packed and (not value.is_slight or _ends_with(name, value.name)):
+            return None if value.removed else value.packed[content]
+        for start, end, published in _telling_repeats(name, text, value):
+            if value.removed and end - start == len(text):
+                return None
+            repeats.append((start, end, published))
+    return replaced(text, repeats).encode(errors="surrogateescape") if repeats else content
+
+
+def _telling_repeats(name: str, text: str, value: Spellings) -> Iterator[Repeat]:
+    """A letter, a boolean or a short number below 100 counts only where the field's name labels it.
+
+    Replacing the 1 in `attempt: 1` would corrupt that header, and also give the value away.
+    """
+    for repeat in repeats_in(text, value):
+        start, end, _ = repeat
+        word = text[start:end]
+        is_common = (
+            (value.number is not None and -100 < value.number < 100 and value.is_slight)
+            or len(word) == 1
+            or (len(word) == 2 and not word.isalpha())
+            or word in ("true", "false")
+        )
+        labels = name, text[max(start - len(value.name) - 16, 0) : start]
+        if not is_common or any(_ends_with(label, value.name) for label in labels):
+            yield repeat
+
+
+def _ends_with(label: str, name: str) -> bool:
+    """In whole words, so that `__after_age` ends with `age` and `page` does not."""
+    words = _WORD_STARTS.split(label)[-8:]
+    return bool(name) and any(bare("".join(words[at:])) == bare(name) for at in range(len(words)))

@@ -1,0 +1,98 @@
+"""Finds a masked value in another field of its record, where it would be published in clear."""
+
+import json
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from enforcer.contract.masked_keys import masked_paths
+from enforcer.formats.hooks import PathWatch, Shape
+from enforcer.formats.masks import Hidden, Unmaskable
+from enforcer.judge.judge import ContractJudge
+from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller
+from enforcer.judge.repeats.words import repeats_in
+from enforcer.judge.verdict import Headers
+from enforcer.judge.writers import Writer
+from enforcer.schema.kinds import holders_within
+from enforcer.schema.model import Record
+from enforcer.schema.paths import join
+
+
+class OtherFields:
+    """Too slow for the relay: it decodes the whole record."""
+
+    def __init__(self, judge: ContractJudge) -> None:
+        self._contract, self._framing = judge.contract, judge.writers.framing
+        schema = judge.contract.schema.parsed
+        self._speller = Speller(schema)
+        # Any other name may be a map's key, which is data and must stay out of a report.
+        records = [one for one in (schema, *holders_within(schema)) if isinstance(one, Record)]
+        self._names = {field.name for record in records for field in record.fields}
+        self._paths: dict[tuple[str, int], str] = {}
+
+    def find(self, value: bytes, headers: Headers | None) -> set[tuple[str, str]] | None:
+        """For a readable record: each path that repeats a masked value, with the masked path.
+
+        None if the record is too large to decode.
+        """
+        framing, hidden = self._framing, list[Hidden]()
+        writer = framing.find(value, headers).writer
+        if writer is None or writer.mask is None:
+            return set()
+        try:
+            masked = writer.mask(framing.buffer(value), framing.start, hidden)
+        except Unmaskable:
+            return set()  # the record is never published
+        values = [
+            (one, spellings)
+            for one in hidden
+            for spellings in self._speller.of(one)
+            if not spellings.is_slight
+        ]
+        if masked is None or not values:
+            return set()
+        if (decoded := self._decoded(writer, masked, framing.start)) is None:
+            return None
+        # A value that happens to be a word of what a mask wrote, such as "redacted", is no repeat.
+        written = {text for _, spellings in values for text in spellings.texts.values()}
+        return {
+            (path, self._path_of(one))
+            for path, text in self._texts(decoded, "")
+            if text not in written
+            for one, spellings in values
+            if any(end - start >= SHORTEST_BYTES for start, end, _ in repeats_in(text, spellings))
+        }
+
+    def _decoded(self, writer: Writer, data: bytes, start: int) -> Any:
+        if self._contract.spec.format == "json":  # a scanner would leave out what is undeclared
+            whole = json.loads(data[start:], parse_float=Decimal)
+            return whole["payload"] if self._contract.spec.wire == "connect" else whole
+        if self not in writer.readers:
+            watch = PathWatch()
+            watch.capture((), 0, Shape())
+            schema = writer.schema
+            writer.readers[self] = self._contract.format.scanner(schema, schema, watch, 1)
+        scanner = writer.readers[self]
+        return None if scanner.scan(data, start, 0) < 0 else scanner.slots[0]
+
+    def _texts(self, value: Any, path: str) -> Iterator[tuple[str, str]]:
+        if isinstance(value, dict):
+            for name, part in value.items():
+                below = join(path, name if name in self._names else "*")
+                if name not in self._names:
+                    yield below, str(name)
+                yield from self._texts(part, below)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                yield from self._texts(item, join(path, "*"))
+        elif isinstance(value, bytes):
+            yield path, value.decode(errors="surrogateescape")
+        elif value is not None and not isinstance(value, bool):
+            yield path, str(value)
+
+    def _path_of(self, hidden: Hidden) -> str:
+        field, stars = hidden[0]
+        name = field.name if field else ""
+        if (name, stars) not in self._paths:
+            self._paths[name, stars] = next(iter(masked_paths(self._contract, name, stars)), name)
+        return self._paths[name, stars]
