@@ -15,7 +15,7 @@ from enforcer.judge.enforcement import Enforcement
 from enforcer.judge.failures import RuleCheck, subscript
 from enforcer.judge.keys import KeyCheck
 from enforcer.judge.repeats.exposure import Exposure
-from enforcer.judge.repeats.header_masks import HeaderMasks
+from enforcer.judge.repeats.header_masks import MOST_SEARCHES, HeaderMasks, TooManySearches
 from enforcer.judge.repeats.tombstones import Tombstones
 from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Ruling, Violation
@@ -103,7 +103,12 @@ class Explainer:
             if not rule.reads_placeholder(scanner.slots):
                 action = self._action(rule.rule, identity, now_ms)
                 found.append(rule.violation(scanner.slots, error, action))
-        rewritten = self._header_masks.apply(headers, hidden) if headers and hidden else None
+        rewritten = None
+        if headers and hidden:
+            try:
+                rewritten = self._header_masks.apply(headers, hidden)
+            except TooManySearches:
+                found.append(self._unsearched())
         if mask is not None and not found and faults is None and rewritten is None:
             return plan.ruling.masked(masked)
         # This ruling has no `unmasked`, which keeps its record off the relay's fast paths.
@@ -123,6 +128,10 @@ class Explainer:
     @cython.cfunc
     def _action(self, rule: str, identity: bytes, now_ms: int) -> Action:
         return self._fixed_actions.get(rule) or self._enforcement.action(rule, identity, now_ms)
+
+    def _unsearched(self) -> Violation:
+        expected = f"at most {MOST_SEARCHES:,} pairs of a header and a masked value to compare"
+        return self.at([], f"{self._contract.format.name}.limit", expected, "more")
 
     def unreadable(
         self, plan: Plan, value: bytes, key: bytes | None, headers: Headers | None, now_ms: int
@@ -165,7 +174,10 @@ class Explainer:
         if self._tombstones is not None and not stopped:
             if key and (exposed := self._tombstones.exposure(key)):
                 found += self.settled([exposed], key, now_ms)
-            rewritten = self._tombstones.masked_headers(headers) if headers else None
+            try:
+                rewritten = self._tombstones.masked_headers(headers) if headers else None
+            except TooManySearches:
+                found.append(self._unsearched())
         if not found and rewritten is None:
             return _TOMBSTONE
         ruling = ruling_of(found, _TOMBSTONE, readable=False)

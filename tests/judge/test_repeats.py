@@ -125,6 +125,15 @@ def test_schema_id_headers_stay_intact_and_long_values_leave_names():
     assert ruling.headers == [*kept, ("to-[redacted]", b"[redacted]")]
 
 
+def test_headers_too_many_to_search_are_never_published():
+    addresses = [f"u{n}@example.com" for n in range(400)]
+    headers = [("to", one.encode()) for one in addresses]
+    fields = {"x.*": {"mask": "redact", "format": "email"}}
+    court = Court(record(x=array("string")), fields=fields, on_violation="warn")
+    for ruling in court({"x": addresses}, None, headers), court.judge.judge(None, b"7", headers, 0):
+        assert (ruling.action, rules(ruling)) == ("quarantine", ["avro.limit"])
+
+
 def test_protobufs_well_known_types():
     text = formats.proto(
         "message R { google.protobuf.Timestamp at = 1; google.protobuf.StringValue name = 2; }",

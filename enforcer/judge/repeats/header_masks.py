@@ -15,9 +15,14 @@ from enforcer.wire.resemblance import ID_HEADERS
 # Consumers can't read a record without its serializer's headers, and the relay drops our own.
 UNTOUCHED = (*ID_HEADERS, "apicurio.key.", "apicurio.value.", PREFIX)
 SHORTEST_IN_NAMES = 8  # a shorter value, such as "type", would rename ordinary headers
+MOST_SEARCHES = 100_000  # headers times values; more would hold up the relay's other records
 
 _PUNCTUATION = re.compile(r"[\W_]+")
 _WORD_STARTS = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
+
+
+class TooManySearches(Exception):
+    """The record's headers can't be searched in reasonable time, so it must not be published."""
 
 
 class HeaderMasks:
@@ -33,6 +38,8 @@ class HeaderMasks:
 
 
 def masked_headers(headers: Headers, values: list[Spellings]) -> Headers | None:
+    if len(headers) * len(values) > MOST_SEARCHES:
+        raise TooManySearches
     masked = [
         (name, content)
         if name.startswith(UNTOUCHED)
