@@ -33,7 +33,7 @@ spec:
       initContainers:
         - name: enforcer
           restartPolicy: Always
-          image: registry.example.com/enforcer:0.1.0
+          image: registry.example.com/enforcer:0.3.0
           args: [run, /contracts, --contract=orders, --role=relay, --wait, --drain-seconds=45]
           env:
             - name: ENFORCER_INSTANCE_ID

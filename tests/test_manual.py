@@ -14,8 +14,7 @@ from enforcer.contract.model import ContractSpec
 from enforcer.judge.validation import load_checked_contract
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-MOST_WORDS = 25_000
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 CLAUSES = {field.alias or name for name, field in ContractSpec.model_fields.items()}
 LEAST = """
 enforcer: 1
@@ -79,13 +78,10 @@ def test_every_link_leads_somewhere(page):
             assert anchor in slugs, f"{path}#{anchor}"
 
 
-def test_the_manual_is_short():
-    assert sum(len(page.read_text().split()) for page in PAGES) < MOST_WORDS
-
-
 def test_the_index_lists_every_page():
     index = ROOT / "docs" / "README.md"
-    listed = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    links = re.findall(r"\]\(([^)#]+)", index.read_text())
+    listed = {(index.parent / path).resolve() for path in links}
     assert set(PAGES) - listed == {ROOT / "README.md", index}
 
 

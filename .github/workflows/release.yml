@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a GitHub release with the wheels, the sdist and the chart, and pushes
+# A tag such as v0.3.0 makes a GitHub release with the wheels, the sdist and the chart, and pushes
 # the image to $IMAGE, a repository variable such as HOST/OWNER/enforcer.
 name: Release
 on:

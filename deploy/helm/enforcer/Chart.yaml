@@ -2,6 +2,6 @@ apiVersion: v2
 name: enforcer
 description: Makes data contracts on Kafka binding.
 type: application
-version: 0.1.0
-appVersion: "0.1.0"
+version: 0.3.0
+appVersion: "0.3.0"
 kubeVersion: ">=1.25.0-0"
