@@ -287,6 +287,10 @@ class Format(ABC):
         """
         return self.scanner(writer, reader, watch, slots)
 
+    def other_types(self, writer: Schema) -> Callable[[bytes, int], list[Schema]] | None:
+        """Where a valid body can fit several event types: gives those after the first."""
+        return None
+
     @abstractmethod
     def describe_fault(self, fault: Any, *, private: bool) -> Violation:
         """Puts a scanner's `fault` into words. The caller adds the path."""

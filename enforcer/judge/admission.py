@@ -126,6 +126,9 @@ class Admission:
             mismatch = unlisted_types(ours, unknown)
             rest.scanner, rest.type = None, mismatch.path or None
             rest.findings = (self._violation("schema.unlisted", mismatch),)
+        union.other_types = self._contract.format.other_types(union.schema)
+        if union.other_types is not None:
+            union.alone = {branch: self(branch) for branch in branches_of(union.schema)[1:]}
         union.findings = tuple(found for one in union.branches.values() for found in one.findings)
 
     def _violation(self, rule: str, mismatch: Mismatch) -> Violation:

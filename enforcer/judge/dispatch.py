@@ -10,7 +10,7 @@ from typing import Any
 
 import cython
 
-from enforcer.judge.verdict import SchemaNeeded
+from enforcer.judge.verdict import SEVERITY, SchemaNeeded
 from enforcer.wire.base import Misframed
 
 COMPILED = cython.compiled
@@ -27,7 +27,8 @@ class Plan:
 
     `ruling` is for a record that shows nothing else. Without a scanner, that is every record.
     Where the writer has event types, the scan leaves a key of `by_type` in its first slot. That
-    type's plan shares the scanner, and has its own `calls`.
+    type's plan shares the scanner, and has its own `calls`. Where a record can fit several types,
+    `alone` has a plan for each that a scan of the union would pass over.
     """
 
     ruling = cython.declare(object, visibility="readonly")
@@ -38,6 +39,7 @@ class Plan:
     plain: cython.bint
     calls: list[Any] | None
     by_type: dict[Any, Any] | None
+    alone: dict[Any, Any] | None
 
     def __init__(
         self,
@@ -47,7 +49,9 @@ class Plan:
         plain: bool = True,
         calls: list[Any] | None = None,
         by_type: dict[Any, Any] | None = None,
+        alone: dict[Any, Any] | None = None,
     ) -> None:
+        self.alone = alone
         self.calls = calls
         self.by_type = by_type
         self.ruling = ruling
@@ -241,6 +245,21 @@ class Dispatcher:
 
     @cython.ccall
     def judge_datum(
+        self, plan: Plan, value: Any, start: Any, key: Any, headers: Any, now_ms: Any
+    ) -> Any:
+        ruling = self.judge_as(plan, value, start, key, headers, now_ms)
+        if plan.alone is None or not ruling.readable:
+            return ruling
+        # A consumer may take the record for any type that it fits, so the gravest ruling stands.
+        for schema in plan.writer.other_types(value, start):
+            if schema in plan.alone:
+                other = self.judge_as(plan.alone[schema], value, start, key, headers, now_ms)
+                ruling = other if SEVERITY[other.action] > SEVERITY[ruling.action] else ruling
+        return ruling
+
+    @cython.cfunc
+    @cython.inline
+    def judge_as(
         self, plan: Plan, value: Any, start: Any, key: Any, headers: Any, now_ms: Any
     ) -> Any:
         call: RuleCall

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from enforcer.contract.contract import Contract
-from enforcer.formats.masks import Masker, Masks
+from enforcer.formats.masks import Hidden, Masker, Masks
 from enforcer.schema.compatibility import record_pairs
 from enforcer.schema.debezium import is_metadata
 from enforcer.schema.model import Field, Schema
@@ -30,16 +30,41 @@ class UnlistedFields:
             cdc=bool(spec.cdc),
             unlisted=spec.unlisted_fields,
         )
+        has_row = find(contract.schema.parsed, "after") and not contract.mask_of("after")
+        self._drops_history = bool(has_row and contract.mask_of("before"))
 
     def refused(self, writer: Schema) -> list[str]:
         return [one.path for one in self._unlisted(writer) if one.refused]
 
     def masker(self, writer: Schema) -> Masker:
-        """It blanks the refused fields too, so a waiver publishes none. Raises `Unmaskable`."""
-        masks = self._masks
-        if unlisted := list(self._unlisted(writer)):
-            masks = masks.over(writer, (one.field for one in unlisted if not one.published))
-        return self._contract.format.masker(writer, masks)
+        """It blanks the refused fields too, so a waiver publishes none. Raises `Unmaskable`.
+
+        It reports no blanked field as hidden, since nobody has said that a key may not hold one.
+        """
+        masks, unlisted = self._masks, list(self._unlisted(writer))
+        blanked = {one.field for one in unlisted if not one.published}
+        if unlisted:
+            masks = masks.over(writer, blanked)
+        mask = self._contract.format.masker(writer, masks)
+        if not blanked and not self._drops_history:
+            return mask
+
+        def mask_and_report(value: bytes, start: int, hidden: list[Hidden]) -> bytes | None:
+            replaced: list[Hidden] = []
+            masked = mask(value, start, replaced)
+            hidden += (self._personal_part(one) for one in replaced if one[0][0] not in blanked)
+            return masked
+
+        return mask_and_report
+
+    def _personal_part(self, replaced: Hidden) -> Hidden:
+        """A key may repeat a column of a removed `before`, unless that column is masked itself."""
+        place, clear, published = replaced
+        is_history = self._drops_history and place[0] and place[0].name == "before"
+        if not is_history or not isinstance(clear, dict):
+            return replaced
+        holds_mask = self._contract.holds_mask
+        return place, {k: v for k, v in clear.items() if holds_mask(f"after.{k}")}, published
 
     def _unlisted(self, writer: Schema) -> Iterator[_Unlisted]:
         contract = self._contract

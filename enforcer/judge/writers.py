@@ -53,6 +53,9 @@ class Writer:
     calls: list[RuleCall] | None = None
     # Where it is a union of event types: each by its step, and under None any that is unknown.
     branches: dict[str | None, "Writer"] = field(default_factory=dict)
+    # Where a record can fit several of them: what finds the later ones, and each as a schema alone.
+    other_types: Callable[[bytes, int], list[Schema]] | None = None
+    alone: dict[Schema, "Writer"] = field(default_factory=dict)
 
 
 class Writers:
@@ -124,7 +127,13 @@ class Writers:
         ruling = ruling_of(writer.findings, like, readable=writer.scanner is not None)
         plain = not writer.findings and writer.mask is None
         by_type = {step: self._plan(one, schema_id) for step, one in writer.branches.items()}
-        return Plan(ruling, writer.scanner, writer, plain, writer.calls, by_type or None)
+        alone = {
+            schema: self._plan(one, schema_id)
+            for schema, one in writer.alone.items()
+            if one.scanner is not None
+        }
+        calls = writer.calls
+        return Plan(ruling, writer.scanner, writer, plain, calls, by_type or None, alone or None)
 
     def _writer(self, schema: Schema) -> Writer:
         """Equal schemas share one, whatever their ids."""
@@ -140,7 +149,7 @@ class Writers:
                 if writer.scanner is not None:
                     builders = self.readers.copy().items()
                     writer.readers = {name: build(schema) for name, build in builders}
-                    scans = 1 + (writer.mask is not None) + len(writer.readers)
+                    scans = 1 + (writer.mask is not None) + len(writer.readers) + bool(writer.alone)
                     writer.size += writer.scanner.size * scans
                 self._by_digest[digest] = writer
         return writer

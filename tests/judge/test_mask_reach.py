@@ -207,3 +207,23 @@ def test_a_use_that_the_mask_would_always_break_does_not_load():
     schema = with_second_use(PERSON | {"required": ["email"]})
     with pytest.raises(enforcer.ContractError, match=r"second\.email repeats a masked value"):
         contract_of("json", schema, fields={"first.email": {"mask": "remove"}})
+
+
+@pytest.mark.parametrize("format", ["avro", "json"])
+def test_a_key_may_repeat_what_is_dropped_without_being_masked(format):
+    fields = {"before": {"mask": "remove"}, "after.email": REDACT}
+    row = {"id": 123_456, "email": SECRET}
+    if format == "avro":
+        rows = {
+            "before": optional(record("Row", id="int", email="string")),
+            "after": optional("Row"),
+        }
+        writer = record(**rows, ref=optional("string"))
+        court = Court(record(**rows), writer=writer, fields=fields, unlisted_fields="remove")
+        judge, value = court.judge, court.framed({"before": row, "ref": "123456"})
+    else:
+        schema = obj(before={}, after=obj(id="integer", email="string"))
+        judge = judge_of("json", schema, fields=fields, unlisted_fields="remove")
+        value = json.dumps({"before": row, "ref": "123456"}).encode()
+    assert rules(judge.judge(value, b"123456", None, 0)) == []
+    assert rules(judge.judge(value, SECRET.encode(), None, 0)) == ["key.exposes"]

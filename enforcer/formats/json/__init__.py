@@ -172,6 +172,9 @@ class Json(Format):
                 scanner.try_first(partial(skimmer, demands=demands), reading, reader, rest)
         return scanner
 
+    def other_types(self, writer: Schema) -> Callable[[bytes, int], list[Schema]] | None:
+        return scanning.other_types(writer, enveloped=self._enveloped)
+
     def describe_fault(self, fault: Any, *, private: bool) -> Violation:
         rule, expected, observed, detail = fault
         return Violation(f"json.{rule}", "", expected, observed if private else detail or observed)

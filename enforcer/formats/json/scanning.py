@@ -16,6 +16,7 @@ from enforcer.formats import json_values, untyped
 from enforcer.formats.decoded import Reading, Undecodable
 from enforcer.formats.json.compatibility import meaning
 from enforcer.formats.json.connect import Unwrapper
+from enforcer.formats.json.documents import asserted
 from enforcer.formats.json.parse import is_base64_decimal, is_integer, is_timestamp
 from enforcer.schema.events import event_types
 from enforcer.schema.kinds import branches_of, item_type, kind_of
@@ -68,6 +69,21 @@ def decoder(writer: Schema, reader: Schema, *, enveloped: bool) -> Decode:
         if not is_valid(datum):
             raise refusal(validator, writer, datum)
         return datum if seen_as is None else seen_as(datum)
+
+    return read
+
+
+def other_types(writer: Schema, *, enveloped: bool) -> Decode | None:
+    """None where the event types are the branches of one `oneOf`, so no record fits two."""
+    types, keywords = event_types(writer), asserted(writer.native.schema)
+    if not types or ("anyOf" not in keywords and len(keywords.get("oneOf", ())) == len(types)):
+        return None
+    decode, tests = strict_decoder(), [(one, _test_of(one)) for one in types]
+
+    def read(value: bytes, start: int) -> list[Record]:
+        whole = decode(value, start)
+        datum = whole["payload"] if enveloped else whole
+        return [one for one, fits in tests if fits(datum)][1:]
 
     return read
 
