@@ -88,8 +88,9 @@ class World(ExitStack):
             "reference_wait": "10m",
         }
         fields = {"parent": {"references": "parents.id"}}
+        key = {"partitioner": "custom"}  # a key begins with the number of its partition
         streams.write_contract(
-            self.contracts, self.steps.name, version=version, stream=stream, fields=fields
+            self.contracts, self.steps.name, version=version, stream=stream, fields=fields, key=key
         )
 
     def observer_offsets(self) -> dict[int, int]:

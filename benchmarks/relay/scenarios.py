@@ -19,7 +19,7 @@ from benchmarks.relay.stage import Load, Stage
 from enforcer.relay.processor import CAUGHT_UP_COMMIT_SECONDS
 
 STREAM_RULES = {
-    "key": {"format": "string"},
+    "key": {"format": "string", "partitioner": "custom"},  # a record's number is its place
     "stream": {
         "unique": {"fields": ["order_id", "status"], "within": "1h"},
         "transitions": {

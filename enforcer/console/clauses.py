@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from enforcer.console.wording import ClauseText, constraint
 from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import waivable_rules
 from enforcer.contract.values import format_duration, format_percent
 from enforcer.schema.kinds import branches_of, item_type
 from enforcer.schema.model import Array, Enum, Map, Schema
@@ -93,6 +94,10 @@ def rule_rows(contract: Contract) -> list[RuleRow]:
         rows.append(RuleRow("key.format", "", f"The key's format is {spec.key.format}.", usual))
     if spec.key.equals:
         rows.append(RuleRow("key.equals", "", f"The key equals {spec.key.equals}.", usual))
+    if "key.partition" in waivable_rules(spec):
+        partitioner = spec.key.partitioner or "the topic's partitioner"
+        message = f"A record is on the partition that {partitioner} gives its key."
+        rows.append(RuleRow("key.partition", "", message, usual))
     if unique := spec.stream.unique:
         message = f"No two records within {format_duration(unique.within)} agree on these."
         rows.append(RuleRow("stream.unique", ", ".join(unique.fields), message, usual))

@@ -74,6 +74,9 @@ class Key(Clause):
         default=None, alias="schema", description="With format: avro, json or protobuf."
     )
     equals: Text | None = Field(default=None, description="The field that the key must equal.")
+    partitioner: Literal["murmur2", "crc32", "fnv1a", "custom"] | None = Field(
+        default=None, description="What gives a key its partition. By default the relay learns it."
+    )
 
     @model_validator(mode="after")
     def _schema_goes_with_its_format(self) -> Self:
@@ -187,7 +190,7 @@ class Stream(Clause):
     transitions: Transitions | None = None
     reference_wait: Duration = Field(
         default_factory=lambda: timedelta(minutes=1),
-        description="How long a reference waits for its parent. 1m by default.",
+        description="When a wait for a parent is reported as an outage. 1m by default.",
     )
 
 
@@ -356,6 +359,11 @@ class ContractSpec(Clause):
         """Whether `publish` leaves the compatibility of the subjects alone."""
         # A schema that the registry refuses stops the whole connector, with all its tables.
         return (self.registry.compatibility or ("keep" if self.cdc else "set")) == "keep"
+
+    @property
+    def keeps_state_by_key(self) -> bool:
+        """Whether the relay needs all of a key's records on one partition."""
+        return bool(self.stream.unique or self.stream.transitions)
 
     @property
     def on_refused_schema(self) -> Action:

@@ -29,9 +29,10 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
     applies = {
         "wire.tombstone": spec.tombstones == "quarantine",
         "schema.unlisted": spec.unlisted_schemas != "allow" or masked,
-        "key.missing": spec.key.format != "any" or spec.key.equals or spec.stream.transitions,
+        "key.missing": spec.key.format != "any" or spec.key.equals or spec.keeps_state_by_key,
         "key.format": spec.key.format != "any",
         "key.equals": spec.key.equals,
+        "key.partition": spec.keeps_state_by_key and spec.key.partitioner != "custom",
         "key.exposes": any(clause.mask for clause in spec.fields.values()),
         "stream.unique": spec.stream.unique,
         "stream.transitions": spec.stream.transitions,

@@ -7,6 +7,7 @@ from datetime import date
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import SchemaFinding, succession_findings
+from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.contract.masked_keys import masked_key_fields
 from enforcer.contract.model import ContractSpec, Waiver
 from enforcer.contract.policy import Policy
@@ -35,6 +36,7 @@ def lint(catalog: Catalog, today: date) -> list[Finding]:
         found += _tagged(contract)
         found += _ignored_types(contract)
         found += _exposing_key(contract)
+        found += _untied_key(contract)
         found += _history(contract)
         found += _approvals(contract)
         found += _waivers(contract, catalog.policy, today)
@@ -206,6 +208,12 @@ def _exposing_key(contract: Contract) -> Iterator[Finding]:
             "records. Key them by something else, or waive key.exposes and publish it there"
         )
         yield Lint.EXPOSES.at(contract, ("key",), message, path)
+
+
+def _untied_key(contract: Contract) -> Iterator[Finding]:
+    if contract.spec.topics.partitions != 1 and (why := why_duplicates_scatter(contract)):
+        message = f"{why}. If the topic has one partition, set topics.partitions to 1."
+        yield Lint.UNTIED.at(contract, ("stream", "unique"), message)
 
 
 def _history(contract: Contract) -> Iterator[Finding]:

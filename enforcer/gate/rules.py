@@ -93,6 +93,7 @@ class Lint(GateRule):
     NULLABLE = "rule.nullable", WARNING, "A rule fails where a nullable field is null."
     TAGGED = "pii.tagged", WARNING, "A field tagged as personal in the schema is not `pii`."
     EXPOSES = "key.exposes", ERROR, "The key holds a masked field, and no waiver says so."
+    UNTIED = "key.untied", ERROR, "Nothing ties the key to the fields of `unique`."
     HISTORY = "history.compatibility", ERROR, "A listed schema breaks with those before it."
     WAIVER_LAPSED = "waiver.lapsed", ERROR, "A waiver's day has ended."
     WAIVER_TOO_LONG = "waiver.too_long", ERROR, "A waiver runs past `max_waiver`."
@@ -129,7 +130,11 @@ class Diff(GateRule):
     LOOSENED = "constraint.loosened", APPROVAL, "A constraint is dropped, or lets more through."
     RULE = "rule.weakened", APPROVAL, "A rule is dropped, rewritten or rolled back."
     STREAM = "stream.weakened", APPROVAL, "A stream rule is dropped, or lets more through."
-    KEY_LOOSENED = "key.loosened", APPROVAL, "The key's `format` or `equals` is dropped."
+    KEY_LOOSENED = (
+        "key.loosened",
+        APPROVAL,
+        "A term of `key` is dropped, or is `custom`.",
+    )
     MEANING = "meaning.changed", APPROVAL, "`means` or `grain` is reworded or dropped."
     PII = "pii.dropped", APPROVAL, "A field is no longer `pii`."
     MASK = "mask.changed", APPROVAL, "A mask is added, changed, dropped or bypassed."
@@ -150,7 +155,7 @@ class Diff(GateRule):
     UNRESERVED = "field.unreserved", BREAKING, "A removed Protobuf number or name isn't `reserved`."
     LAYOUT = "schema.layout", BREAKING, "The binary layout changes under `wire: bare`."
     WIRE = "wire.changed", BREAKING, "Another format, framing or registry context."
-    KEY = "key.changed", BREAKING, "Another key: its field, format or schema."
+    KEY = "key.changed", BREAKING, "Another key: its field, format, schema or partitioner."
     PUBLISHED = "topics.published", BREAKING, "Another published topic."
     CONTRACT_REMOVED = "contract.removed", BREAKING, "Deleted while consumers rely on it."
     BUMP = "version.bump", ERROR, "The version isn't raised as far as the changes need."

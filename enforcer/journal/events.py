@@ -19,6 +19,7 @@ HoldReason: TypeAlias = Literal[
     "breaker",
     "registry",
     "reference",
+    "parent",  # a reference that has outlasted `reference_wait`
     "rebuild",  # of stream-rule state
     "output",  # an output topic or partition is missing or refuses writes
     "broker",

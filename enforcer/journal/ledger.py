@@ -35,6 +35,7 @@ Kind: TypeAlias = Literal[
     "violation", "halt", "schema", "quality", "semantic", "ingress", "outage", "trouble", "sunset"
 ]
 ENFORCER_ERROR = "enforcer.error"  # the rule of a record on which a bug of ours struck
+PLATFORM_RULES = (ENFORCER_ERROR, "stream.unchecked")  # a record got no verdict
 
 What: TypeAlias = Literal[
     "opened",
@@ -57,7 +58,7 @@ Step: TypeAlias = Literal["minute", "hour"]
 
 def is_ours(kind: Kind, rule: str) -> bool:
     """Whether the platform team answers for it, and not the contract's owner."""
-    return kind in ("outage", "trouble") or rule == ENFORCER_ERROR
+    return kind in ("outage", "trouble") or rule in PLATFORM_RULES
 
 
 class Kept(Entry):

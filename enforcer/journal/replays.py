@@ -36,10 +36,12 @@ class ReplayMark(Entry):
     ingress_id: str | None = None  # of the topic that took the copies
     to: str | None = None  # that topic, where it is a successor's ingress
     mended: list[str] | None = None  # the paths that `--set` changed in the copies
+    new_partitions: list[int] | None = None  # of each copy, where any went to another partition
 
     @property
     def key(self) -> str:
-        return f"{self.ingress}/{self.partition}/{self.copies[0].new_offset}/{self.replay}"
+        key = f"{self.ingress}/{self.partition}/{self.copies[0].new_offset}/{self.replay}"
+        return f"{key}/{self.new_partitions[0]}" if self.new_partitions else key
 
 
 class Reason(EntryPart):

@@ -9,6 +9,7 @@ from hashlib import sha256
 
 from enforcer.contract.contract import Contract
 from enforcer.journal.entry import Entry
+from enforcer.journal.layouts import layouts_topic
 from enforcer.journal.names import COMPACTED, Names
 from enforcer.journal.table import write_rows
 from enforcer.kafka.cluster import Cluster
@@ -46,6 +47,7 @@ def stream_topics(names: Names, contract: Contract, partitions: int) -> list[Top
     return [
         TopicPlan(changelog_topic(names, contract), partitions, brisk, beside),
         TopicPlan(salt_topic(names), 1, COMPACTED),
+        layouts_topic(names),
     ]
 
 

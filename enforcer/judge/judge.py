@@ -129,8 +129,8 @@ class ContractJudge:
         """Adds violations found outside the judge, under the contract's actions and waivers."""
         added = []
         for one in map(partial(self.explainer.typed, ruling), violations):
-            if one.rule == "stream.unchecked":  # our lag, and no breach of the producer's
-                added.append(one._replace(action="warn"))
+            if one.rule == "stream.unchecked":  # the platform's, so it never halts
+                added.append(one)
             else:
                 added += self.explainer.settled([one], key, now_ms)
         found = [*ruling.violations, *added]

@@ -7,10 +7,10 @@ from cachetools import LRUCache
 from enforcer.journal.entry import Entry
 from enforcer.journal.events import Event, Position, Tally
 from enforcer.journal.ledger import (
-    ENFORCER_ERROR,
     FLOWS,
     MINUTE_MS,
     PAGING,
+    PLATFORM_RULES,
     Flow,
     ReportedPosition,
     SchemaUse,
@@ -61,7 +61,7 @@ class _Counter:
         self._warned += tally.warned
         self._replayed += tally.replayed
         for violated in tally.violations:
-            if violated.rule == ENFORCER_ERROR and (
+            if violated.rule in PLATFORM_RULES and (
                 violated.action != "warn" or not tally.observed
             ):
                 self._errors += violated.count

@@ -100,7 +100,7 @@ class Controller:
         self.watermarks.probe(partitions)
         self._tables.deliver_orders(halted)
         for partition in partitions:
-            if partition.hold in ("registry", "reference"):
+            if partition.hold in ("registry", "reference", "parent"):
                 partition.ordered(self._tables.resume(partition))
         waiting = sum(partition.buffered_bytes > 0 for partition in partitions)
         self.room = min(BUFFER_BYTES // (waiting + 1), MOST_BUFFER_BYTES)

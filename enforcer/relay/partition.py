@@ -374,6 +374,12 @@ class Partition:
             self.pause("rebuild", self._earlier.why)
         elif registry:
             self.pause("registry", registry)
+        elif (
+            self._stream is not None
+            and (late := self._stream.overdue())
+            and not self._guard.skips(self._next_offset)
+        ):
+            self.pause("parent", late)
         else:
             self._hold, self._why = None, ""
 

@@ -62,6 +62,7 @@ CLAUSES = {
         "format": "avro",
         "schema": ("int.avsc", "long.avsc"),
         "equals": ("order_id", "status"),
+        "partitioner": ("murmur2", "crc32"),
     },
     "tombstones": ("forward", "quarantine"),
     "on_violation": ("quarantine", "warn"),

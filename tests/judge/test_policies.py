@@ -78,7 +78,7 @@ def test_violations_from_the_stream_meet_the_same_policy():
 
     assert amended("stream.unique", NOW).warnings == b"stream.unique"
     assert amended("stream.unique", MIDNIGHT).action == "halt"
-    assert amended("stream.unchecked", MIDNIGHT).action == "warn"
+    assert amended("stream.unchecked", MIDNIGHT).action == "quarantine"
     assert clean.violations == ()
 
 

@@ -140,3 +140,10 @@ def test_a_hung_monitor_does_not_look_active(monkeypatch):
     shown.progressed()
     shown.stand_by()
     assert read() == [0, 0]
+
+
+def test_a_record_that_could_not_be_checked_is_the_platform_teams_breach(bench):
+    bench.step(tally(violated(3, "stream.unchecked"), clean=7))
+    assert {notice.team for notice in bench.deliver()} == {"team-platform"}
+    [owner] = [row for row in rows(bench) if row.team == "team-payments"]
+    assert (owner.breaches, owner.violation_rate) == (0, 0)

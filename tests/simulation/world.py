@@ -65,6 +65,8 @@ def simulating():
         virtual(),
         mock.patch("enforcer.kafka.transactions.quickest_produce", lambda one: one.produce),
         mock.patch("enforcer.relay.state.changelog.shared_salt", return_value=b"salt" * 8),
+        # Its producers choose a record's partition at random, and each key is used once.
+        mock.patch("enforcer.relay.state.changelog.Changelogs._placement", return_value=None),
         mock.patch.multiple(
             fetcher, BACKLOG_BYTES=800, PROOF_BYTES=1200, WARM_UP_BYTES=0, CAUGHT_UP_SECONDS=0.2
         ),

@@ -89,7 +89,9 @@ def _faults(contract: Contract, case: Case, outcome: StreamOutcome) -> Iterator[
             yield f"it breaks {spoken(violation._replace(read_by=(), action='quarantine'))}"
     known, broken = waivable_rules(contract.spec), {one.rule for one in outcome.violations}
     for rule in case.breaks:
-        if rule in outcome.unchecked:
+        if rule == "key.partition" and rule in known:
+            yield f"{rule} can't be broken here: the cases are the records of one partition"
+        elif rule in outcome.unchecked:
             needs = "the parent's values in `references`" if ":" in rule else "`key` or `headers`"
             yield f"{rule} can't be checked without {needs}"
         elif rule not in broken:
@@ -105,6 +107,10 @@ def _breakable(contract: Contract) -> list[str]:
     """A case has the contract's own schema, and can't spell a key that is not text."""
     beyond = ["key.format"] * (contract.spec.key.format == "string")
     beyond += ["key.exposes"]  # every mask brings it, and no clause of the author's
+    beyond += ["key.partition"]  # the cases are the records of one partition
+    spec = contract.spec
+    if spec.key.format == "any" and not (spec.key.equals or spec.stream.transitions):
+        beyond += ["key.missing"]  # on one partition, `unique` needs no key
     rules = waivable_rules(contract.spec)
     return [rule for rule in rules if rule not in beyond and not rule.startswith("schema.")]
 

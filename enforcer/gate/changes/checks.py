@@ -27,9 +27,9 @@ def check_changes(both: Comparison) -> Iterator[Change]:
     yield from _rule_changes(both)
     yield from _unique_changes(old.unique, new.unique)
     yield from _transition_changes(old.transitions, new.transitions)
-    # A reference that outwaits it is forwarded unchecked.
+    # It decides only when a wait is reported as an outage, and no verdict.
     keys = ("stream", "reference_wait")
-    yield from limit_change(_STREAM, keys, old.reference_wait, new.reference_wait, strongest=max)
+    yield from altered(Diff.DESCRIBED, keys, old.reference_wait, new.reference_wait)
 
 
 def _rule_changes(both: Comparison) -> Iterator[Change]:

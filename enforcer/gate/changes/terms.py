@@ -83,6 +83,13 @@ def _key_changes(both: Comparison) -> Iterator[Change]:
         if was != now:
             rule = Diff.TIGHTENED if was is None else Diff.KEY if now else Diff.KEY_LOOSENED
             yield Change(rule, ("key", str(key)), moved(("key", str(key)), was, now))
+    if old.partitioner != new.partitioner:
+        keys = ("key", "partitioner")
+        if new.partitioner == "custom" or (new.partitioner is None and old.partitioner != "custom"):
+            rule = Diff.KEY_LOOSENED
+        else:
+            rule = Diff.TIGHTENED if old.partitioner in (None, "custom") else Diff.KEY
+        yield Change(rule, keys, moved(keys, old.partitioner, new.partitioner))
     before, after = both.old.key_schema, both.new.key_schema
     if before and after and before.identity != after.identity:
         message = "the key's schema changes, so a key's bytes and its partition would too"

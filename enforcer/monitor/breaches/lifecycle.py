@@ -13,9 +13,9 @@ from enforcer.journal.events import Tally, Trouble
 from enforcer.journal.ledger import (
     BREACHES,
     DAY_MS,
-    ENFORCER_ERROR,
     HOUR_MS,
     MINUTE_MS,
+    PLATFORM_RULES,
     SEVERITIES,
     Acknowledgement,
     Breach,
@@ -192,7 +192,7 @@ class Breaches:
 
     def _load(self, breach: Breach, still_needed: Container[str]) -> None:
         platform, copied = self.directory.responsible_for_ours
-        if breach.rule == ENFORCER_ERROR and breach.team != platform:
+        if breach.rule in PLATFORM_RULES and breach.team != platform:
             # An earlier release blamed the owner, in whose project the ticket stays.
             breach.team, breach.copied, breach.escalated_to = platform, copied, None
             breach.ticket = breach.ticket_asked_at = None

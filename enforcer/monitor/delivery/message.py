@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from enforcer.journal.ledger import ENFORCER_ERROR, Breach, Kind, Notice, What
+from enforcer.journal.ledger import PLATFORM_RULES, Breach, Kind, Notice, What
 from enforcer.monitor.next_step import REFUSED_SCHEMA, next_command
 from enforcer.settings import Settings
 from enforcer.text.phrases import listing
@@ -72,7 +72,7 @@ def compose(notice: Notice, settings: Settings) -> Message:
 
 
 def headline(breach: Breach) -> str:
-    template = _OUR_BUG if breach.rule == ENFORCER_ERROR else _HEADLINES[breach.kind]
+    template = _OUR_BUG if breach.rule in PLATFORM_RULES else _HEADLINES[breach.kind]
     line = template.format(contract=breach.contract, rule=breach.rule).strip()
     return printable(line + (" (observed only)" if breach.observing else ""))[:200]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.gate.findings import Finding, Severity
 from enforcer.kafka.topics import ROLES, TopicPlan, is_compacted, missing_advice
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause, at_cluster
-from enforcer.rules.stream.rules import partitioning_advice
 
 
 def topic_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
@@ -31,7 +31,7 @@ def topic_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
             )
             yield at_clause(contract, "stream", "topic.partitions", "error", message)
         yield from _state_is_kept(topics, plan)
-    if advice := partitioning_advice(contract, state[0].partitions if state else 1):
+    if state and state[0].partitions > 1 and (advice := why_duplicates_scatter(contract)):
         yield at_clause(contract, "stream.unique", "topic.keying", "warning", f"{advice}.")
     yield from topics.faults(contract)
 

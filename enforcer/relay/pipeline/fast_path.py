@@ -101,7 +101,7 @@ def forward(
         if isinstance(ruling, Exception) and (ruling := handler.unjudged(ruling)) is None:
             break
         if stream is not None:
-            ruling = handler.check_stream(ruling, key, value, headers, boxed_timestamp)
+            ruling = handler.check_stream(ruling, key, value, headers, boxed_timestamp, offset)
             if ruling is None:
                 break
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from enforcer.journal.events import Halted
 from enforcer.journal.halts import Resume
-from enforcer.journal.ledger import ENFORCER_ERROR
+from enforcer.journal.ledger import PLATFORM_RULES
 from enforcer.judge.verdict import Ruling
 from enforcer.kafka.record import record_time
 from enforcer.relay.pipeline.breaker import CircuitBreaker
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from enforcer.relay.pipeline.pipeline import Pipeline
 
 BREAKER_RULE = "breaker"
+
+
+def _producers_fault(ruling: Ruling) -> str | None:
+    """The first rule that stops the record and for which its producer answers."""
+    for violation in ruling.violations:
+        if violation.action != "warn" and violation.rule not in PLATFORM_RULES:
+            return violation.rule
+    return None
 
 
 class Guard:
@@ -63,7 +71,7 @@ class Guard:
         if ruling.action == "halt":
             cause = next(v for v in ruling.violations if v.action == "halt")
             rule, path, expected, observed = cause.rule, cause.path, cause.expected, cause.observed
-        elif breaker is None or ruling.violations[0].rule == ENFORCER_ERROR:
+        elif breaker is None or (last := _producers_fault(ruling)) is None:
             return None
         elif self._suspended(breaker, offset, timestamp, now_ms):
             breaker.count(timestamp, now_ms, 1)
@@ -74,7 +82,6 @@ class Guard:
         else:
             rule, path = BREAKER_RULE, ""
             expected = f"at most {float(breaker.share * 100):g}% quarantined"
-            last = ruling.violations[0].rule
             observed = f"{excess[0]} of {excess[1]} records, the last for {last}"
         return Halted(
             rule=rule,

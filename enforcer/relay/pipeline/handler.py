@@ -87,14 +87,15 @@ class Handler:
         value: bytes | None,
         headers: Headers | None,
         timestamp: int,
+        offset: int,
     ) -> Ruling | None:
-        """Comes before `handle`. None pauses the partition until a parent has caught up."""
+        """Comes before `handle`. None pauses the partition until the stream rules can answer."""
         stream, now = self._stream, self.now_ms
         if stream is None or not _passes(ruling):
             return ruling
         try:
             given = timestamp if timestamp >= 0 else None
-            violations = stream.check(value, key, headers, given, now)
+            violations = stream.check(value, key, headers, given, now, offset)
             if violations is None:
                 return self._waiting("reference", stream.why)
             if violations:
@@ -167,6 +168,8 @@ class Handler:
             return False
         else:
             ruling = self._dead_letter(ruling, (key, value, theirs), offset, timestamp)
+            if self._stream is not None:
+                self._stream.reject(self.produce)
             counts.quarantined += 1
 
         if ruling.violations:

@@ -114,7 +114,7 @@ class ParentValues:
                     self.error = why
                     self._backoff.failed(time.monotonic())
                     self._stop.wait(self._backoff.delay(self._backoff.failures))
-        self.overflow, self._values = "the relay is stopping", DigestTable(0)
+        self._values = DigestTable(0)
 
     def _follow(self, follower: Follower) -> None:
         """Returns when the topic was recreated, since the ends that it waits for are void."""

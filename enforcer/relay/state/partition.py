@@ -18,7 +18,7 @@ from enforcer.errors import EnforcerError
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.verdict import MAX_VIOLATIONS, Headers, Violation
 from enforcer.relay.state.changelog import Changelogs, Rebuilt
-from enforcer.relay.state.placement import PlacementWatch
+from enforcer.relay.state.placement import MISPLACED, WAIT, Placement
 from enforcer.relay.state.references import ReferenceCheck
 from enforcer.rules.stream.memory import Change
 from enforcer.rules.stream.rules import (
@@ -33,13 +33,16 @@ from enforcer.rules.stream.time import StreamTime
 log = structlog.get_logger()
 
 _TOO_LARGE = Violation(UNCHECKED, "", "stream rules checked", "too many values to read")
+_NO_KEY = Violation(
+    "key.missing", "", "a key, which stream.unique needs on a topic of several partitions", "no key"
+)
 
 
 @cython.cclass
 class PartitionState:
     """No method blocks. `check` proposes, `accept` stages, and `commit` or `rollback` decides."""
 
-    why = cython.declare(str, visibility="readonly")  # while it is not ready, or a reference waits
+    why = cython.declare(str, visibility="readonly")  # while it is not ready, or a record waits
     _contract: Contract
     _judge: ContractJudge
     _partition: int
@@ -53,14 +56,16 @@ class PartitionState:
     _rebuilt: Rebuilt | None
     _rules: list[tuple[Any, int, int]]  # each rule's `check`, and where its own values lie
     _time: StreamTime
-    _placement: PlacementWatch | None
-    _until_placement: cython.int  # how many keys to let by before it sees another
+    _placement: Placement | None
     _read: Callable[..., tuple[Any, ...]] | None
     _witness: int | None  # a value that is None only if the reader gave up
-    # Of the record last checked: what it changes, its own time and the wall clock.
+    # Of the record last checked: what it changes, its own time, the wall clock, its offset, and
+    # whether a rule could not be checked.
     _changes: list[Change]
     _record_time: int | None
     _now_ms: int
+    _offset: cython.longlong
+    _unchecked: cython.bint
 
     def __init__(
         self,
@@ -85,8 +90,8 @@ class PartitionState:
         self._rebuilding = self._rebuilt = self._placement = self._read = self._witness = None
         self._rules, self._changes = [], []
         self._time = StreamTime()
-        self._until_placement = 0
-        self._record_time, self._now_ms = None, 0
+        self._unchecked = False
+        self._record_time, self._now_ms, self._offset = None, 0, 0
         self.ready()
 
     def adopt(self, contract: Contract, catalog: Catalog, judge: ContractJudge) -> bool:
@@ -104,10 +109,25 @@ class PartitionState:
         return True
 
     def ready(self) -> bool:
-        if self._read is not None:
-            return True
-        if _remembers(self._contract) and self._rebuilt is None and not self._rebuild():
+        if self._read is None and not self._bind():
             return False
+        if self._placement is not None and not self._placement.ready():
+            self.why = self._placement.why
+            return False
+        return True
+
+    def overdue(self) -> str:
+        """Why a record has waited for a parent for longer than `reference_wait`, if one has."""
+        for reference in self._references:
+            if why := reference.overdue():
+                return why
+        return ""
+
+    def _bind(self) -> bool:
+        if self._contract.spec.keeps_state_by_key and self._rebuilt is None and not self._rebuild():
+            return False
+        if self._placement is not None:
+            self._placement.topic.declare(self._contract.spec.key.partitioner)
         for reference in self._references:
             if not reference.ready:
                 self.why = f"reading the values of {reference.parent_name}"
@@ -128,16 +148,31 @@ class PartitionState:
         headers: Headers | None,
         record_time: int | None,
         now_ms: int,
+        offset: cython.longlong = 0,
     ) -> list[Violation] | None:
-        """None means that a reference must wait: ask again later, with the same record."""
+        """None means that the record must wait: ask `ready`, and then again with the same one."""
         assert self._read is not None, "not ready"
         self._changes, self._record_time, self._now_ms = [], record_time, now_ms
+        self._unchecked = False
+        if offset != self._offset:  # the record that waited may have been skipped, or deleted
+            self._offset = offset
+            for reference in self._references:
+                reference.move_on()
+        violations: list[Violation] = []
+        placement = self._placement
+        if placement is not None and (misplaced := placement.check(key, offset)) is not None:
+            if misplaced is WAIT:
+                self.why = placement.why
+                return None
+            violations.append(misplaced)
+            # This partition's state is not the key's, so its verdict could be wrong.
+            if not self._only_warns(MISPLACED, key):
+                return [self._explained(misplaced, key)]
         values: tuple[Any, ...] | None = None if value is None else self._read(value, headers)
         start: cython.Py_ssize_t
         end: cython.Py_ssize_t
         if values is not None and self._witness is not None and values[self._witness] is None:
-            return [self._explained(_TOO_LARGE)]
-        violations: list[Violation] = []
+            return [self._explained(one, key) for one in (*violations, _TOO_LARGE)]
         if values is not None and self._references:
             # A guess that is too early would make an orphan, so here the guess is the clock.
             by_ms = now_ms if record_time is None else min(record_time, now_ms)
@@ -159,13 +194,11 @@ class PartitionState:
                     violations.append(violation)
                 if change is not None:
                     self._changes.append(change)
-            if self._placement is not None and key is not None:
-                self._until_placement -= 1
-                if self._until_placement <= 0:
-                    self._until_placement = self._placement.see(key)
+            if key is None and placement is not None and placement.partitions > 1:
+                self._need_key(violations)
         if not violations:
             return violations
-        return [self._explained(violation) for violation in violations[:MAX_VIOLATIONS]]
+        return [self._explained(violation, key) for violation in violations[:MAX_VIOLATIONS]]
 
     def accept(self, produce: Callable[..., None]) -> None:
         """The record last checked is being forwarded, in the transaction of `produce`."""
@@ -173,6 +206,15 @@ class PartitionState:
             changes, self._changes = self._changes, []
             time_ms = self._time.advance(self._record_time, self._now_ms)
             rebuilt.memory.accept(changes, time_ms, produce, rebuilt.topic, self._partition)
+
+    def reject(self, produce: Callable[..., None]) -> None:
+        """A record is being dead-lettered, in the transaction of `produce`."""
+        self._changes = []
+        for reference in self._references:
+            reference.move_on()
+        if self._unchecked:  # a full memory gains room only as its time moves on
+            self._unchecked = False
+            self.accept(produce)
 
     def commit(self) -> None:
         self._time.commit()
@@ -183,6 +225,8 @@ class PartitionState:
         self._time.rollback()
         for reference in self._references:
             reference.move_on()
+        if self._placement is not None:
+            self._placement.rewind()
         if self._rebuilt is not None:
             if self._rebuilt.memory.changed and self._rebuilt.topic is not None:
                 self._changelogs.repair(self._contract)
@@ -193,6 +237,7 @@ class PartitionState:
         for reference in self._references:
             reference.close()
         self._rebuilding, self._rebuilt, self._references = None, None, []
+        self._placement = None
 
     def _rebuild(self) -> bool:
         """Starts an attempt or takes its result, and tells whether the memory is here."""
@@ -212,8 +257,7 @@ class PartitionState:
             self._backoff.failed(time.monotonic())
             return False
         self._rebuilt = attempt.result()
-        if self._rebuilt.partitions > 1:
-            self._placement = PlacementWatch(name, self._partition, self._rebuilt.partitions)
+        self._placement = self._rebuilt.placement
         return True
 
     def _bound_rules(self, rebuilt: Rebuilt) -> list[UniqueRule | TransitionsRule]:
@@ -232,12 +276,23 @@ class PartitionState:
             )
         return rules
 
-    def _explained(self, violation: Violation) -> Violation:
-        if violation.rule == UNCHECKED:
-            log.warning(
-                "forwarding unchecked", contract=self._contract.name, why=violation.observed
-            )
-        return self._judge.violation(*violation[:4])
+    def _need_key(self, violations: list[Violation]) -> None:
+        """Without a key, a record's duplicate may be on any partition."""
+        if self._changes and _NO_KEY.rule not in [violation.rule for violation in violations]:
+            violations.append(_NO_KEY)
+
+    def _explained(self, violation: Violation, key: bytes | None) -> Violation:
+        explained = self._judge.violation(*violation[:4])
+        if violation.rule != UNCHECKED:
+            return explained
+        self._unchecked = True
+        # Where no verdict could have stopped the record, the lack of one does not either.
+        stopping = [rule for rule in self._judge.unchecked if not self._only_warns(rule, key)]
+        return explained._replace(action="quarantine" if stopping else "warn")
+
+    def _only_warns(self, rule: str, key: bytes | None) -> bool:
+        at_ms = self._now_ms if self._record_time is None else min(self._record_time, self._now_ms)
+        return self._judge.enforcement.action(rule, key, at_ms) == "warn"
 
 
 def stream_paths(contract: Contract) -> list[str]:
@@ -245,10 +300,6 @@ def stream_paths(contract: Contract) -> list[str]:
     paths = [path for path, clause in contract.spec.fields.items() if clause.referenced]
     rules = remembering_rules(contract, Secrets(b""))
     return paths + [field.path for rule in rules for field in rule.fields]
-
-
-def _remembers(contract: Contract) -> bool:
-    return bool(contract.spec.stream.unique or contract.spec.stream.transitions)
 
 
 def _storage(contract: Contract) -> tuple[object, ...]:
@@ -259,4 +310,4 @@ def _storage(contract: Contract) -> tuple[object, ...]:
     private = [rule.rule for rule in remembering_rules(contract, Secrets(b"")) if rule.private]
     observing, topics = contract.spec.mode == "observe", contract.spec.topics
     source = topics.published if observing else topics.ingress
-    return _remembers(contract), observing, source, private
+    return contract.spec.keeps_state_by_key, observing, source, private

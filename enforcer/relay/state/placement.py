@@ -1,57 +1,171 @@
-"""Notices producers that disagree on where a key belongs, which splits that key's state."""
+"""Whether a record is on its key's partition, which any state that is kept by key relies on."""
 
-import struct
-import zlib
+import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Final
 
-import structlog
+from enforcer import clock
+from enforcer.errors import EnforcerError
+from enforcer.journal.layouts import Layout
+from enforcer.kafka.partitioners import MOST_KEYS, PARTITIONERS, Evidence, partition_of
+from enforcer.relay.state.layouts import TopicLayouts
+from enforcer.rules.stream.memory import Memory
+from enforcer.violation import Violation
 
-log = structlog.get_logger()
-
-FIRST_KEYS = 64
-THEN_EVERY = 256
-MAX_KEY_BYTES = 1024
-
-_WORD = 0xFFFFFFFF
-_MIX = 0x5BD1E995
-
-
-def murmur2(key: bytes) -> int:
-    """The hash behind the Java client's default partitioner, without its sign bit."""
-    whole = len(key) - len(key) % 4
-    state = 0x9747B28C ^ len(key)
-    for (word,) in struct.iter_unpack("<I", key[:whole]):
-        word = word * _MIX & _WORD
-        state = (state * _MIX ^ (word ^ word >> 24) * _MIX) & _WORD
-    if whole < len(key):
-        state = (state ^ int.from_bytes(key[whole:], "little")) * _MIX & _WORD
-    state = (state ^ state >> 13) * _MIX & _WORD
-    return int(state ^ state >> 15) & 0x7FFFFFFF
+MISPLACED = "key.partition"
+WAIT: Final = Violation("", "", "", "")
+RETRY_SECONDS = 0.5
+# By default, producers take up to five minutes to learn of added partitions.
+TRANSITION_MS = 600_000
+_ENDLESS = 2**63
 
 
-class PlacementWatch:
-    """Warns once if neither Java's default partitioner nor librdkafka's explains every key."""
+class Placement:
+    """One partition's part in its topic's layouts. No method blocks.
 
-    def __init__(self, contract: str, partition: int, partitions: int) -> None:
-        self._contract = contract
-        self._partition = partition
-        self._partitions = partitions
-        self._fitting: list[Callable[[bytes], int]] = [murmur2, zlib.crc32]
-        self._seen = 0
+    Once `check` has passed a record, `memory` recalls all that was remembered of its key, on
+    whichever partition that was.
+    """
 
-    def see(self, key: bytes) -> int:
-        """Returns how many keys later it wants to see the next."""
-        self._seen += 1
-        if self._fitting and 0 < len(key) <= MAX_KEY_BYTES:
-            self._test(key)
-        return 1 if self._seen < FIRST_KEYS else THEN_EVERY
+    def __init__(
+        self,
+        topic: TopicLayouts,
+        partition: int,
+        memory: Memory,
+        inherit: Callable[[Layout], Future[Memory]],
+    ) -> None:
+        self.topic = topic
+        self.why = ""  # while it is not ready, or a record waits
+        self.partitions = 1  # under the layout of the record last checked
+        self._partition, self._memory, self._inherit = partition, memory, inherit
+        self._inherited_at: int | None = None  # the `moved_at` whose state the memory has
+        self._awaited: Layout | None = None
+        self._inheriting: Future[Memory] | None = None
+        self._inheritance: Future[Memory] | None = None  # held, so that other partitions share it
+        self._retry_at = 0.0
+        # Records between these offsets need only be hashed, for as long as the layouts stay.
+        self._layouts: list[Layout] = []
+        self._first = self._end = 0
+        self._function: Callable[[bytes, int], int] | None = None
+        self._layout = topic.layouts[-1]
 
-    def _test(self, key: bytes) -> None:
-        self._fitting = [h for h in self._fitting if h(key) % self._partitions == self._partition]
-        if not self._fitting:
-            log.warning(
-                "keys are not placed by one default partitioner; stream rules hold only if every "
-                "producer sends a key to the same partition",
-                contract=self._contract,
-                partition=self._partition,
-            )
+    def ready(self) -> bool:
+        topic = self.topic
+        if not topic.tend():
+            self.why = topic.error or f"reading where the keys of {topic.topic} belong"
+            return False
+        if self._awaited is not None and not self._take_inheritance(self._awaited):
+            return False
+        if self._inherited_at is not None and self._memory.has_outlived(self._inherited_at):
+            self._memory.inherited = self._inheritance = None
+        return not self._follows_no_partitioner()
+
+    def check(self, key: bytes | None, offset: int) -> Violation | None:
+        """`WAIT` means: ask `ready`, and then ask again with the same record."""
+        known = self._layouts is self.topic.layouts and self._first <= offset < self._end
+        if not known and not self._enter(offset):
+            return WAIT
+        if key is None or self.partitions == 1:
+            return None
+        if self._function is None:
+            return self._learn(key) if self._layout.partitioner is None else None
+        home = self._function(key, self.partitions)
+        return None if home == self._partition else self._misplaced(key, offset, home)
+
+    def rewind(self) -> None:
+        """The partition goes back to records that may come before the move that it waited for."""
+        self._awaited = self._inheriting = None
+
+    def _enter(self, offset: int) -> bool:
+        """Finds the layout that applies at this offset, and tells whether its state is here."""
+        layouts, partition = self.topic.layouts, self._partition
+        layout = [one for one in layouts if one.start_of(partition) <= offset][-1]
+        if partition >= layout.partitions:
+            self._grow(layout)
+            return False
+        if layout.moved_at not in (None, self._inherited_at) and not self._take_inheritance(layout):
+            return False
+        later = layouts[layout.number + 1 :]
+        self._first = layout.start_of(partition)
+        self._end = later[0].start_of(partition) if later else _ENDLESS
+        self._layouts, self._layout, self.partitions = layouts, layout, layout.partitions
+        self._function = PARTITIONERS.get(layout.partitioner or "")
+        return True
+
+    def _learn(self, key: bytes) -> Violation | None:
+        if self._end != _ENDLESS:
+            return None
+        evidence = self.topic.evidence_on(self._layout)
+        if evidence.partitioner is not None:
+            self.why = f"agreeing on the partitioner of {self.topic.topic}"
+            return WAIT
+        if self._follows_no_partitioner():
+            return WAIT
+        evidence.add(key, self._partition)
+        return None
+
+    def _follows_no_partitioner(self) -> bool:
+        topic, last = self.topic, self.topic.layouts[-1]
+        if not topic.evidence_on(last).exhausted:
+            return False
+        if last.moved_at is not None and clock.now_ms() < last.moved_at + TRANSITION_MS:
+            topic.evidence = Evidence(last.partitions)
+            return False
+        self.why = (
+            f"{MOST_KEYS:,} keys of {topic.topic} follow no known partitioner, so stream rules "
+            "could miss a key's other records. If producers always send a key to the same "
+            "partition, set key.partitioner to custom; otherwise set it to the one they should use"
+        )
+        return True
+
+    def _misplaced(self, key: bytes, offset: int, home: int) -> Violation:
+        topic, layout, partition = self.topic, self._layout, self._partition
+        if self._end == _ENDLESS:  # its producer may know of partitions that we don't
+            if offset >= topic.ends.get(partition, 0):
+                self.why = f"counting the partitions of {topic.topic}"
+                topic.recount()
+                return WAIT
+            count = topic.partitions
+            if count > layout.partitions and partition == partition_of(
+                layout.partitioner, key, count
+            ):
+                self._grow(layout)
+                return WAIT
+        expected = (
+            f"partition {home} of {layout.partitions}, where {layout.partitioner} puts this key"
+        )
+        return Violation(MISPLACED, "", expected, f"partition {partition}{self._cause(key)}")
+
+    def _cause(self, key: bytes) -> str:
+        layout, partition = self._layout, self._partition
+        for earlier in self._layouts[: layout.number]:
+            if earlier.partitions < layout.partitions and earlier.partition_of(key) == partition:
+                return f", its place while the topic had {earlier.partitions} partitions"
+        for name, function in PARTITIONERS.items():
+            if function(key, layout.partitions) == partition:
+                return f", where {name} puts it"
+        return ""
+
+    def _grow(self, layout: Layout) -> None:
+        self.why = self.topic.error or f"following the added partitions of {self.topic.topic}"
+        self.topic.grow(layout)
+
+    def _take_inheritance(self, layout: Layout) -> bool:
+        assert layout.moved_at is not None
+        inherited = None
+        if not self._memory.has_outlived(layout.moved_at):
+            if self._awaited is None:
+                self._awaited, self.why = layout, "fetching the state of keys that have moved"
+            if self._inheriting is None and time.monotonic() >= self._retry_at:
+                self._inheriting = self._inherit(layout)
+            if self._inheriting is None or not self._inheriting.done():
+                return False
+            attempt, self._inheriting = self._inheriting, None
+            if (error := attempt.exception()) is not None:
+                self.why = str(error) if isinstance(error, EnforcerError) else repr(error)
+                self._retry_at = time.monotonic() + RETRY_SECONDS
+                return False
+            inherited, self._inheritance = attempt.result(), attempt
+        self._memory.inherited, self._inherited_at, self._awaited = inherited, layout.moved_at, None
+        return True

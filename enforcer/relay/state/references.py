@@ -21,12 +21,9 @@ class ReferenceCheck:
         self._wait_ms = clock.milliseconds(contract.spec.stream.reference_wait)
         if parent is not None and parent.field.private:
             self.field.private = True
-        # A record from the future has the clock as its time, which would run away as it waits.
-        self._record_ms: int | None = None
-        # The record time that the parent was first found short of, and when. Records that were
-        # queued behind that one have waited too, so a stall costs one wait, not one each.
-        self._stall: tuple[int, int] | None = None
-        self._gave_up = False
+        # Of the record that waits: what was read, its time, and since when it has waited. A record
+        # from the future has the clock as its time, which would otherwise run away as it waits.
+        self._waiting: tuple[Any, int, int] | None = None
 
     @property
     def ready(self) -> bool:
@@ -34,7 +31,7 @@ class ReferenceCheck:
         return self._parent is None or self._parent.loaded or self._parent.error is not None
 
     def check(self, read: Any, time_ms: int) -> list[Violation] | None:
-        """None until the parent has caught up or the wait has run out."""
+        """None until the parent has caught up, however long that takes."""
         parent, values = self._parent, self.field.each(read)
         if parent is None:
             return self._unchecked(f"no contract {self.parent_name} is loaded") if values else []
@@ -43,9 +40,13 @@ class ReferenceCheck:
         missing = [(at, value) for at, value in values if not parent.has(self.field.spelled(value))]
         if not missing:
             return []
+        if parent.stopped:  # so is the relay, and the values may have been dropped
+            return None
         if parent.overflow is not None:
             return self._unchecked(parent.overflow)
-        record_ms = self._record_ms = time_ms if self._record_ms is None else self._record_ms
+        if self._waiting is None:
+            self._waiting = (read, time_ms, clock.now_ms())
+        record_ms = self._waiting[1]
         if record_ms <= through_ms:
             rule, expected = f"{self.field.path}:references", f"a value of {self._target}"
             return [
@@ -55,19 +56,21 @@ class ReferenceCheck:
         # No answer can come sooner, and by then a value that was merely on its way is here.
         if clock.now_ms() >= record_ms + IN_FLIGHT_MS:
             parent.want(record_ms)
-        if self._stall is None or self._stall[0] <= through_ms:
-            self._stall, self._gave_up = (record_ms, clock.now_ms()), False
-        if clock.now_ms() < max(record_ms, self._stall[1]) + self._wait_ms:
-            return None
-        self._gave_up = True
-        late = f"{self.parent_name} did not catch up within {span(self._wait_ms)}"
-        return self._unchecked(f"{late}: {parent.error}" if parent.error else late)
+        return None
+
+    def overdue(self) -> str:
+        """Why a record still has no answer after `reference_wait`, if that is so."""
+        if self._waiting is None or self._parent is None:
+            return ""
+        read, record_ms, since_ms = self._waiting
+        if clock.now_ms() < since_ms + self._wait_ms or self.check(read, record_ms) is not None:
+            return ""
+        late = f"{self.parent_name} has not caught up within {span(self._wait_ms)}"
+        return f"{late}: {self._parent.error or 'its relay is behind, held or not running'}"
 
     def move_on(self) -> None:
         """The next check is of another record."""
-        self._record_ms = None
-        if not self._gave_up:
-            self._stall = None
+        self._waiting = None
 
     def close(self) -> None:
         if self._parent is not None:

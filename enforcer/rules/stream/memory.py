@@ -9,6 +9,9 @@ A stored key is a 4-byte tag, which stands for the rule, its fields and the secr
 The partition's time is the latest `StreamTime` so far. An entry is dropped only once that has
 moved a whole window on from both of its times, so neither a backlog nor a late record shortens
 its life.
+
+After keys have moved between partitions, a memory also recalls what it has inherited from all of
+them. Deleting an entry would uncover the inherited one, so its state becomes `CLEARED` instead.
 """
 
 from typing import Any, TypeAlias
@@ -25,6 +28,7 @@ COMPILED = cython.compiled
 MAX_KEYS = 5_000_000  # for one rule on one partition
 TAG_BYTES = 4
 STATE_BYTES = 8
+CLEARED = bytes(STATE_BYTES)
 FORMAT = b"\x01"
 LATER_FORMATS = range(2, 9)  # no text begins with one of these bytes
 
@@ -48,6 +52,7 @@ class Memory:
     """Changes show at once, and are undone by `rollback` unless `commit` came first."""
 
     windows_ms = cython.declare(dict, visibility="public")  # by the tags of the rules in force
+    inherited = cython.declare(object, visibility="public")  # a Memory that is only read, or None
     _time_ms: cython.longlong
     _committed_time_ms: cython.longlong
     _tables: dict[bytes, Any]
@@ -56,6 +61,7 @@ class Memory:
 
     def __init__(self, windows_ms: dict[bytes, int]) -> None:
         self.windows_ms = windows_ms
+        self.inherited = None
         self._time_ms = self._committed_time_ms = 0
         self._tables = {}
         self._undo = []
@@ -80,7 +86,30 @@ class Memory:
         """The record time and the state that were remembered."""
         table = self._tables.get(tag)
         value: bytes | None = None if table is None else table.get(digest)
-        return None if value is None else (_time_at(value, 0), value[_TIMES_BYTES:])
+        own = None if value is None else (_time_at(value, 0), value[_TIMES_BYTES:])
+        if self.inherited is None:
+            return own
+        other = self.inherited.recall(tag, digest)
+        return own if other is None or (own is not None and own[0] >= other[0]) else other
+
+    def has_outlived(self, time_ms: int) -> bool:
+        """Whether all that was remembered up to this time has expired here."""
+        return bool(self._committed_time_ms - max(self.windows_ms.values(), default=0) > time_ms)
+
+    def absorb(self, other: Any) -> None:
+        """Takes in another partition's entries. Where both have a key, the later entry stays."""
+        source: Memory = other
+        for tag, theirs in source._tables.items():
+            ours = self._table(tag, theirs.value_bytes)
+            width, left = DIGEST_BYTES + theirs.value_bytes, len(theirs)
+            while left > 0:
+                entries = theirs.next_entries()
+                left -= len(entries) // width
+                for at in range(0, len(entries), width):
+                    digest = entries[at : at + DIGEST_BYTES]
+                    value = entries[at + DIGEST_BYTES : at + width]
+                    if value > (ours.get(digest) or b""):  # a value begins with its times
+                        ours.put(digest, value)
 
     def accept(
         self, changes: list[Any], time_ms: cython.longlong, produce: Any, topic: Any, partition: Any
@@ -91,6 +120,8 @@ class Memory:
         state: bytes | None
         self._time_ms = max(self._time_ms, time_ms)
         for tag, digest, at_ms, state in changes:
+            if state is None and self.inherited is not None and (seen := self.recall(tag, digest)):
+                at_ms, state = max(at_ms, seen[0]), CLEARED
             if state is None:
                 if self._forget(tag, digest) and topic is not None:
                     produce(topic, None, tag + digest, partition)

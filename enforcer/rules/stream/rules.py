@@ -13,7 +13,7 @@ from enforcer.contract.model import Transitions, Unique
 from enforcer.contract.values import format_duration
 from enforcer.rules.stream import memory as stream_memory
 from enforcer.rules.stream.hashing import KeyedHash
-from enforcer.rules.stream.memory import STATE_BYTES, TAG_BYTES, Change, Memory
+from enforcer.rules.stream.memory import CLEARED, STATE_BYTES, TAG_BYTES, Change, Memory
 from enforcer.rules.stream.values import FieldValues
 from enforcer.rules.values import shortened
 from enforcer.violation import Violation
@@ -148,7 +148,7 @@ class TransitionsRule(_RememberingRule):
                 return self._no_room(), None
             return None, (self.tag, digest, time_ms, state)
         change = (self.tag, digest, max(time_ms, seen[0]), state)
-        if state == seen[1] or time_ms - seen[0] >= self.window_ms:
+        if seen[1] in (state, CLEARED) or time_ms - seen[0] >= self.window_ms:
             return None, change
         previous = self._names.get(seen[1])
         if previous is not None and name in self._allow.get(previous, ()):
@@ -186,15 +186,3 @@ def remembering_rules(contract: Contract, secrets: Secrets) -> list[UniqueRule |
     if stream.transitions:
         rules.append(TransitionsRule(contract, stream.transitions, secrets))
     return rules
-
-
-def partitioning_advice(contract: Contract, partitions: int) -> str | None:
-    """Why `unique` may miss duplicates on a topic with this many partitions."""
-    unique = contract.spec.stream.unique
-    if unique is None or partitions == 1 or contract.spec.key.equals in unique.fields:
-        return None
-    return (
-        f"stream.unique looks within each of {partitions} partitions, and nothing sends equal "
-        f"{' and '.join(unique.fields)} to the same one: key records by one of these fields, "
-        "and say so with key.equals"
-    )

@@ -55,6 +55,7 @@ contract.described:
     - {rules/has_lines/check: "size( lines )>0 // never empty"}
     - {rules: {not_empty: {check: size(lines) > 0}}}
     - {rules/has_lines/message: An order has lines.}
+    - {stream/reference_wait: 1s}
     - {avro/order_id: {type: string, doc: The key.}}
     - {grain: "one event\nper state change"}
   quiet: [{}, {tombstones: forward}]
@@ -77,6 +78,7 @@ check.tightened:
     - {on_violation: halt}
     - {was: {mode: observe}, mode: enforce}
     - {was: {key: null}, key: {format: string}}
+    - {key/partitioner: murmur2}
     - {was: {compatibility: backward}, compatibility: full}
     - {tombstones: quarantine}
     - {unlisted_schemas: warn}
@@ -193,15 +195,19 @@ stream.weakened:
     - {stream: null}
     - {stream/unique/within: 1m}
     - {stream/unique/fields: [order_id, status, currency]}
-    - {stream/reference_wait: 1s}
     - {was: {stream/transitions: *steps}, stream/transitions/allow/PAID: [PLACED], affects: [ml_churn]}
   quiet: [{stream/unique/fields: [status, order_id]}]
 key.loosened:
-  fires: [{key: null}, {key/equals: null}]
+  fires:
+    - {key: null}
+    - {key/equals: null}
+    - {key/partitioner: custom}
+    - {was: {key/partitioner: crc32}, key/partitioner: null}
   quiet: [{key/equals: currency}]
 key.changed:
   fires:
     - {key/equals: currency}
+    - {was: {key/partitioner: crc32}, key/partitioner: murmur2}
     - {key: {format: avro, schema: key.avsc, equals: order_id}, key.avsc: string}
     - {was: {key: {format: avro, schema: key.avsc}, key.avsc: int}, key.avsc: long}
   quiet: [{was: {key/equals: null}, key/equals: order_id}]

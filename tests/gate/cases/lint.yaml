@@ -132,6 +132,18 @@ key.exposes:
       key: {format: avro, schema: key.avsc}
       key.avsc: {type: record, name: Key, fields: [{name: email, type: string}]}
       waivers: [{rule: key.exposes, until: today+5, by: team-ml, why: Partitions must stay.}]
+key.untied:
+  fires:
+    - {key: null}
+    - {key/equals: currency}
+    - {key: {format: string, partitioner: custom}}
+    - key: {format: avro, schema: key.avsc, equals: order_id}
+      key.avsc: {type: record, name: Key, fields: [{name: order_id, type: string}, {name: shop, type: int}]}
+  quiet:
+    - {}
+    - {key: null, topics/partitions: 1}
+    - key: {format: avro, schema: key.avsc, equals: order_id}
+      key.avsc: {type: record, name: Key, fields: [{name: order_id, type: string}, {name: status, type: string}]}
 lineage.unknown:
   fires: [{upstream: [costumers]}]
   quiet: [{upstream: null}]

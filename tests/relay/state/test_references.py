@@ -61,21 +61,39 @@ def test_a_child_waits_for_a_parent_that_another_process_serves(new_flow, run):
     assert child.letters(3)[2].key == b"5"
 
 
-def test_a_paused_parent_costs_one_wait_and_then_warnings(new_flow, run):
+def test_a_paused_parent_is_waited_for_past_reference_wait(new_flow, run):
     parent = new_flow("-parent", mode="paused")
-    child = child_of(new_flow, parent.name, stream={"reference_wait": "2s"})
+    child = child_of(new_flow, parent.name, stream={"reference_wait": "1s"})
     parent.send(step("ann"))
-    # Were each to wait on its own, they would take far longer than this test may.
-    child.send(*(step(str(n), parent="ann") for n in range(500)))
+    child.send(*(step(str(n), parent="ann") for n in range(500)), step("orphan", parent="nobody"))
     relay = run()
-    assert set(warnings(child.published(500))) == {"stream.unchecked"}
+    relay.wait_until(lambda: relay.metric("enforcer_paused", reason="parent"), "the long wait")
+    assert child.published() == child.letters() == []
 
     parent.change(mode="enforce")
-    child.change(stream={"reference_wait": "10m"})
-    parent.published(1)
-    child.send(step("known", parent="ann"))
-    relay.wait_until(lambda: len(child.published()) == 501, "the next child")
-    assert child.letters() == []
+    assert [letter.key for letter in child.letters(1)] == [b"orphan"]
+    assert set(warnings(child.published(500))) == {None}
+
+
+def test_a_registry_outage_publishes_no_orphan(bootstrap, new_flow, new_line, run, stub_registry):
+    parent = new_line("-parent", mode="observe")
+    child = child_of(new_flow, parent.name, "email", stream={"reference_wait": "1s"})
+    known = orders.framed(orders.order(email="ann@example.com"), parent.schema_id)
+    kafka.produce(bootstrap, parent.published, [known])
+    child.send(step("orphan", parent="nobody@example.com"), step("1", parent="ann@example.com"))
+    stub_registry.down = True
+    relay = run("--contract", child.name)
+    relay.wait_until(
+        lambda: child.published() or relay.logs("has not caught up within 1s"), "the long wait"
+    )
+    assert child.published() == child.letters() == []
+    assert relay.metric("enforcer_paused", reason="parent")
+
+    stub_registry.down = False
+    assert [one.header("enforcer.rules") for one in child.letters(1)] == ["parent:references"]
+    assert [(one.key, one.header("enforcer.warnings")) for one in child.published(1)] == [
+        (b"1", None)
+    ]
 
 
 def test_an_observed_parent_is_read_through_the_registry(bootstrap, new_flow, new_line, run):
@@ -90,11 +108,16 @@ def test_an_observed_parent_is_read_through_the_registry(bootstrap, new_flow, ne
     assert warnings(child.published(1)) == [None]
 
 
-def test_a_parent_that_is_not_loaded_warns(new_flow, run):
-    child = child_of(new_flow, "elsewhere")
-    child.send(step("1", parent="ann"), step("2"))
+def test_what_cannot_be_checked_is_dead_lettered_and_halts_nothing(new_flow, run):
+    breaker = {"violations": "1%", "window": "1m", "min_records": 1}
+    child = child_of(new_flow, "elsewhere", on_violation="halt", service={"breaker": breaker})
+    lenient = new_flow(fields={"parent": {"references": "elsewhere.id", "action": "warn"}})
+    for flow in (child, lenient):
+        flow.send(*(step(str(n), parent="ann") for n in range(5)), step("last"))
     run()
-    assert warnings(child.published(2)) == ["stream.unchecked", None]
+    assert [record.key for record in child.published(1)] == [b"last"]
+    assert [one.header("enforcer.rules") for one in child.letters(5)] == ["stream.unchecked"] * 5
+    assert warnings(lenient.published(6)) == ["stream.unchecked"] * 5 + [None]
 
 
 @pytest.fixture
@@ -166,13 +189,14 @@ def test_a_parent_past_the_limit_makes_no_orphans(
         parent.stop()
 
 
-def test_skip_sets_aside_what_waits_for_a_parent(new_flow, run, bootstrap, unique):
+@pytest.mark.parametrize(("wait", "hold"), [("10m", "reference"), ("1s", "parent")])
+def test_skip_sets_aside_what_waits_for_a_parent(new_flow, run, bootstrap, unique, wait, hold):
     parent = new_flow("-parent")
-    child = child_of(new_flow, parent.name, stream={"reference_wait": "10m"})
+    child = child_of(new_flow, parent.name, stream={"reference_wait": wait})
     parent.send(step("ann"))
     child.send(step("1", parent="ann"), step("2"), step("3", parent="ann"))
     relay = run("--contract", child.name)
-    relay.wait_until(lambda: relay.metric("enforcer_paused", reason="reference"), "the wait")
+    relay.wait_until(lambda: relay.metric("enforcer_paused", reason=hold), "the wait")
     skip = ("resume", child.name, "--skip", "--all", "--partition", 0)
     assert "passed" in invoke(*skip, "--bootstrap", bootstrap, "--namespace", unique).output
     letters = [(one.key, one.header("enforcer.rules")) for one in child.letters(2)]

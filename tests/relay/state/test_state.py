@@ -1,7 +1,6 @@
 """`unique` and `transitions` on a real broker."""
 
 import threading
-import zlib
 
 import pytest
 from confluent_kafka import Producer
@@ -13,7 +12,6 @@ from enforcer.journal.stream import Salt, shared_salt
 from enforcer.judge.judge import ContractJudge
 from enforcer.kafka.cluster import Cluster
 from enforcer.relay.state import StreamRules
-from enforcer.relay.state.placement import murmur2
 from enforcer.settings import Settings
 from tests.support import kafka
 from tests.support.kafka import Record
@@ -106,7 +104,6 @@ def test_kills_aborts_and_rebalances_under_load_change_no_verdict(bootstrap, uni
     assert sorted(values(letters)) == sorted(values(bad))
     assert sorted(values(flow.published(len(good)))) == sorted(values(good))
     assert set(rules(letters)) == {"stream.unique", "stream.transitions"}
-    assert not first.logs("partitioner")
 
 
 def test_a_warned_record_moves_the_state_and_a_reload_keeps_it(new_flow, run):
@@ -132,18 +129,6 @@ def test_an_observer_keeps_its_state_in_memory(bootstrap, unique, new_flow, run)
 
     relay.wait_until(duplicate_seen, "a duplicate")
     assert kafka.read_all(bootstrap, f"{unique}.state.{flow.ingress}") == []
-
-
-def test_loose_keys_and_mixed_partitioners_are_pointed_out(new_flow, run):
-    flow = new_flow(partitions=4, stream={"unique": UNIQUE})
-    relay = run()
-    flow.send(*(step(f"java-{n}", "PAID") for n in range(40)))
-    flow.send(*(step(f"c-{n}", "PAID") for n in range(40)), partitioner="consistent_random")
-    for record in flow.published(80):
-        placed_by = murmur2 if record.key.startswith(b"java") else zlib.crc32
-        assert placed_by(record.key) % 4 == record.partition
-    assert relay.logs("one default partitioner")
-    assert relay.logs("key.equals")
 
 
 def test_the_relay_outlives_the_loss_of_its_changelog(bootstrap, unique, new_flow, run):
@@ -311,3 +296,17 @@ def test_the_first_salt_written_is_everyones(bootstrap, unique, cluster):
         [b"stray", b'{"format":1,"salt":"ab"}', Salt(salt="cd").encode()],
     )
     assert shared_salt(cluster) == b"ab"
+
+
+def test_a_full_memory_refuses_new_keys_until_old_ones_expire(new_flow, open_state, monkeypatch):
+    monkeypatch.setattr("enforcer.rules.stream.memory.MAX_KEYS", 1500)
+    state = open_state(new_flow(stream={"unique": UNIQUE}, mode="observe"))
+    wait_until(state.ready, "the state")
+    for n in range(1500):
+        forward(state, str(n), NOW - DAY)
+    refused = 0
+    while found := check(state, "new", NOW):
+        assert found == ["stream.unchecked"]
+        assert (refused := refused + 1) < 100
+        state.reject(lambda *_: None)
+    assert refused

@@ -66,13 +66,20 @@ class Marks:
 
     def _add(self, mark: ReplayMark) -> None:
         on_ingress = mark.to is None and not self.is_earlier(mark.ingress_id)
-        facts = mark.source_id or "", mark.ingress_id or "", on_ingress, mark.to or ""
-        rows = [(mark.partition, *copy, *facts) for copy in mark.copies]
+        rows, origins = [], []
+        landed = mark.new_partitions or [mark.partition] * len(mark.copies)
+        for copy, partition in zip(mark.copies, landed, strict=True):
+            # A copy on another partition has no place in the order of this one.
+            stayed = partition == mark.partition
+            to = mark.to or ("" if stayed else f"{self._ingress} [{partition}]")
+            facts = mark.source_id or "", mark.ingress_id or "", on_ingress and stayed, to
+            rows.append((mark.partition, *copy, *facts))
+            origins.append((partition, copy.origin if stayed else copy.new_offset))
         self._database.executemany(
             "INSERT OR IGNORE INTO copies VALUES (?,?,?,?,?,?,?,?,?,?)", rows
         )
         for path in (on_ingress and mark.mended) or ():
-            mended = [(mark.partition, copy.origin, path) for copy in mark.copies]
+            mended = [(*origin, path) for origin in origins]
             self._database.executemany("INSERT OR IGNORE INTO mended VALUES (?,?,?)", mended)
         self._any = True
 

@@ -24,6 +24,7 @@ CREATE TABLE queue (
     value, headers, topic_id, shares,
     UNIQUE (partition, origin, offset, timestamp)
 );
+CREATE INDEX queue_by_key ON queue (partition, key, timestamp);
 CREATE TABLE held (partition, origin, offset, timestamp, key, objection);
 CREATE TABLE keys (
     partition, key,
@@ -61,6 +62,11 @@ UPDATE keys
 SET latest = max(latest, coalesce({_OUR_COPY}, latest)),
     contested = contested OR {_OUR_COPY} IS NULL
 WHERE partition = ?1 AND key = ?4
+"""
+_CONTEST = """
+UPDATE keys SET contested = 1
+WHERE partition = ?1 AND key = ?2 AND NOT contested
+    AND EXISTS (SELECT 1 FROM queue WHERE partition = ?1 AND key = ?2 AND timestamp <= ?3)
 """
 _NOTE_ORIGINAL = """
 UPDATE queue SET on_ingress = 1
@@ -165,6 +171,14 @@ class ReplayQueue:
 
     def note_successor(self, topic: str, records: list[Keyed]) -> None:
         self._database.executemany(_NOTE_SUCCESSOR, ((*record[:4], topic) for record in records))
+
+    def watched(self) -> Iterator[tuple[int, bytes]]:
+        """Each watched key, after its partition."""
+        return self._database.execute("SELECT partition, key FROM keys")
+
+    def contest(self, partition: int, key: bytes, at_ms: float) -> None:
+        """Another partition has a record of this key, which may be later than those up to then."""
+        self._database.execute(_CONTEST, (partition, key, at_ms))
 
     def note_waiting(self, records: Iterable[Keyed]) -> None:
         query = f"UPDATE keys SET seen = 1 WHERE partition = ?1 AND key = ?4 AND {_NOT_DEAD}"

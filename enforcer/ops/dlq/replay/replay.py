@@ -25,6 +25,7 @@ from enforcer.ops.dlq.mend.preview import Preview, Previewer
 from enforcer.ops.dlq.replay.marks import Marks
 from enforcer.ops.dlq.replay.queue import Queued, ReplayQueue
 from enforcer.ops.dlq.replay.review import Objection, Review
+from enforcer.ops.dlq.replay.routing import Routing
 from enforcer.ops.dlq.replay.sender import ReplaySender
 from enforcer.ops.dlq.replay.staleness import IngressWatch, find_contested, find_overtaken
 from enforcer.ops.scratch import scratch_database
@@ -118,6 +119,7 @@ class Replay:
         self._outcome = ReplayOutcome()
         self._cleared: Counter[Share] = Counter()
         self._topic_ids = cluster.topic_ids({self._ingress, target.spec.topics.ingress})
+        self._routing = Routing(cluster, target, self._topic_ids.get(target.spec.topics.ingress))
 
     def run(self) -> ReplayOutcome:
         request, topics = self._request, self._contract.spec.topics
@@ -201,6 +203,7 @@ class Replay:
         }
         if self._to:
             looked[self._to] = find_contested(cluster, self._target.spec.topics, queue, on_read)
+        self._routing.find_contested(queue)
         return looked
 
     def _send_partition(
@@ -233,17 +236,19 @@ class Replay:
                 fresh = [record for record in batch if record.overtaken is None]
                 if sender and fresh:
                     with sender.transaction():
-                        copies = sender.send(fresh)
-                        if written:
+                        homes = [self._routing.partition_of(one.key, partition) for one in fresh]
+                        copies = sender.send(fresh, homes)
+                        placed = zip(copies, homes, strict=True)
+                        ours = {copy.new_offset for copy, home in placed if home == partition}
+                        if written and ours:
                             # Only now is it known what got onto ingress ahead of our records.
-                            ours = {copy.new_offset for copy in copies}
                             written.read_to(max(ours) + 1, ours)
                             if queue.after(partition, last, room, BATCH_BYTES) != batch:
                                 sender.abort()
                                 continue
                         self._cleared.update(share for record in fresh for share in record.shares)
                         record = self._audit_record(self._outcome.sent + len(fresh))
-                        sender.commit(self._mark(fresh[0], copies), record)
+                        sender.commit(self._mark(fresh[0], copies, homes), record)
                 self._outcome.sent += len(fresh)
                 for queued in batch:
                     if queued.overtaken:
@@ -255,7 +260,7 @@ class Replay:
         limit = self._request.limit
         return BATCH_RECORDS if limit is None else min(BATCH_RECORDS, limit - self._outcome.sent)
 
-    def _mark(self, first: Queued, copies: list[Copy]) -> ReplayMark:
+    def _mark(self, first: Queued, copies: list[Copy], homes: list[int]) -> ReplayMark:
         paths = [one.path for one in self._mender.assignments] if self._mender else []
         return ReplayMark(
             ingress=self._ingress,
@@ -266,6 +271,7 @@ class Replay:
             ingress_id=self._topic_ids.get(self._to or self._ingress),
             to=self._to,
             mended=paths or None,
+            new_partitions=None if set(homes) == {first.source.partition} else homes,
         )
 
     def _audit_record(self, sent: int) -> AuditRecord:

@@ -63,12 +63,14 @@ class ReplaySender:
             self._producer.disconnect()
             raise
 
-    def send(self, records: Sequence[Queued]) -> list[Copy]:
+    def send(self, records: Sequence[Queued], partitions: Sequence[int]) -> list[Copy]:
         """Returns once the broker has them all, with where it put each."""
         deliveries: list[Message] = []
-        self._producer.send_watched(list(map(self._output, records)), deliveries.append)
+        self._producer.send_watched(list(map(self._output, records, partitions)), deliveries.append)
         # One partition's offsets rise in the order of sending.
-        landed = sorted((place_of(m)[1], m.timestamp()[1]) for m in deliveries)
+        places = sorted((*place_of(m), m.timestamp()[1]) for m in deliveries)
+        order = sorted(range(len(records)), key=partitions.__getitem__)
+        landed = [place[1:] for _, place in sorted(zip(order, places, strict=True))]
         return [
             Copy(record.source.offset, record.source.timestamp, *place, record.origin)
             for record, place in zip(records, landed, strict=True)
@@ -81,8 +83,8 @@ class ReplaySender:
     def abort(self) -> None:
         self._producer.abort()
 
-    def _output(self, record: Queued) -> Output:
-        partition, _, timestamp = record.source
+    def _output(self, record: Queued, partition: int) -> Output:
+        timestamp = record.source.timestamp
         headers = replay_headers(record.headers, original_offset(record.origin))
         return self._ingress, record.value, record.key, partition, None, None, timestamp, headers
 

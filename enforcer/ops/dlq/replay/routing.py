@@ -1,0 +1,53 @@
+"""Sends a letter to its key's partition, where the relay would refuse it on any other."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from enforcer import clock
+from enforcer.contract.contract import Contract
+from enforcer.journal.layouts import Layout, layouts_topic, read_layouts
+from enforcer.journal.names import Names
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.reading import read_topic
+from enforcer.ops.dlq.replay.queue import ReplayQueue
+
+
+class Routing:
+    def __init__(self, cluster: Cluster, contract: Contract, topic_id: str | None) -> None:
+        self._cluster, self._spec = cluster, contract.spec
+        self._layout: Layout | None = None
+        stored = layouts_topic(Names.of(cluster)).name
+        if contract.spec.keeps_state_by_key and stored in cluster.partition_counts():
+            layouts = read_layouts(cluster, contract.spec.topics.ingress, topic_id)
+            self._layout = layouts[-1] if layouts else None
+
+    def partition_of(self, key: bytes | None, source: int) -> int:
+        home = None if self._layout is None or key is None else self._layout.partition_of(key)
+        return source if home is None else home
+
+    def find_contested(self, queue: ReplayQueue) -> None:
+        """Offsets of two partitions have no order, so timestamps must tell what may be later."""
+        if self._layout is None:
+            return
+        moving: dict[int, set[int]] = defaultdict(set)  # by partition, those that send to it
+        for source, key in queue.watched():
+            if (home := self.partition_of(key, source)) != source:
+                moving[home].add(source)
+        # Once `unique` has forgotten a record, the relay would pass its duplicate.
+        unique = self._spec.stream.unique
+        window_ms = clock.milliseconds(unique.within) if unique else 0
+        for home, sources in moving.items():
+            for key, at_ms in self._keys_on(home):
+                forgotten = at_ms + window_ms < clock.now_ms()
+                for source in sources:
+                    queue.contest(source, key, at_ms + window_ms if forgotten else at_ms)
+
+    def _keys_on(self, partition: int) -> Iterator[tuple[bytes, float]]:
+        cluster, topics = self._cluster, self._spec.topics
+        expired = cluster.watermarks(topics.ingress)[partition][0] > 0
+        for topic in (topics.ingress, topics.published) if expired else (topics.ingress,):
+            for message in read_topic(cluster, topic, start={partition: 0}, settled=True):
+                if (key := message.key()) is not None:
+                    at_ms = message.timestamp()[1]
+                    yield key, at_ms if at_ms >= 0 else math.inf

@@ -1,0 +1,237 @@
+"""Keeps one process's view of a topic's layouts current, and proposes the next one.
+
+When keys move, because partitions were added or the partitioner changed, the new layout names
+the offset on each partition from which it applies. Records before those offsets are judged as
+before. Records from there on wait until every partition has reached its offset, and are then
+judged with the state of all the partitions, so a key finds its state wherever it was.
+
+A replica that has not heard of the move could still add state on a key's old partition. So a
+view that is older than `LEASE_SECONDS` judges nothing, and the state is read only after that long.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from functools import partial
+
+import structlog
+
+from enforcer import clock
+from enforcer.contract.contract import Contract
+from enforcer.errors import EnforcerError
+from enforcer.executor import Executor
+from enforcer.journal.layouts import Layout, layouts_topic, propose_layout, read_layouts
+from enforcer.journal.names import Names
+from enforcer.journal.stream import changelog_topic
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.partitioners import CUSTOM, PARTITIONERS, Evidence
+from enforcer.kafka.reading import place_of, read_topic
+
+log = structlog.get_logger()
+
+REFRESH_SECONDS = 2.0
+LEASE_SECONDS = 5.0
+RETRY_SECONDS = 1.0
+MAX_SKEW_MS = 70_000
+SAMPLED_OFFSETS = 200  # of each partition, on either side of where the relay stands
+
+
+class TopicLayouts:
+    """Shared by a topic's partitions on one loop. Only `open` blocks.
+
+    An observer writes nothing, so its layouts are its own, and its state does not move.
+    """
+
+    def __init__(self, cluster: Cluster, contract: Contract, executor: Executor) -> None:
+        topics, names = contract.spec.topics, Names.of(cluster)
+        self._observing = contract.spec.mode == "observe"
+        self.topic = topics.published if self._observing else topics.ingress
+        self.layouts: list[Layout] = []
+        self.evidence = Evidence(1)
+        # Where each partition ended, at a time when the topic had no more partitions than these.
+        self.ends: dict[int, int] = {}
+        self.partitions = 0
+        self.error = ""
+        self.heard_at = 0.0  # of the last layout
+        self._cluster, self._executor = cluster, executor
+        self._group, self._stored = names.relay_group, layouts_topic(names)
+        self._changelog = changelog_topic(names, contract)
+        self._declared: str | None = contract.spec.key.partitioner
+        self._obeyed = False  # whether a layout has had the declared partitioner
+        self._topic_id: str | None = None
+        self._stored_end = -1
+        self._read_at = self._retry_at = 0.0
+        self._job: Future[None] | None = None
+        self._evidence_of = -1
+
+    def open(self) -> None:
+        """Call it before the changelog grows, whose size tells how the state is laid out."""
+        cluster = self._cluster
+        self._topic_id = cluster.topic_ids([self.topic]).get(self.topic)
+        if not self._observing:
+            cluster.create_topics([self._stored])
+        self._read()
+        if not self.layouts:
+            count = len(cluster.partitions(self.topic))
+            if not self._observing:
+                count = min(count, cluster.partition_counts().get(self._changelog, count))
+            partitioner = self._declared or self._followed_so_far(count)
+            self._agree(
+                Layout(
+                    topic=self.topic,
+                    topic_id=self._topic_id,
+                    partitioner=partitioner,
+                    partitions=count,
+                )
+            )
+
+    def declare(self, partitioner: str | None) -> None:
+        if partitioner != self._declared:
+            self._declared, self._obeyed = partitioner, False
+
+    def tend(self) -> bool:
+        """Starts what is due, and returns whether records may be judged by `layouts`."""
+        now, last = time.monotonic(), self.layouts[-1]
+        wanted = self._declared or (None if last.partitioner == CUSTOM else last.partitioner)
+        # Only once, or replicas with two versions of the contract would take turns for ever.
+        self._obeyed = self._obeyed or wanted == last.partitioner
+        if not self._obeyed:
+            self._start(partial(self._change, last, wanted, moves=wanted in PARTITIONERS))
+        elif learnt := self.evidence_on(last).partitioner:
+            # Keys that were accepted elsewhere meanwhile have left their state there.
+            self._start(partial(self._change, last, learnt, moves=not self.evidence.unanimous))
+        elif now - self._read_at >= REFRESH_SECONDS:
+            self._start(self._read)
+        return self._obeyed and now - self._read_at < LEASE_SECONDS
+
+    def evidence_on(self, layout: Layout) -> Evidence:
+        """What the keys have shown since this layout became the last."""
+        if self._evidence_of != layout.number:
+            self.evidence, self._evidence_of = Evidence(layout.partitions), layout.number
+        return self.evidence
+
+    def recount(self) -> None:
+        """Asks for `ends` and `partitions` to be brought up to date."""
+        self._start(self._recount)
+
+    def grow(self, last: Layout) -> None:
+        """Asks for the layout after `last`, since a producer is using added partitions."""
+        self._start(partial(self._change, last, last.partitioner, moves=True))
+
+    def _start(self, work: Callable[[], None]) -> None:
+        if (self._job is None or self._job.done()) and time.monotonic() >= self._retry_at:
+            self._job = self._executor.submit(partial(self._attempt, work))
+
+    def _attempt(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+            self.error = ""
+        except Exception as error:
+            # The text of an error that isn't ours might quote a record.
+            self.error = str(error) if isinstance(error, EnforcerError) else type(error).__name__
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+            log.warning("cannot tell where keys belong", topic=self.topic, why=self.error)
+
+    def _read(self) -> None:
+        cluster, began = self._cluster, time.monotonic()
+        if not self._observing:
+            if self.error:
+                cluster.create_topics([self._stored])  # it may have been deleted
+            end = cluster.watermarks(self._stored.name, committed=False)[0][1]
+            if end != self._stored_end:
+                found = read_layouts(cluster, self.topic, self._topic_id)
+                for lost in self.layouts[len(found) :]:
+                    propose_layout(cluster, lost)
+                if len(found) > len(self.layouts):
+                    # A move from long ago needs no wait, even by a clock that is a minute off.
+                    recent = clock.now_ms() - (found[-1].moved_at or 0) < MAX_SKEW_MS
+                    self.heard_at = time.monotonic() if recent or self.layouts else -math.inf
+                    self.layouts = found
+                self._stored_end = end
+        self._read_at = began
+
+    def _recount(self) -> None:
+        marks = self._cluster.watermarks(self.topic, committed=False)
+        # In this order, no record before these ends was placed among more partitions.
+        self.partitions = len(self._cluster.partitions(self.topic))
+        self.ends = {partition: end for partition, (_, end) in marks.items()}
+        if time.monotonic() - self._read_at >= REFRESH_SECONDS:
+            self._read()
+
+    def _change(self, last: Layout, partitioner: str | None, *, moves: bool) -> None:
+        self._read()
+        if self.layouts[-1].number != last.number:
+            return  # another replica was first
+        layout = last.model_copy(update={"number": last.number + 1, "partitioner": partitioner})
+        if moves:
+            count = len(self._cluster.partitions(self.topic))
+            if partitioner == last.partitioner and count <= last.partitions:
+                raise EnforcerError(f"the new partitions of {self.topic} can't be seen yet")
+            # Producers learn of added partitions late, so only their records show when to follow.
+            if partitioner == last.partitioner:
+                layout = layout.model_copy(update={"partitions": count})
+            if not self._observing:
+                starts = self._starts(last, layout)
+                layout = layout.model_copy(update={"starts": starts, "moved_at": clock.now_ms()})
+        self._agree(layout)
+
+    def _agree(self, layout: Layout) -> None:
+        if self._observing:
+            self.layouts = [*self.layouts, layout]
+        else:
+            propose_layout(self._cluster, layout)
+            self._read()
+        if len(self.layouts) <= layout.number:
+            raise EnforcerError(f"cannot write to {self._stored.name}; check the topic's ACLs")
+        agreed = self.layouts[-1]
+        known = {"partitioner": agreed.partitioner, "partitions": agreed.partitions}
+        log.info("placing keys", topic=self.topic, **known)
+
+    def positions(self) -> dict[int, int]:
+        """The next offset that the relays will judge, by partition."""
+        marks = self._cluster.watermarks(self.topic)
+        if self._observing:
+            return {partition: end for partition, (_, end) in marks.items()}
+        done = self._cluster.committed(self._group, self.topic, marks)
+        return {p: max(done.get(p, first), first) for p, (first, _) in marks.items()}
+
+    def _starts(self, old: Layout, new: Layout) -> list[int]:
+        """On each partition, just past the waiting records that were placed the old way.
+
+        That is the offset after a record, which the relay commits even if markers follow it.
+        """
+        done = self.positions()
+        starts = [
+            max(done[partition], old.start_of(partition)) for partition in range(old.partitions)
+        ]
+        if old.partitioner is None and new.partitioner is not None:
+            return starts  # the waiting records have followed no other partitioner
+        for partition, start in enumerate(starts):
+            with closing(
+                read_topic(self._cluster, self.topic, start={partition: start})
+            ) as waiting:
+                for message in waiting:
+                    key = message.key()
+                    placed_anew = key is not None and new.partition_of(key) == partition
+                    if placed_anew and old.partition_of(key or b"") not in (None, partition):
+                        break
+                    starts[partition] = place_of(message)[1] + 1
+        return starts
+
+    def _followed_so_far(self, partitions: int) -> str | None:
+        if partitions == 1:
+            return None
+        done = self.positions()
+        start = {partition: max(at - SAMPLED_OFFSETS, 0) for partition, at in done.items()}
+        end = {partition: at + SAMPLED_OFFSETS for partition, at in done.items()}
+        keyed = [
+            (message.timestamp()[1], key, place_of(message)[0])
+            for message in read_topic(self._cluster, self.topic, start=start, end=end)
+            if (key := message.key()) is not None
+        ]
+        evidence = Evidence(partitions)
+        for _, key, partition in sorted(keyed):
+            evidence.add(key, partition)
+        return evidence.partitioner
