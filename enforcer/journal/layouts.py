@@ -4,8 +4,10 @@ A topic's layouts are numbered from 0. Replicas may race to write the next one, 
 entry with each number is the one that counts, so all of them come to read the same.
 """
 
+import math
 import secrets
 import threading
+import time
 
 from enforcer.journal.entry import Entry
 from enforcer.journal.names import COMPACTED, Names
@@ -40,15 +42,39 @@ def layouts_topic(names: Names) -> TopicPlan:
     return TopicPlan(names.own("layouts"), 1, COMPACTED)
 
 
-def read_layouts(cluster: Cluster, topic: str, topic_id: str | None) -> list[Layout]:
-    layouts: list[Layout] = []
-    stored, prefix = layouts_topic(Names.of(cluster)).name, f"{topic}/".encode()
-    # A rival's write may be earlier than ours and still open.
-    for message in read_topic(cluster, stored, start={0: 0}, settled=True):
-        layout = Layout.read(message) if (message.key() or b"").startswith(prefix) else None
-        if layout and (layout.topic_id, layout.number) == (topic_id, len(layouts)):
-            layouts.append(layout)
-    return layouts
+class LayoutLog:
+    """The layouts of every topic. Safe from any thread, and callers share one reading."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._stored = layouts_topic(Names.of(cluster)).name
+        self._layouts: dict[tuple[str, str | None], list[Layout]] = {}
+        self._end = 0
+        self._read_at = -math.inf
+        self._lock = threading.Lock()
+
+    def read(
+        self, topic: str, topic_id: str | None, since: float = math.inf
+    ) -> tuple[list[Layout], float]:
+        """Returns them with the monotonic time when they were current, which may be `since`."""
+        with self._lock:
+            if self._read_at < since:
+                began = time.monotonic()
+                end = self._cluster.watermarks(self._stored, committed=False)[0][1]
+                if end != self._end:
+                    self._layouts, self._end = self._read_all(), end
+                self._read_at = began
+            return self._layouts.get((topic, topic_id), []), self._read_at
+
+    def _read_all(self) -> dict[tuple[str, str | None], list[Layout]]:
+        found: dict[tuple[str, str | None], list[Layout]] = {}
+        # A rival's write may be earlier than ours and still open.
+        for message in read_topic(self._cluster, self._stored, start={0: 0}, settled=True):
+            if layout := Layout.read(message):
+                layouts = found.setdefault((layout.topic, layout.topic_id), [])
+                if layout.number == len(layouts):
+                    layouts.append(layout)
+        return found
 
 
 def propose_layout(cluster: Cluster, layout: Layout) -> None:

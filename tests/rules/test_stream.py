@@ -3,11 +3,12 @@ import struct
 
 import pytest
 
+from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.contract.loading import load_contract
 from enforcer.rules.stream import memory as stream_memory
 from enforcer.rules.stream.hashing import KeyedHash
 from enforcer.rules.stream.memory import Memory, UnreadableState
-from enforcer.rules.stream.rules import Secrets, partitioning_advice, remembering_rules
+from enforcer.rules.stream.rules import Secrets, remembering_rules
 from enforcer.rules.stream.table import DigestTable
 from tests.support.judging import interpreted
 from tests.support.streams import TRANSITIONS, UNIQUE, write_contract
@@ -235,6 +236,5 @@ def test_a_later_format_asks_for_an_upgrade():
 def test_advice_where_duplicates_could_land_on_different_partitions(tmp_path):
     loose = Partition(tmp_path, stream={"unique": UNIQUE}).contract
     keyed = Partition(tmp_path, stream={"unique": UNIQUE}, key={"equals": "id"}).contract
-    assert "key.equals" in partitioning_advice(loose, 2)
-    assert partitioning_advice(loose, 1) is None
-    assert partitioning_advice(keyed, 2) is None
+    assert "key.equals" in why_duplicates_scatter(loose)
+    assert why_duplicates_scatter(keyed) is None

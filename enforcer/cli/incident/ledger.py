@@ -111,7 +111,7 @@ def _print_trail(trail: list[AuditRecord], output_format: str) -> None:
 
 
 def _quarantined(row: LedgerRow) -> str:
-    ours = f" ({row.enforcer_errors:,} by enforcer.error)" if row.enforcer_errors else ""
+    ours = f" ({row.enforcer_errors:,} without a verdict)" if row.enforcer_errors else ""
     return f"{row.quarantined:,}{ours}"
 
 

@@ -18,7 +18,7 @@ from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.errors import EnforcerError
 from enforcer.executor import Executor
 from enforcer.journal.entry import name_stray
-from enforcer.journal.layouts import Layout
+from enforcer.journal.layouts import Layout, LayoutLog
 from enforcer.journal.names import Names
 from enforcer.journal.stream import changelog_topic, shared_salt, stream_topics
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
@@ -56,6 +56,8 @@ class Changelogs:
         self._repairing: set[str] = set()
         # It has threads of its own, so that no long rebuild lets a view's lease run out.
         self._layout_executor = Executor("layouts", THREADS)
+        self._layout_log = LayoutLog(cluster)
+        self._sharing = threading.Lock()
         self._layouts: WeakValueDictionary[tuple[object, ...], TopicLayouts] = WeakValueDictionary()
         self._inheritances: WeakValueDictionary[tuple[object, ...], Future[Memory]] = (
             WeakValueDictionary()
@@ -155,11 +157,13 @@ class Changelogs:
         topics, observing = contract.spec.topics, contract.spec.mode == "observe"
         source = topics.published if observing else topics.ingress
         identity = (source, observing, generation, self._cluster.topic_ids([source]).get(source))
-        with self._preparing:
+        with self._sharing:
             if (layouts := self._layouts.get(identity)) is None:
-                layouts = TopicLayouts(self._cluster, contract, self._layout_executor)
-                layouts.open()
+                layouts = TopicLayouts(
+                    self._cluster, contract, self._layout_log, self._layout_executor
+                )
                 self._layouts[identity] = layouts
+        layouts.open()
         return Placement(layouts, partition, memory, partial(self._inherit, contract, layouts))
 
     def _inherit(self, contract: Contract, layouts: TopicLayouts, layout: Layout) -> Future[Memory]:

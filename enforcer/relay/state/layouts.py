@@ -10,6 +10,7 @@ view that is older than `LEASE_SECONDS` judges nothing, and the state is read on
 """
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -22,11 +23,11 @@ from enforcer import clock
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
 from enforcer.executor import Executor
-from enforcer.journal.layouts import Layout, layouts_topic, propose_layout, read_layouts
+from enforcer.journal.layouts import Layout, LayoutLog, layouts_topic, propose_layout
 from enforcer.journal.names import Names
 from enforcer.journal.stream import changelog_topic
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.partitioners import CUSTOM, PARTITIONERS, Evidence
+from enforcer.kafka.partitioners import CUSTOM, MOST_KEYS, PARTITIONERS, Evidence
 from enforcer.kafka.reading import place_of, read_topic
 
 log = structlog.get_logger()
@@ -35,6 +36,8 @@ REFRESH_SECONDS = 2.0
 LEASE_SECONDS = 5.0
 RETRY_SECONDS = 1.0
 MAX_SKEW_MS = 70_000
+# By default, producers take up to five minutes to learn of added partitions.
+TRANSITION_MS = 600_000
 SAMPLED_OFFSETS = 200  # of each partition, on either side of where the relay stands
 
 
@@ -44,7 +47,9 @@ class TopicLayouts:
     An observer writes nothing, so its layouts are its own, and its state does not move.
     """
 
-    def __init__(self, cluster: Cluster, contract: Contract, executor: Executor) -> None:
+    def __init__(
+        self, cluster: Cluster, contract: Contract, stored: LayoutLog, executor: Executor
+    ) -> None:
         topics, names = contract.spec.topics, Names.of(cluster)
         self._observing = contract.spec.mode == "observe"
         self.topic = topics.published if self._observing else topics.ingress
@@ -55,19 +60,25 @@ class TopicLayouts:
         self.partitions = 0
         self.error = ""
         self.heard_at = 0.0  # of the last layout
-        self._cluster, self._executor = cluster, executor
+        self._cluster, self._log, self._executor = cluster, stored, executor
         self._group, self._stored = names.relay_group, layouts_topic(names)
         self._changelog = changelog_topic(names, contract)
         self._declared: str | None = contract.spec.key.partitioner
         self._obeyed = False  # whether a layout has had the declared partitioner
         self._topic_id: str | None = None
-        self._stored_end = -1
+        self._opening = threading.Lock()
+        self._told_exhausted = False
         self._read_at = self._retry_at = 0.0
         self._job: Future[None] | None = None
         self._evidence_of = -1
 
     def open(self) -> None:
         """Call it before the changelog grows, whose size tells how the state is laid out."""
+        with self._opening:
+            if not self.layouts:
+                self._open()
+
+    def _open(self) -> None:
         cluster = self._cluster
         self._topic_id = cluster.topic_ids([self.topic]).get(self.topic)
         if not self._observing:
@@ -103,7 +114,7 @@ class TopicLayouts:
             # Keys that were accepted elsewhere meanwhile have left their state there.
             self._start(partial(self._change, last, learnt, moves=not self.evidence.unanimous))
         elif now - self._read_at >= REFRESH_SECONDS:
-            self._start(self._read)
+            self._start(partial(self._read, REFRESH_SECONDS / 2))
         return self._obeyed and now - self._read_at < LEASE_SECONDS
 
     def evidence_on(self, layout: Layout) -> Evidence:
@@ -111,6 +122,24 @@ class TopicLayouts:
         if self._evidence_of != layout.number:
             self.evidence, self._evidence_of = Evidence(layout.partitions), layout.number
         return self.evidence
+
+    def why_unknown(self) -> str:
+        """Why no record may be judged, once the keys have turned out to follow no partitioner."""
+        last = self.layouts[-1]
+        if not self.evidence_on(last).exhausted:
+            return ""
+        if last.moved_at is not None and clock.now_ms() < last.moved_at + TRANSITION_MS:
+            self.evidence = Evidence(last.partitions)
+            return ""
+        why = (
+            f"{MOST_KEYS:,} keys of {self.topic} follow no known partitioner, so stream rules "
+            "could miss a key's other records. If producers always send a key to the same "
+            "partition, set key.partitioner to custom; otherwise set it to the one they should use"
+        )
+        if not self._told_exhausted:
+            self._told_exhausted = True
+            log.error("holding a topic", topic=self.topic, why=why)
+        return why
 
     def recount(self) -> None:
         """Asks for `ends` and `partitions` to be brought up to date."""
@@ -134,23 +163,23 @@ class TopicLayouts:
             self._retry_at = time.monotonic() + RETRY_SECONDS
             log.warning("cannot tell where keys belong", topic=self.topic, why=self.error)
 
-    def _read(self) -> None:
-        cluster, began = self._cluster, time.monotonic()
-        if not self._observing:
-            if self.error:
-                cluster.create_topics([self._stored])  # it may have been deleted
-            end = cluster.watermarks(self._stored.name, committed=False)[0][1]
-            if end != self._stored_end:
-                found = read_layouts(cluster, self.topic, self._topic_id)
-                for lost in self.layouts[len(found) :]:
-                    propose_layout(cluster, lost)
-                if len(found) > len(self.layouts):
-                    # A move from long ago needs no wait, even by a clock that is a minute off.
-                    recent = clock.now_ms() - (found[-1].moved_at or 0) < MAX_SKEW_MS
-                    self.heard_at = time.monotonic() if recent or self.layouts else -math.inf
-                    self.layouts = found
-                self._stored_end = end
-        self._read_at = began
+    def _read(self, stale_seconds: float = 0) -> None:
+        if self._observing:
+            self._read_at = time.monotonic()
+            return
+        if self.error:
+            self._cluster.create_topics([self._stored])  # it may have been deleted
+        found, read_at = self._log.read(
+            self.topic, self._topic_id, time.monotonic() - stale_seconds
+        )
+        for lost in self.layouts[len(found) :]:
+            propose_layout(self._cluster, lost)
+        if len(found) > len(self.layouts):
+            # A move from long ago needs no wait, even by a clock that is a minute off.
+            recent = clock.now_ms() - (found[-1].moved_at or 0) < MAX_SKEW_MS
+            self.heard_at = time.monotonic() if recent or self.layouts else -math.inf
+            self.layouts = found
+        self._read_at = read_at
 
     def _recount(self) -> None:
         marks = self._cluster.watermarks(self.topic, committed=False)

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Final
 
-from enforcer import clock
 from enforcer.errors import EnforcerError
 from enforcer.journal.layouts import Layout
-from enforcer.kafka.partitioners import MOST_KEYS, PARTITIONERS, Evidence, partition_of
+from enforcer.kafka.partitioners import PARTITIONERS, partition_of
 from enforcer.relay.state.layouts import TopicLayouts
 from enforcer.rules.stream.memory import Memory
 from enforcer.violation import Violation
@@ -16,8 +15,6 @@ from enforcer.violation import Violation
 MISPLACED = "key.partition"
 WAIT: Final = Violation("", "", "", "")
 RETRY_SECONDS = 0.5
-# By default, producers take up to five minutes to learn of added partitions.
-TRANSITION_MS = 600_000
 _ENDLESS = 2**63
 
 
@@ -106,18 +103,9 @@ class Placement:
         return None
 
     def _follows_no_partitioner(self) -> bool:
-        topic, last = self.topic, self.topic.layouts[-1]
-        if not topic.evidence_on(last).exhausted:
-            return False
-        if last.moved_at is not None and clock.now_ms() < last.moved_at + TRANSITION_MS:
-            topic.evidence = Evidence(last.partitions)
-            return False
-        self.why = (
-            f"{MOST_KEYS:,} keys of {topic.topic} follow no known partitioner, so stream rules "
-            "could miss a key's other records. If producers always send a key to the same "
-            "partition, set key.partitioner to custom; otherwise set it to the one they should use"
-        )
-        return True
+        why = self.topic.why_unknown()
+        self.why = why or self.why
+        return bool(why)
 
     def _misplaced(self, key: bytes, offset: int, home: int) -> Violation:
         topic, layout, partition = self.topic, self._layout, self._partition

@@ -124,11 +124,13 @@ sunset.notice:
 key.exposes:
   fires:
     - fields/email/mask: hash
+      stream: null
       key: {format: avro, schema: key.avsc}
       key.avsc: {type: record, name: Key, fields: [{name: email, type: string}]}
   quiet:
     - {fields/email/mask: hash, key: {equals: order_id}}
     - fields/email/mask: hash
+      stream: null
       key: {format: avro, schema: key.avsc}
       key.avsc: {type: record, name: Key, fields: [{name: email, type: string}]}
       waivers: [{rule: key.exposes, until: today+5, by: team-ml, why: Partitions must stay.}]

@@ -5,7 +5,7 @@ import json
 from confluent_kafka import consistent, murmur2
 
 from enforcer.clock import now_ms
-from enforcer.journal.layouts import Layout, propose_layout, read_layouts
+from enforcer.journal.layouts import Layout, LayoutLog, propose_layout
 from enforcer.kafka.cluster import Cluster
 from enforcer.settings import Settings
 from tests.support import kafka
@@ -109,7 +109,7 @@ def test_keys_that_move_keep_their_state_across_replicas_and_restarts(new_flow, 
     flow.send(*(step(name, "PLACED") for name in seen), *(step(name, "SHIPPED") for name in gone))
     first = run(instance="first")
     flow.published(80)
-    first.stop()
+    first.terminate()
 
     # The relays meet records from before and after the change in one backlog.
     flow.send(*(step(name, "PLACED") for name in waiting))
@@ -122,7 +122,7 @@ def test_keys_that_move_keep_their_state_across_replicas_and_restarts(new_flow, 
     assert verdicts(flow.letters(240)) == sorted(expected)
     flow.published(160)
 
-    second.stop()
+    second.terminate()
     first.restart()
     late = next(n for n in names("late") if murmur2(n.encode(), 2) != murmur2(n.encode(), 3))
     flow.send(step(late, "PLACED", partition=murmur2(late.encode(), 2)))
@@ -155,4 +155,5 @@ def test_the_first_layout_of_each_number_is_everyones(bootstrap, unique):
     ]:
         place = {"topic": "t", "topic_id": topic_id, "number": number}
         propose_layout(cluster, Layout(**place, partitioner=partitioner, partitions=4))
-    assert [one.partitioner for one in read_layouts(cluster, "t", "id")] == [None, "crc32"]
+    layouts, _ = LayoutLog(cluster).read("t", "id")
+    assert [one.partitioner for one in layouts] == [None, "crc32"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from enforcer import clock
 from enforcer.contract.contract import Contract
-from enforcer.journal.layouts import Layout, layouts_topic, read_layouts
+from enforcer.journal.layouts import Layout, LayoutLog, layouts_topic
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
@@ -19,7 +19,7 @@ class Routing:
         self._layout: Layout | None = None
         stored = layouts_topic(Names.of(cluster)).name
         if contract.spec.keeps_state_by_key and stored in cluster.partition_counts():
-            layouts = read_layouts(cluster, contract.spec.topics.ingress, topic_id)
+            layouts, _ = LayoutLog(cluster).read(contract.spec.topics.ingress, topic_id)
             self._layout = layouts[-1] if layouts else None
 
     def partition_of(self, key: bytes | None, source: int) -> int:
