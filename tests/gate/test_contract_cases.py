@@ -118,3 +118,16 @@ def test_every_format_reports_a_failure(run, tmp_path, output_format):
     run("cases: [{name: the empty one, breaks: []}]")
     result = invoke("test", tmp_path / "contract.yaml", "--format", output_format)
     assert (result.exit_code, "the empty one" in result.stdout) == (1, True)
+
+
+def test_no_case_is_asked_to_be_on_another_partition(run):
+    cases = """base: {id: a, state: new}
+cases:
+  - {name: first, breaks: []}
+  - {name: again, breaks: [stream.unique]}
+"""
+    clauses = {"stream": {"unique": {"fields": ["id"], "within": "1h"}}}
+    clauses["key"] = {"partitioner": "crc32"}
+    assert [rule for rule, _, _ in run(cases, **clauses)] == ["test.passed"]
+    astray = cases + "  - {name: astray, record: {id: b}, breaks: [key.partition]}\n"
+    assert "records of one partition" in str(run(astray, **clauses))

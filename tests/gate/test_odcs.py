@@ -174,3 +174,11 @@ def test_an_import_writes_only_within_its_folder_and_overwrites_nothing(tmp_path
 def test_a_contract_is_not_odcs():
     result = invoke("import", EXAMPLES / "orders/contract.yaml")
     assert (result.exit_code, "apiVersion" in result.output) == (2, True)
+
+
+def test_the_partitioner_survives_a_round_trip(tmp_path):
+    files = dict(full_bundle())
+    name, text = next(iter(files.items()))
+    files[name] = text.replace("equals: order_id", "equals: order_id, partitioner: fnv1a")
+    after, left_out = imported(tmp_path, exported(files))
+    assert (after.spec.key.partitioner, left_out) == ("fnv1a", [])

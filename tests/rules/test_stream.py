@@ -1,5 +1,6 @@
 import random
 import struct
+from hashlib import blake2b
 
 import pytest
 
@@ -7,7 +8,7 @@ from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.contract.loading import load_contract
 from enforcer.rules.stream import memory as stream_memory
 from enforcer.rules.stream.hashing import KeyedHash
-from enforcer.rules.stream.memory import Memory, UnreadableState
+from enforcer.rules.stream.memory import CLEARED, Memory, UnreadableState
 from enforcer.rules.stream.rules import Secrets, remembering_rules
 from enforcer.rules.stream.table import DigestTable
 from tests.support.judging import interpreted
@@ -238,3 +239,21 @@ def test_advice_where_duplicates_could_land_on_different_partitions(tmp_path):
     keyed = Partition(tmp_path, stream={"unique": UNIQUE}, key={"equals": "id"}).contract
     assert "key.equals" in why_duplicates_scatter(loose)
     assert why_duplicates_scatter(keyed) is None
+
+
+def test_a_memory_recalls_the_latest_that_any_partition_knew_of_a_key():
+    tag, digests = b"rule", [blake2b(b"%d" % n, digest_size=16).digest() for n in range(100)]
+
+    def remembering(at_ms, state, known):
+        memory = Memory({tag: 1000})
+        memory.accept([(tag, one, at_ms, state) for one in known], at_ms, None, None, 0)
+        return memory
+
+    merged = Memory({})
+    merged.absorb(remembering(20, b"later!!!", digests[:50]))
+    merged.absorb(remembering(10, b"earlier!", digests))
+    own = remembering(15, b"our own!", [digests[0], digests[99]])
+    own.inherited = merged
+    own.accept([(tag, digests[1], 5, None)], 15, None, None, 0)
+    states = [own.recall(tag, one)[1] for one in digests]
+    assert states == [b"later!!!", CLEARED, *[b"later!!!"] * 48, *[b"earlier!"] * 49, b"our own!"]
