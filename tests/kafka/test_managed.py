@@ -59,7 +59,7 @@ def adopt(managed, tmp_path, unique, stub_registry):
 
     def adopt(prefix="", **config):
         site = Site(tmp_path / "contracts", prefix + unique, managed.bootstrap, stub_registry.url)
-        site.edit(stream=STREAM)
+        site.edit(stream=STREAM, key={"equals": "order_id"})
         topic = NewTopic(site.published, 1, 3, config={"min.insync.replicas": "2", **config})
         site.cluster.admin.create_topics([topic])[site.published].result(60)
         wait_until(lambda: site.cluster.topic_configs([site.published]), "the topic")

@@ -51,6 +51,7 @@ def test_a_first_release_and_then_nothing(site, monkeypatch):
     topics = {"ingress": site.ingress, "published": site.published, "partitions": 3}
     unique_ids = {"unique": {"fields": ["order_id"], "within": "1h"}}
     site.edit(retention="30d", topics=topics, stream=unique_ids)
+    (site.directory / "policy.yaml").write_text("severity: {key.untied: warning}\n")
     git(site.directory, "init", "-q")
     git(site.directory, "add", ".")
     git(site.directory, "commit", "-qm", "Add orders")

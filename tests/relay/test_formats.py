@@ -97,6 +97,7 @@ def test_from_a_live_topic_to_enforcement(bootstrap, registry_url, unique, tmp_p
         assert draft.spec.format == shop.way.replace("kcat", "json")
         assert (draft.is_pii("email"), draft.spec.fields["lines.*.quantity"].min) == (True, 0)
         clauses = draft.document | CLAUSES
+        clauses["topics"] = clauses["topics"] | {"partitions": 1}  # its records have no key
         if shop.way == "protobuf":  # Apicurio 2.3 can't check a schema that has references
             clauses["registry"] = {"compatibility": "keep"}
         file.write_text(yaml.safe_dump(clauses))

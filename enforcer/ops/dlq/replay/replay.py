@@ -124,9 +124,11 @@ class Replay:
     def run(self) -> ReplayOutcome:
         request, topics = self._request, self._contract.spec.topics
         # Connecting shuts out other replays, so it must come before the marks are read.
-        limit = self._review.ingress_limit_bytes
+        limit, route = self._review.ingress_limit_bytes, self._routing.partition_of
         sender = (
-            None if request.dry_run else ReplaySender(self._cluster, self._ingress, limit, self._to)
+            None
+            if request.dry_run
+            else ReplaySender(self._cluster, self._ingress, limit, self._to, route)
         )
         with scratch_database() as database:
             queue = ReplayQueue(database, change_events=self._contract.has_envelope)
@@ -237,7 +239,7 @@ class Replay:
                 if sender and fresh:
                     with sender.transaction():
                         homes = [self._routing.partition_of(one.key, partition) for one in fresh]
-                        copies = sender.send(fresh, homes)
+                        copies = sender.send(fresh)
                         placed = zip(copies, homes, strict=True)
                         ours = {copy.new_offset for copy, home in placed if home == partition}
                         if written and ours:

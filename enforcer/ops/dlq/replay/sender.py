@@ -5,7 +5,7 @@ whoever had it, dead or alive, and shuts them out. Marks read after that are the
 and stay so for as long as our own commits succeed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from confluent_kafka import KafkaError, Message
@@ -34,9 +34,18 @@ def replay_headers(headers: Headers, origin: int) -> Headers:
 
 class ReplaySender:
     def __init__(
-        self, cluster: Cluster, ingress: str, record_limit_bytes: int, to: str | None = None
+        self,
+        cluster: Cluster,
+        ingress: str,
+        record_limit_bytes: int,
+        to: str | None = None,
+        route: Callable[[bytes | None, int], int] = lambda _key, source: source,
     ) -> None:
-        """`to` is the successor's ingress, for records that go there instead."""
+        """`to` is the successor's ingress, for records that go there instead.
+
+        `route` gives a record's partition, from its key and the partition that it came from.
+        """
+        self._route = route
         self._cluster = cluster
         self._ingress = to or ingress
         self._names = Names.of(cluster)
@@ -63,9 +72,10 @@ class ReplaySender:
             self._producer.disconnect()
             raise
 
-    def send(self, records: Sequence[Queued], partitions: Sequence[int]) -> list[Copy]:
+    def send(self, records: Sequence[Queued]) -> list[Copy]:
         """Returns once the broker has them all, with where it put each."""
         deliveries: list[Message] = []
+        partitions = [self._route(record.key, record.source.partition) for record in records]
         self._producer.send_watched(list(map(self._output, records, partitions)), deliveries.append)
         # One partition's offsets rise in the order of sending.
         places = sorted((*place_of(m), m.timestamp()[1]) for m in deliveries)
