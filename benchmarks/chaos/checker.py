@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import fastavro
 
+from enforcer.judge.letter_parts import joined, letter_id, part_of, parts_after
 from tests.support import streams
 from tests.support.kafka import Record
 
@@ -54,7 +55,7 @@ def check(
     for record, rules in zip(ingress, verdicts(ingress), strict=True):
         unmatched[_identity(record)].append((record, rules))
     wrongs: Counter[str] = Counter()
-    for outputs, are_dead in ((published, False), (dead, True)):
+    for outputs, are_dead in ((published, False), (whole_letters(dead), True)):
         newest: dict[int, int] = defaultdict(lambda: -1)
         for output in outputs:
             copies, verdict = unmatched.get(_identity(output)), _verdict(output, are_dead)
@@ -69,6 +70,24 @@ def check(
             wrongs["altered"] += not _is_untouched(source, output, are_dead)
     wrongs["lost"] = sum(map(len, unmatched.values()))
     return +wrongs
+
+
+def whole_letters(records: Iterable[Record]) -> list[Record]:
+    """A letter and its parts become one record. One that lacks a part stays as it was cut."""
+    letters: list[Record] = []
+    parts: dict[bytes, list[bytes]] = defaultdict(list)
+    for record in records:
+        if (whose := part_of(record.headers or [])) is None:
+            letters.append(record)
+        else:
+            parts[whose].append(record.value)
+    for index, letter in enumerate(letters):
+        count = parts_after(letter.headers or [])
+        if count and len(its := parts[letter_id(letter.headers)]) == count:
+            key, value, headers = joined(its)
+            ours = [header for header in letter.headers if header[0].startswith("enforcer.")]
+            letters[index] = letter._replace(key=key, value=value, headers=headers + ours)
+    return letters
 
 
 def check_observed(

@@ -18,6 +18,7 @@ tests:
       - {series: 'enforcer_transactions_total{instance="b", outcome="aborted"}', values: 0x10 2x65}
       - {series: 'enforcer_transactions_total{instance="b", outcome="committed"}', values: 0+600x75}
       - {series: 'enforcer_reload_refused{contract="orders"}', values: 1x2 stale}
+      - {series: 'enforcer_dead_letters_lost{contract="orders"}', values: 0x75}
       - {series: enforcer_notices_pending, values: 0x10 2x2 0x60}
       - {series: 'enforcer_monitor_stalled_seconds{instance="b"}', values: 1x11 130 5x63}
       - {series: 'enforcer_open_transaction_seconds{contract="orders", partition="0"}', values: 0 60 120 0x72}
@@ -50,6 +51,7 @@ tests:
       - {series: 'enforcer_transactions_total{instance="a", outcome="aborted"}', values: 0+4x70}
       - {series: 'enforcer_reload_refused{contract="users"}', values: 1x70}
       - {series: enforcer_notices_pending, values: 1x70}
+      - {series: 'enforcer_dead_letters_lost{contract="users"}', values: 0x60 3x10}
       - {series: 'enforcer_monitor_stalled_seconds{instance="a"}', values: 0+60x70}
       - {series: 'enforcer_open_transaction_seconds{contract="orders", partition="0"}', values: 0x55 0+60x15}
       - {series: 'enforcer_contract_info{contract="orders", version="1.0.0", digest="aa", instance="a"}', values: 1x70}
@@ -90,6 +92,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, contract: clicks}
             exp_annotations: {summary: Retention deleted records of clicks before they were judged.}
+      - alertname: EnforcerLostDeadLetters
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: critical, contract: users}
+            exp_annotations: {summary: "Pending dead letters of users expired. Run: enforcer dlq list"}
       - alertname: EnforcerTransactionsAborting
         eval_time: 65m
         exp_alerts:

@@ -70,6 +70,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Retention deleted records of {{ $labels.contract }} before they were judged."
+      # The monitor tells the owner too. This lasts until `enforcer dlq dismiss --lost`.
+      - alert: EnforcerLostDeadLetters
+        expr: max by (contract) (enforcer_dead_letters_lost) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Pending dead letters of {{ $labels.contract }} expired. Run: enforcer dlq list"
       # A rebalance aborts a transaction or two; a steady rate is a fault.
       - alert: EnforcerTransactionsAborting
         expr: sum by (instance) (increase(enforcer_transactions_total{outcome="aborted"}[5m])) > 5

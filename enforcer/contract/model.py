@@ -6,7 +6,7 @@ The descriptions are what an editor shows, through the JSON Schema.
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
 from enforcer import formats
 from enforcer.contract.values import (
@@ -25,6 +25,7 @@ from enforcer.contract.values import (
     TypeNames,
     Version,
     Window,
+    parse_duration,
     shown,
 )
 
@@ -296,6 +297,22 @@ class Breaking(Clause):
     why: Text
 
 
+class Retention(Clause):
+    published: Window | None = None
+    ingress: Window | None = None
+    dead_letter: Window | None = Field(
+        default=None, description="Without it, a pending dead letter never expires."
+    )
+
+
+def _by_topic(given: object) -> object:
+    if isinstance(given, dict | Retention):
+        return given
+    if not (span := parse_duration(given)):
+        raise ValueError("the duration must be more than zero")
+    return {"published": span, "ingress": span}
+
+
 class ContractSpec(Clause):
     """A data contract for a Kafka topic."""
 
@@ -318,7 +335,12 @@ class ContractSpec(Clause):
     upstream: list[Name] = Field(default=[], description="Contracts that this one is derived from.")
     mode: Literal["enforce", "observe", "paused"] = "enforce"
     topics: Topics
-    retention: Window | None = Field(default=None, description="Of all three topics.")
+    retention: Annotated[
+        Retention, BeforeValidator(_by_topic, json_schema_input_type=Window | Retention)
+    ] = Field(
+        default_factory=Retention,
+        description="By topic, or one duration for the published topic and ingress.",
+    )
     schema_: SchemaFiles = Field(alias="schema", description="A file, folder or glob, or a list.")
     root: TypeNames | None = Field(
         default=None, description="The top-level type, or the event types, among the schema's."

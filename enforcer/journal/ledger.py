@@ -32,10 +32,22 @@ Severity: TypeAlias = Literal["notify", "alert", "page"]
 SEVERITIES: tuple[Severity, ...] = ("notify", "alert", "page")
 
 Kind: TypeAlias = Literal[
-    "violation", "halt", "schema", "quality", "semantic", "ingress", "outage", "trouble", "sunset"
+    "violation",
+    "halt",
+    "schema",
+    "quality",
+    "semantic",
+    "ingress",
+    "outage",
+    "trouble",
+    "sunset",
+    "letters",
 ]
 ENFORCER_ERROR = "enforcer.error"  # the rule of a record on which a bug of ours struck
 PLATFORM_RULES = (ENFORCER_ERROR, "stream.unchecked")  # a record got no verdict
+# The rules of the kind `letters`.
+LETTERS_EXPIRING = "dead_letter.expiring"
+LETTERS_LOST = "dead_letter.lost"
 
 What: TypeAlias = Literal[
     "opened",

@@ -14,6 +14,8 @@ SOURCE_OFFSET = "enforcer.source.offset"
 SOURCE_TIMESTAMP = "enforcer.source.timestamp"
 REPORT = "enforcer.report"
 TRUNCATED = "enforcer.truncated"
+PARTS = "enforcer.parts"
+PART_OF = "enforcer.part_of"
 
 WARNINGS = "enforcer.warnings"
 REPLAY = "enforcer.replay"  # set on ingress by `dlq replay`, and dropped by the relay

@@ -71,7 +71,10 @@ class DeadLetters:
         fits: Fits,
         topic_id: str | None = None,
     ) -> Letter:
-        """The fullest letter that `fits`; if none does, the smallest."""
+        """The fullest letter that `fits`; if none does, the smallest.
+
+        One that lacks some of the record ends with `enforcer.truncated`; see `letter_parts`.
+        """
         violations: tuple[Any, ...] = ruling.violations
         envelope: tuple[Any, ...]
         envelope = self._envelope(topic, partition, topic_id, ruling.schema_id, ruling.type)

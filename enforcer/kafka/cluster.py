@@ -7,7 +7,7 @@ import io
 import threading
 import time
 from collections import deque
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import TypeVar
@@ -202,6 +202,15 @@ class Cluster(Connector):
                 elif trouble.code != KafkaError.TOPIC_ALREADY_EXISTS:  # another replica was first
                     raise
         return failed
+
+    def delete_records(self, topic: str, before: Mapping[int, int]) -> None:
+        """Moves the start of each given partition up to its offset."""
+        wanted = [TopicPartition(topic, *place) for place in before.items()]
+        with self.doing(f"delete records from {topic}"):
+            for answer in self.admin.delete_records(
+                wanted, request_timeout=TIMEOUT_SECONDS
+            ).values():
+                self.result(answer)
 
     def committed(
         self, group: str, topic: str, partitions: Iterable[int] = (), *, stable: bool = False

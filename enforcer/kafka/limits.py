@@ -2,16 +2,15 @@
 # mypy: disable-error-code="import-untyped, untyped-decorator, no-any-return"
 """What a contract's output topics will take, so that a sure refusal costs no transaction."""
 
-import zlib
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import cramjam
 import cython
 
 from enforcer.contract.contract import Contract
 from enforcer.judge.verdict import Headers
+from enforcer.kafka.compression import STRONGER, USUAL, Compression
 from enforcer.kafka.topics import is_compacted, message_limit, topic_faults
 
 UNLIMITED = 2**62
@@ -22,13 +21,7 @@ HEADER_OVERHEAD_BYTES = 10
 # Our estimates of compressed sizes and of the broker's clock are only so good.
 SIZE_DOUBT = 0.02
 CLOCK_DOUBT_MS = 5_000
-
-_CODECS: dict[str, Callable[[bytes], Sized]] = {
-    "lz4": lambda payload: cramjam.lz4.compress_block(payload),
-    "snappy": lambda payload: cramjam.snappy.compress_raw(payload),
-    "zstd": lambda payload: cramjam.zstd.compress(payload),
-    "gzip": zlib.compress,
-}
+MOST_HEADERS = 100_000  # librdkafka reads a record with more as having none
 
 
 class Refusal(NamedTuple):
@@ -47,7 +40,7 @@ class SinkLimits:
     needs_key: bool = False
     past_ms: int = UNLIMITED
     future_ms: int = UNLIMITED
-    codec: str = "lz4"
+    compression: Compression = USUAL
 
     @classmethod
     def of(
@@ -55,7 +48,7 @@ class SinkLimits:
         contract: Contract,
         counts: Mapping[str, int],
         configs: Mapping[str, Mapping[str, str]],
-        codec: str,
+        compression: Compression,
     ) -> "SinkLimits":
         topics = contract.spec.topics
         for fault in topic_faults(contract, counts, configs):
@@ -77,7 +70,7 @@ class SinkLimits:
             needs_key=is_compacted(published),
             past_ms=time_limit("before"),
             future_ms=time_limit("after"),
-            codec=codec,
+            compression=compression,
         )
 
     def refusal(
@@ -96,22 +89,25 @@ class SinkLimits:
             return Refusal(f"a timestamp at most {limit} ms old", f"{now_ms - timestamp} ms old")
         size = _payload_bytes(key, value, headers) + LEAST_OVERHEAD_BYTES
         if size > self.record_bytes:
-            least = self._compressed_bytes(key, value, headers) * (1 - SIZE_DOUBT)
-            if least > self.record_bytes:
+            payload = _payload(key, value, headers)
+            sizes = (one.size_of(payload) for one in (self.compression, *STRONGER))
+            if all(least * (1 - SIZE_DOUBT) > self.record_bytes for least in sizes):
                 return Refusal(f"at most {self.record_bytes} bytes", f"{size} bytes")
         return None
 
     def takes_dead_letter(self, key: bytes | None, value: bytes | None, headers: Headers) -> bool:
         room = self.dead_letter_bytes
+        if len(headers) > MOST_HEADERS:
+            return False
         if stored_bytes(key, value, headers) <= room:
             return True
         overhead = MOST_OVERHEAD_BYTES + HEADER_OVERHEAD_BYTES * len(headers)
-        return self._compressed_bytes(key, value, headers) * (1 + SIZE_DOUBT) + overhead <= room
+        compressed = self.compression.size_of(_payload(key, value, headers))
+        return compressed * (1 + SIZE_DOUBT) + overhead <= room
 
-    def _compressed_bytes(self, key: bytes | None, value: bytes | None, headers: Headers) -> int:
-        parts = [key or b"", value or b"", *(n.encode() + (v or b"") for n, v in headers)]
-        payload = b"".join(parts)
-        return len(_CODECS.get(self.codec, bytes)(payload))
+
+def _payload(key: bytes | None, value: bytes | None, headers: Headers) -> bytes:
+    return b"".join([key or b"", value or b"", *(n.encode() + (v or b"") for n, v in headers)])
 
 
 @cython.ccall

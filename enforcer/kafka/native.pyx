@@ -469,6 +469,6 @@ cdef int64_t bytes_in(void *headers) noexcept:
     cdef size_t size, index = 0
     cdef int64_t total = 0
     while headers and not header_at(headers, index, &name, &value, &size):
-        total += header_overhead + (size if value else 0)
+        total += header_overhead + strlen(name) + (size if value else 0)
         index += 1
     return total

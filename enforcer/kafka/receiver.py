@@ -72,7 +72,7 @@ def _parts(messages: list[Any]) -> list[Received]:
         except UnreadableHeaders as unreadable:
             records.append((offset, message.timestamp()[1], key, value, unreadable))
             continue
-        for _, content in headers:
-            delivery.size += HEADER_OVERHEAD_BYTES + len(content or b"")
+        for name, content in headers:
+            delivery.size += HEADER_OVERHEAD_BYTES + len(name.encode()) + len(content or b"")
         records.append((offset, message.timestamp()[1], key, value, headers or None))
     return parts

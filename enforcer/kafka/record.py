@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 RECORD_OVERHEAD_BYTES = 400  # in memory, beyond its key, value and headers
+# librdkafka stamps a record whose timestamp is 0 with the present, and no call or property stops
+# that (`rd_kafka_msg_new0`, in 2.16). One millisecond later is the nearest that it will write.
+EARLIEST_TIMESTAMP = 1
 
 # Offset, timestamp, key, value and headers. The headers are a list, None or UnreadableHeaders.
 Record: TypeAlias = tuple[int, int, bytes | None, bytes | None, Any]

@@ -12,6 +12,16 @@ DEFAULT_MESSAGE_BYTES = 1_048_588  # the broker's own default
 DEAD_LETTER_ROOM_BYTES = 65_536  # for our headers, beyond the largest ingress record
 ROLES = ("ingress", "published", "dead_letter")
 
+# A dead-letter topic that we create without limits, and from which the monitor may therefore delete
+# cleared letters. Topics have no labels, so an odd value of a setting that only compaction reads
+# tells it from a topic that its owner wants to keep for ever. It is set as the topic is created,
+# so no crash can separate the two.
+TRIMMED_BY_MONITOR = {
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "delete.retention.ms": "86400023",
+}
+
 _LOST_TO_COMPACTION = {
     "ingress": "records can vanish before they are judged",
     "dead_letter": "only each key's last dead letter would last",
@@ -42,6 +52,16 @@ def is_compacted(config: Mapping[str, str] | None) -> bool:
     return "compact" in (config or {}).get("cleanup.policy", "")
 
 
+def is_trimmed_by_monitor(config: Mapping[str, str] | None) -> bool:
+    return TRIMMED_BY_MONITOR.items() <= (config or {}).items()
+
+
+def retention_ms(config: Mapping[str, str] | None) -> int | None:
+    """None where the topic has no time limit, or its settings are unknown."""
+    kept = int((config or {}).get("retention.ms", -1))
+    return kept if kept >= 0 else None
+
+
 def contract_topics(
     contract: Contract,
     counts: Mapping[str, int],
@@ -56,19 +76,19 @@ def contract_topics(
         or topics.partitions
         or DEFAULT_PARTITIONS
     )
-    shared = {"cleanup.policy": "delete"}
-    if contract.spec.retention is not None:
-        shared["retention.ms"] = str(milliseconds(contract.spec.retention))
     known = (configs or {}).get(topics.ingress) or (configs or {}).get(topics.published)
     limit = message_limit(known)
-    sized = {**shared, "max.message.bytes": str(limit)}
-    roomy = {**shared, "max.message.bytes": str(limit + DEAD_LETTER_ROOM_BYTES)}
-    beside = (topics.published, topics.ingress)
-    return [
-        TopicPlan(topics.ingress, partitions, sized, beside),
-        TopicPlan(topics.published, partitions, sized, beside),
-        TopicPlan(topics.dead_letter, partitions, roomy, beside),
-    ]
+    plans = []
+    for role in ROLES:
+        room = DEAD_LETTER_ROOM_BYTES if role == "dead_letter" else 0
+        config = {"cleanup.policy": "delete", "max.message.bytes": str(limit + room)}
+        if (kept := getattr(contract.spec.retention, role)) is not None:
+            config["retention.ms"] = str(milliseconds(kept))
+        elif role == "dead_letter":
+            config |= TRIMMED_BY_MONITOR
+        beside = (topics.published, topics.ingress)
+        plans.append(TopicPlan(getattr(topics, role), partitions, config, beside))
+    return plans
 
 
 def topic_faults(

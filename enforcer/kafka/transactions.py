@@ -18,6 +18,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer, Topic
 from enforcer.errors import EnforcerError
 from enforcer.kafka.clients import quickest_produce
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from enforcer.kafka.compression import Compression
 from enforcer.kafka.failures import KafkaTrouble
 
 # The arguments of Producer.produce, by position: topic, value, key, partition, two callbacks,
@@ -77,6 +78,7 @@ class TransactionalProducer:
         """`aborts` is for a command, which has no successor to settle its transaction: it makes
         `disconnect` wait a moment for an abort, so that readers need not wait for the timeout.
         """
+        self.compression: Compression | None = None  # overrides the settings, from `connect` on
         self._cluster = cluster
         self._id = transactional_id
         self._aborts = aborts
@@ -108,6 +110,7 @@ class TransactionalProducer:
             transaction_timeout_ms=round(self._timeout_seconds * 1000),
             # The client never splits a batch that a topic finds too large.
             batch_size=min(wanted, batch_bytes),
+            **(self.compression.properties() if self.compression else {}),
         )
         try:
             with self._cluster.doing("start transactions"):

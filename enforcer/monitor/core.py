@@ -16,7 +16,7 @@ from enforcer.journal.ledger import (
     Breach,
 )
 from enforcer.monitor import retirement
-from enforcer.monitor.breaches import conditions, signals
+from enforcer.monitor.breaches import conditions, letters, signals
 from enforcer.monitor.breaches.directory import Directory
 from enforcer.monitor.breaches.lifecycle import BreachChange, Breaches
 from enforcer.monitor.breaches.pending import ClearedLetters
@@ -44,6 +44,7 @@ class MonitorCore:
         namespace: str = "enforcer",
     ) -> None:
         self.retentions: dict[str, int] = {}  # of halted ingress topics, where the broker told
+        self.letters: dict[str, letters.LetterReport] = {}  # as last counted, by contract
         self.flows = Flows(saved)
         self.outbox = Outbox(saved)
         self.cleared = ClearedLetters(saved)
@@ -182,6 +183,9 @@ class MonitorCore:
                 flow and now - flow.heard_at < conditions.GRACE_MS // 2
             ):
                 served.append((name, flow, positions))
+        for signal in letters.conditions(self.letters, list(self.breaches.open()), now):
+            if not self._retired(signal.contract, now):
+                yield signal
         ours = {breach.rule for breach in self.breaches.open() if breach.kind == "outage"}
         yield from self._outages.find(served, ours, now)
         yield from self.outbox.failing(now, already_open="outage.delivery" in ours)

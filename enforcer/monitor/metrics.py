@@ -1,12 +1,19 @@
 """The monitor's own metrics. Only the active one reports breaches, so replicas can be summed."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from enforcer.clock import now_ms
 from enforcer.journal.ledger import MONITOR_SILENT_MS, Breach
+from enforcer.monitor.breaches.letters import LetterReport
+
+_LETTER_GAUGES = {  # by the attribute of an inventory
+    "pending": "Dead letters that are neither replayed nor dismissed.",
+    "lost": "Dead letters that were deleted while pending, until that is acknowledged.",
+    "unread_offsets": "Offsets deleted before a monitor read them, until that is acknowledged.",
+}
 
 
 class MonitorMetrics:
@@ -47,6 +54,13 @@ class MonitorMetrics:
             ["contract", "owner", "severity"],
             registry=registry,
         )
+        self._letters = {
+            attribute: Gauge(
+                f"enforcer_dead_letters_{attribute}", text, ["contract"], registry=registry
+            )
+            for attribute, text in _LETTER_GAUGES.items()
+        }
+        self._letters_shown: set[str] = set()
         self._shown: set[tuple[str, ...]] = set()
 
     def progressed(self) -> None:
@@ -67,7 +81,16 @@ class MonitorMetrics:
             self._open.labels(*labels).set(count)
         self._shown = set(counts)
 
+    def show_letters(self, reports: Mapping[str, LetterReport]) -> None:
+        for attribute, gauge in self._letters.items():
+            for name in self._letters_shown - reports.keys():
+                gauge.remove(name)
+            for name, report in reports.items():
+                gauge.labels(name).set(getattr(report.inventory, attribute))
+        self._letters_shown = set(reports)
+
     def stand_by(self) -> None:
+        self.show_letters({})
         self._saved_at = None
         self.pending.set(0)
         self.show(())

@@ -21,6 +21,8 @@ def next_command(breach: Breach, settings: Settings) -> str:
     if breach.kind == "halt" and breach.held:
         # `resume` would only reach the next record of the same schema.
         words = ["pull" if refused else "resume", name]
+    elif breach.kind == "letters":
+        words = ["dlq", "list", name]
     elif breach.quarantined and breach.pending == 0:
         words = ["dlq", "list", *letters]
     elif breach.quarantined and (refused or not breach.open):

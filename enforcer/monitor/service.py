@@ -15,6 +15,7 @@ from enforcer.errors import EnforcerError
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.leader.election import Election
+from enforcer.monitor.leader.letter_rounds import Round
 from enforcer.monitor.leader.outage_alert import OutageAlert
 from enforcer.monitor.leader.term import LeaderTerm
 from enforcer.monitor.metrics import MonitorMetrics
@@ -29,8 +30,13 @@ STEADY_MS = 10_000  # a term that fails sooner has not ended the trouble
 
 class Monitor:
     def __init__(
-        self, cluster: Cluster, catalog: Callable[[], Catalog], metrics: CollectorRegistry
+        self,
+        cluster: Cluster,
+        catalog: Callable[[], Catalog],
+        metrics: CollectorRegistry,
+        new_letter_round: Callable[[], Round],
     ) -> None:
+        self._new_letter_round = new_letter_round
         self._cluster = cluster
         self._catalog = catalog
         self._metrics = MonitorMetrics(metrics)
@@ -74,7 +80,13 @@ class Monitor:
     def _serve(self, election: Election, stop: threading.Event) -> None:
         self._on_duty = True
         try:
-            term = LeaderTerm(self._cluster, self._catalog, self._metrics, self._fatal_offsets)
+            term = LeaderTerm(
+                self._cluster,
+                self._catalog,
+                self._metrics,
+                self._fatal_offsets,
+                self._new_letter_round(),
+            )
             with closing(term):
                 term.step()
                 log.info("this monitor is active")

@@ -2,6 +2,7 @@
 
 These commit on other threads, under other transactional ids, so a contract that fails again
 delays no other. A refused batch is narrowed down until the broker refuses a single record.
+If that one is too large, it is tried with each stronger codec before it counts as refused.
 """
 
 import time
@@ -16,6 +17,7 @@ from confluent_kafka import KafkaError
 from enforcer.backoff import Backoff
 from enforcer.errors import EnforcerError
 from enforcer.executor import Executor, Tasks
+from enforcer.kafka.compression import STRONGER, Compression
 from enforcer.kafka.limits import Refusal
 from enforcer.kafka.transactions import TransactionFailed
 from enforcer.relay.checkpoint import Checkpoint, Interrupted, OurBug
@@ -33,6 +35,9 @@ STAY_ISOLATED_SECONDS = 60.0
 
 _TOO_LARGE = frozenset({KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE})
 _REFUSALS = _TOO_LARGE | {KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_RECORD}
+_CODEC_REFUSALS = frozenset(
+    {KafkaError.UNSUPPORTED_COMPRESSION_TYPE, KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT}
+)
 
 
 @dataclass
@@ -40,6 +45,18 @@ class _Retry:
     records: int = MOST_RECORDS
     backoff: Backoff = field(default_factory=lambda: Backoff(0.5, 10.0))
     why: str = ""
+    # The codec that last got a large record through stays, since more like it tend to follow.
+    compression: Compression | None = None
+    too_large: tuple[Partition, int] | None = None
+    untried: list[Compression] = field(default_factory=list)  # on that record
+
+    def compress_harder(self, record: tuple[Partition, int]) -> bool:
+        """Returns whether a codec is left to try on this record."""
+        if record != self.too_large:
+            self.too_large = record
+            self.untried = [one for one in STRONGER if one != self.compression]
+        self.compression = self.untried.pop(0) if self.untried else None
+        return self.compression is not None
 
 
 @dataclass(eq=False)
@@ -104,6 +121,9 @@ class Isolation:
             return
         if slot.metadata_epoch != self._metadata.epoch:
             checkpoint.producer.disconnect()
+        if checkpoint.producer.compression != (wanted := self._retries[pipeline].compression):
+            checkpoint.producer.compression = wanted
+            checkpoint.producer.disconnect()
         slot.busy, slot.metadata_epoch = True, self._metadata.epoch
         attempt = partial(_attempt, checkpoint, checkpoint.seal(group), self._metadata.batch_bytes)
         ended = partial(self._ended, slot, pipeline, records, last)
@@ -130,8 +150,15 @@ class Isolation:
                 return
             if error.topic is not None:
                 self._isolated_until[pipeline] = time.monotonic() + STAY_ISOLATED_SECONDS
-            if error.error.code() in _REFUSALS:
+            code = error.error.code()
+            oversized = code in _TOO_LARGE or bool(retry.compression and code in _CODEC_REFUSALS)
+            if oversized or code in _REFUSALS:
                 retry.records = max(records // NARROWING, 1)
+                alone = last if records == 1 and error.topic == pipeline.published else None
+                if oversized and alone and retry.compress_harder(alone):
+                    return
+                if code in _CODEC_REFUSALS:
+                    retry.compression = None
                 if records > 1 or (last is not None and _single_out(*last, error)):
                     return
         elif isinstance(error, OurBug):

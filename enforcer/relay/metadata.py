@@ -10,6 +10,7 @@ from enforcer.errors import EnforcerError
 from enforcer.executor import Tasks
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.compression import USUAL, Compression
 from enforcer.kafka.limits import SinkLimits
 from enforcer.kafka.topics import message_limit
 from enforcer.relay.pipeline.pipeline import Pipeline
@@ -71,8 +72,7 @@ class Metadata:
             log.warning("cannot look at the topics", why=str(found))
             return
         counts, configs = found
-        properties = self._cluster.settings.kafka
-        codec = properties.get("compression.type", properties.get("compression.codec", "lz4"))
+        codec = Compression.configured(self._cluster.settings.kafka, USUAL)
         for pipeline in pipelines:
             pipeline.partitions = counts.get(pipeline.source, pipeline.partitions)
             if pipeline.sink.topics:

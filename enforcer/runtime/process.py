@@ -146,9 +146,10 @@ def _monitor(
     stop: threading.Event,
 ) -> None:
     from enforcer.monitor.service import Monitor
+    from enforcer.ops.dlq.upkeep import Upkeep
 
     # Without its teams this replica would win the election and then notify nobody.
     while not files.has_settings or "starting" in service.unready():
         if stop.wait(0.1):
             return
-    Monitor(cluster, lambda: service.catalog, metrics).run(stop)
+    Monitor(cluster, lambda: service.catalog, metrics, lambda: Upkeep(cluster).round).run(stop)

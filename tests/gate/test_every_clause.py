@@ -45,7 +45,7 @@ CLAUSES = {
         "dead_letter": ("dead", "dead2"),
         "partitions": (1, 2),
     },
-    "retention": ("1d", "2d"),
+    "retention": {"published": ("1d", "2d"), "ingress": ("1d", "2d"), "dead_letter": ("1d", "2d")},
     "schema": ("orders.avsc", "wider.avsc"),
     "history": ([], ["older.avsc"]),
     "retired": ([], ["voucher"]),
@@ -209,3 +209,23 @@ def test_a_change_either_way_has_a_class_of_its_own(load, keys):
     for old, new in ((one, other), (other, one)):
         found = [f for f in diff_contracts(old, new) if RULES[f.rule].outcome is not Outcome.ERROR]
         assert [finding for finding in found if "restated" not in finding.message]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "weakened"),
+    [
+        ("7d", {"published": "7d", "ingress": "7d"}, []),
+        ("7d", {"published": "9d", "ingress": "3d"}, ["retention.ingress"]),
+        ({}, {"dead_letter": "30d"}, ["retention.dead_letter"]),
+        ({"dead_letter": "30d"}, {}, []),
+    ],
+)
+def test_a_shorter_retention_of_any_topic_is_a_weakening(old, new, weakened):
+    def contract(retention):
+        topics = {"ingress": "in", "published": "out"}
+        clauses = {"enforcer": 1, "contract": "c", "version": "1.0.0", "owner": "team-a"}
+        clauses |= {"topics": topics, "schema": "orders.avsc", "retention": retention}
+        return load_text(json.dumps(clauses), BASE / "orders" / "c.yaml")
+
+    found = diff_contracts(contract(old), contract(new))
+    assert [one.path for one in found if one.rule == "service.weakened"] == weakened

@@ -106,7 +106,7 @@ def test_a_foreign_file_gives_what_can_be_enforced_and_lists_the_rest(tmp_path):
     contract, left_out = imported(tmp_path, FOREIGN)
     spec = contract.spec
     assert (spec.contract, spec.version, spec.owner) == ("card_payments", "2.1.0", "payments_eu")
-    assert (spec.mode, spec.key.equals, spec.retention.days) == ("observe", "id", 365)
+    assert (spec.mode, spec.key.equals, spec.retention.published.days) == ("observe", "id", 365)
     assert contract.document["fields"] == {
         "amount": {"min": Decimal("0.10")},
         "holder": {"pii": True},

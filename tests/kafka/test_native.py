@@ -149,3 +149,14 @@ def test_records_from_the_clients_own_queue_are_never_delivered(bootstrap, uniqu
     receiver.consumer.seek(TopicPartition(unique, 0, 0))
     assert deliveries(receiver, 1)[0].records[0][3] == b"v"
     receiver.close()
+
+
+@pytest.mark.parametrize("plain", ["", "1"])
+def test_a_headers_name_counts_towards_a_deliverys_size(bootstrap, unique, monkeypatch, plain):
+    kafka.create_topics(bootstrap, unique)
+    kafka.produce(bootstrap, unique, [kafka.Record(b"v", headers=[("n" * 500_000, b"")])])
+    monkeypatch.setenv(PLAIN_PATH, plain)
+    receiver = receiver_of(bootstrap, unique)
+    [delivery] = deliveries(receiver, 1)
+    receiver.close()
+    assert 500_000 < delivery.size < 501_000

@@ -41,8 +41,8 @@ def test_a_refusal_that_only_the_broker_knows_of_is_isolated(bootstrap, new_line
     kafka.alter_config(bootstrap, line.published, {"message.timestamp.before.max.ms": "3600000"})
     kafka.alter_config(bootstrap, line.published, {"max.message.bytes": "20000"})
     # Within our estimate's doubt of the limit, so that only trying tells.
-    borderline = padded(line, noise(19_790))
-    line.send(*line.mixed(40), line.bad(value=borderline), *line.mixed(40))
+    borderline, filler = padded(line, ""), [("pad", random.Random(0).randbytes(19_850))]
+    line.send(*line.mixed(40), line.bad(value=borderline, headers=filler), *line.mixed(40))
     other.send(*other.mixed(100))
     other.assert_exactly_once()
     _, dead = line.assert_exactly_once()
@@ -53,16 +53,15 @@ def test_a_refusal_that_only_the_broker_knows_of_is_isolated(bootstrap, new_line
     relay.wait_until(lambda: relay.metric("enforcer_records_total") == 181, "exact counts")
 
 
-def test_a_dead_letter_loses_its_report_before_its_value(new_line, run):
+def test_a_dead_letter_loses_its_report_before_it_goes_in_parts(new_line, run):
     line = new_line(configs={"dead_letter": {"max.message.bytes": "9000"}})
     lines = [{"sku": noise(30 + n), "quantity": 0, "unit_cents": 1} for n in range(25)]
     wordy = line.bad(value=padded(line, noise(6500), lines=lines))
     huge = line.bad(value=padded(line, noise(30_000), currency="CHF"))
     line.send(wordy, huge, line.good())
     run()
-    _, [shortened, truncated] = line.assert_exactly_once()
+    _, [shortened, parted] = line.assert_exactly_once()
     assert shortened.value == wordy.value
     assert len(json.loads(shortened.header("enforcer.report"))["violations"]) < 50
-    assert truncated.header("enforcer.truncated") is not None
-    assert truncated.header("enforcer.source.offset") == "1"
-    assert len(truncated.value or b"") < 9000
+    assert (parted.value, parted.header("enforcer.source.offset")) == (huge.value, "1")
+    assert int(parted.header("enforcer.parts")) > 3

@@ -136,6 +136,8 @@ class Jira(Loopback):
         if request.headers.get("authorization") != self._authorization:
             return 401, {"errorMessages": ["Client must be authenticated"]}
         route = (request.method, request.path.removeprefix("/rest/api/2/"))
+        if route == ("GET", "myself"):
+            return 200, {"active": True}
         if route == ("POST", "issue"):
             return self._create(request.json["fields"])
         if route == ("GET", "search/jql" if self._cloud else "search"):

@@ -2,8 +2,10 @@
 
 from itertools import count
 
+from benchmarks.chaos.checker import whole_letters
 from tests.support import kafka, orders
 from tests.support.kafka import Record
+from tests.support.waiting import wait_until
 
 BAD = orders.MISTAKES["currency:in"]
 
@@ -55,7 +57,11 @@ class Line:
     def assert_exactly_once(self) -> tuple[list[Record], list[Record]]:
         """Each record is on its one output once, in its partition and in order."""
         published = self.read(self.published, len(self.expected_published))
-        dead = self.read(self.dead_letter, len(self.expected_dead))
+        wanted = len(self.expected_dead)
+        dead = whole_letters(self.read(self.dead_letter, wanted))
+        if len(dead) < wanted:  # some of those records were parts
+            wait_until(lambda: len(whole_letters(self.read(self.dead_letter))) >= wanted, "letters")
+            dead = whole_letters(self.read(self.dead_letter))
         assert _places(published) == _places(self.expected_published)
         assert _places(dead) == _places(self.expected_dead)
         return published, dead

@@ -11,6 +11,7 @@ from enforcer.clock import now_ms
 from enforcer.journal.names import Names, ensure_own_topics
 from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.service import Monitor
+from enforcer.ops.dlq.upkeep import Upkeep
 from enforcer.settings import Settings
 from tests.support.events import catalog_in, event, position
 from tests.support.kafka import produce
@@ -35,7 +36,12 @@ class Site:
     @contextmanager
     def monitor(self, catalog=None):
         stop, metrics = threading.Event(), CollectorRegistry()
-        monitor = Monitor(self.cluster, lambda: catalog or self.catalog, metrics)
+        monitor = Monitor(
+            self.cluster,
+            lambda: catalog or self.catalog,
+            metrics,
+            lambda: Upkeep(self.cluster).round,
+        )
         thread = threading.Thread(target=monitor.run, args=[stop], daemon=True)
         thread.start()
         try:

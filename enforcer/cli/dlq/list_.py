@@ -6,8 +6,11 @@ from enforcer.cli.contracts import catalog_given
 from enforcer.cli.dlq.options import find_superseded, quick_option, warn_of_strangers, with_choice
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option, print_json, print_table, progress
+from enforcer.journal.inventory import StoredInventories, loss_phrase
 from enforcer.kafka.embedded import reach
+from enforcer.monitor.next_step import command_line
 from enforcer.ops.dlq.letters import Choice, DeadLetterTopic
+from enforcer.ops.dlq.losses import Stocktaking
 from enforcer.ops.dlq.states import States
 from enforcer.ops.dlq.summary import PERIODS_MS, LetterGroup, Summary
 from enforcer.ops.scratch import scratch_database
@@ -45,7 +48,8 @@ def command(
     """Count dead letters by contract, rule and time.
 
     CONTRACT is a contract's name or file, or a directory. Exits with 1 while a chosen letter is
-    pending: neither replayed nor dismissed.
+    pending: neither replayed nor dismissed. It does so too, whatever the filters, while the loss
+    of a pending letter has not been acknowledged.
     """
     cluster = reach(settings)
     catalog = catalog_given(paths, cluster)
@@ -70,12 +74,26 @@ def command(
                     summary.add(letter, states.of(letter))
                     show(summary.total.records)
             warn_of_strangers(topic)
+    # This comes last, so that a letter that expires meanwhile is in one count or the other.
+    stored = StoredInventories.read(cluster, settled=False)
+    found = {one.name: Stocktaking(cluster, one, stored).losses() for one in contracts}
+    losses = {name: inventory for name, inventory in found.items() if inventory.losses}
     if output_format == "json":
         totals = vars(summary.total) | {"truncated": summary.truncated}
+        totals["lost"] = sum(inventory.lost for inventory in losses.values())
+        totals["unread_offsets"] = sum(inventory.unread_offsets for inventory in losses.values())
         print_json(totals | {"groups": [_group_document(group) for group in summary.groups]})
     else:
         _print_summary(summary, by)
-    if summary.total.pending:
+    for name, inventory in losses.items():
+        phrase = loss_phrase(catalog.contracts[name].spec.topics.dead_letter, inventory)
+        acknowledge = command_line(settings, "dlq", "dismiss", name, "--lost", "--why", "REASON")
+        click.echo(
+            f"\nLost: {phrase}. Have the producer send what is missing again, then run:\n"
+            f"  {acknowledge}",
+            err=output_format == "json",
+        )
+    if summary.total.pending or losses:
         raise click.exceptions.Exit(1)
 
 

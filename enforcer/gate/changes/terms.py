@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from enforcer.contract.model import Retention
 from enforcer.gate.changes.comparison import (
     Change,
     Comparison,
@@ -30,7 +31,7 @@ def term_changes(both: Comparison) -> Iterator[Change]:
     yield from wording_change(("grain",), old.grain, new.grain)
     yield from limit_change(_PROMISE, ("tier",), old.tier, new.tier)
     yield from limit_change(_PROMISE, ("layer",), old.layer, new.layer, strongest=_highest_layer)
-    yield from limit_change(_PROMISE, ("retention",), old.retention, new.retention, strongest=max)
+    yield from _retention_changes(old.retention, new.retention)
     for key in type(old.topics).model_fields:
         rule = Diff.PUBLISHED if key == "published" else Diff.TOPICS
         yield from altered(
@@ -56,6 +57,20 @@ def term_changes(both: Comparison) -> Iterator[Change]:
         )
         yield Change(Diff.DESCRIBED, ("breaking",), f"`breaking` {said}")
     yield from _key_changes(both)
+
+
+def _retention_changes(old: Retention, new: Retention) -> Iterator[Change]:
+    if old.published == old.ingress and new.published == new.ingress:
+        yield from limit_change(_PROMISE, ("retention",), old.ingress, new.ingress, strongest=max)
+    else:
+        for role in ("published", "ingress"):
+            was, now = getattr(old, role), getattr(new, role)
+            yield from limit_change(_PROMISE, ("retention", role), was, now, strongest=max)
+    # Pending letters are kept for ever unless this is given, so here no limit is the strongest.
+    was, now = old.dead_letter, new.dead_letter
+    shorter = now is not None and (was is None or now < was)
+    rule = Diff.SERVICE if shorter else Diff.STRENGTHENED
+    yield from altered(rule, ("retention", "dead_letter"), was, now)
 
 
 def _cdc_changes(both: Comparison) -> Iterator[Change]:

@@ -178,8 +178,8 @@ def _promises(contract: Contract) -> list[dict[str, Any]]:
         promises.append(_span("latency", freshness.within) | _filled(element=element))
     if freshness and freshness.max_silence:
         promises.append(_span("frequency", freshness.max_silence))
-    if spec.retention:
-        promises.append(_span("retention", spec.retention))
+    if spec.retention.published:
+        promises.append(_span("retention", spec.retention.published))
     if spec.deprecated:
         promises.append({"property": "endOfLife", "value": spec.deprecated.sunset.isoformat()})
     return promises

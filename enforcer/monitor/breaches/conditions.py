@@ -48,7 +48,7 @@ def halts(
             by_rule[halted.rule].append((held.position, halted))
     for rule, stopped in by_rule.items():
         position, oldest = min(stopped, key=lambda pair: pair[1].timestamp)
-        promised = contract and contract.spec.retention
+        promised = contract and contract.spec.retention.ingress
         retention = retentions.get(
             position.topic, milliseconds(promised) if promised else BROKER_RETENTION_MS
         )

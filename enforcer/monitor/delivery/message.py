@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from enforcer.journal.ledger import PLATFORM_RULES, Breach, Kind, Notice, What
+from enforcer.journal.ledger import LETTERS_LOST, PLATFORM_RULES, Breach, Kind, Notice, What
 from enforcer.monitor.next_step import REFUSED_SCHEMA, next_command
 from enforcer.settings import Settings
 from enforcer.text.phrases import listing
@@ -34,8 +34,12 @@ _HEADLINES: dict[Kind, str] = {
     "outage": "enforcer has an outage: {rule}",
     "trouble": "enforcer needs attention: {rule} {contract}",
     "sunset": "{contract} will be retired",
+    "letters": "{contract} has pending dead letters that will expire",
 }
-_OUR_BUG = "enforcer failed on records of {contract}: {rule}"
+_RULE_HEADLINES = {
+    **dict.fromkeys(PLATFORM_RULES, "enforcer failed on records of {contract}: {rule}"),
+    LETTERS_LOST: "{contract} has lost dead letters",
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Message:
 def compose(notice: Notice, settings: Settings) -> Message:
     breach = notice.breach
     prefix = _PREFIXES.get(notice.what, "")
-    if notice.what == "resolved" and breach.kind in ("sunset", "trouble"):
+    if notice.what == "resolved" and breach.kind in ("sunset", "trouble", "letters"):
         prefix = "Closed: "  # nothing was repaired; its time has passed
     facts = facts_of(breach)
     if notice.role == "copy":
@@ -72,13 +76,13 @@ def compose(notice: Notice, settings: Settings) -> Message:
 
 
 def headline(breach: Breach) -> str:
-    template = _OUR_BUG if breach.rule in PLATFORM_RULES else _HEADLINES[breach.kind]
+    template = _RULE_HEADLINES.get(breach.rule) or _HEADLINES[breach.kind]
     line = template.format(contract=breach.contract, rule=breach.rule).strip()
     return printable(line + (" (observed only)" if breach.observing else ""))[:200]
 
 
 def facts_of(breach: Breach) -> dict[str, str]:
-    producers = not breach.ours and breach.kind != "sunset"
+    producers = not breach.ours and breach.kind not in ("sunset", "letters")
     tier = f", tier {breach.tier}" if breach.tier else ""
     example, taken = breach.example, breach.acknowledged
     facts = {
@@ -123,6 +127,13 @@ def _pending(breach: Breach) -> str | None:
 
 
 def _way_out(breach: Breach) -> str | None:
+    if breach.open and breach.rule == LETTERS_LOST:
+        return (
+            "Have the producer send those records again, then acknowledge the loss with "
+            "`enforcer dlq dismiss --lost`"
+        )
+    if breach.open and breach.kind == "letters":
+        return "Replay the letters, or raise retention.ms on their topic"
     if not breach.open or breach.rule not in REFUSED_SCHEMA or breach.kind == "schema":
         return None
     return (

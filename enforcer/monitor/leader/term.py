@@ -18,6 +18,7 @@ from enforcer.contract.catalog import Catalog
 from enforcer.journal.audit import AuditRecord
 from enforcer.journal.entry import LaterFormat, UnreadableEntry, name_stray
 from enforcer.journal.events import Event
+from enforcer.journal.inventory import inventory_key
 from enforcer.journal.ledger import (
     ACKNOWLEDGEMENTS,
     PROGRESS,
@@ -26,6 +27,7 @@ from enforcer.journal.ledger import (
     LedgerProgress,
 )
 from enforcer.journal.names import Names
+from enforcer.journal.table import encoded
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.follower import BATCH, Follower
@@ -33,6 +35,7 @@ from enforcer.kafka.reading import place_of
 from enforcer.kafka.transactions import TransactionalProducer
 from enforcer.monitor.core import MonitorCore
 from enforcer.monitor.delivery.dispatcher import NoticeDispatcher
+from enforcer.monitor.leader.letter_rounds import LetterRounds, Round
 from enforcer.monitor.leader.remote_contracts import RemoteContracts
 from enforcer.monitor.leader.throttle import Throttle
 from enforcer.monitor.metrics import MonitorMetrics
@@ -57,6 +60,7 @@ class LeaderTerm:
         catalog: Callable[[], Catalog],
         metrics: MonitorMetrics,
         fatal_offsets: deque[int],
+        letter_round: Round = lambda _contracts: {},
     ) -> None:
         """`fatal_offsets` outlives the term: an event that ended one is skipped by the next."""
         self._fatal_offsets = fatal_offsets
@@ -87,6 +91,7 @@ class LeaderTerm:
         # Commands write acknowledgements to the ledger.
         self._ledger = Follower(cluster, names.ledger, {0: ledger_end}, **_SMALL_QUEUE)
         self._audit = Follower(cluster, names.audit, {0: 0}, **_SMALL_QUEUE)
+        self._letter_rounds = LetterRounds(letter_round)
         self._audit_unread = False
         self._replays_seen = False  # in events, since the audit trail was last read to its end
 
@@ -109,6 +114,7 @@ class LeaderTerm:
         for message in self._ledger.poll():
             self._acknowledge(message)
         cleared = self._follow_audit()
+        self._follow_letters()
         dispatcher.collect(now)
         # While events wait, the relays' silence would be only our own backlog.
         if self._caught_up and self._ticks.due(now):
@@ -147,6 +153,7 @@ class LeaderTerm:
         self._events.close()
         self._ledger.close()
         self._audit.close()
+        self._letter_rounds.close()
 
     def _follow_events(self, progress: LedgerProgress | None) -> Follower:
         def replaced() -> None:
@@ -218,6 +225,21 @@ class LeaderTerm:
             with suppress(LaterFormat):
                 if record := AuditRecord.read(message):
                     self._core.cleared.note(record)
+
+    def _follow_letters(self) -> None:
+        contracts = self._core.directory.contracts
+        if not (reports := self._letter_rounds.poll(contracts.values())):
+            return
+        rows = [
+            (self._names.replays, inventory_key(report.topics), report.inventory)
+            for report in reports.values()
+            if report.changed
+        ]
+        if rows:
+            self._producer.write(encoded(rows), "store the dead letters' counts", TIMEOUT_SECONDS)
+        known = self._core.letters | reports
+        self._core.letters = {name: known[name] for name in known if name in contracts}
+        self._metrics.show_letters(self._core.letters)
 
     def _read_retentions(self, now: int) -> None:
         if now - self._retentions_at < SAVE_COUNTS_MS:

@@ -68,7 +68,7 @@ class TopicFacts:
         taken = message_limit(self.configs[topics.ingress])
         needs = {
             "published": (taken, "are dead-lettered"),
-            "dead_letter": (taken + DEAD_LETTER_ROOM_BYTES, "would be truncated as dead letters"),
+            "dead_letter": (taken + DEAD_LETTER_ROOM_BYTES, "are dead-lettered in parts"),
         }
         for role, (needed, fate) in needs.items():
             topic = getattr(topics, role)
@@ -80,10 +80,10 @@ class TopicFacts:
                 yield at_clause(contract, f"topics.{role}", "topic.size", "warning", message)
 
     def _retention(self, contract: Contract) -> Iterator[Finding]:
-        if contract.spec.retention is None:
-            return
-        promised = milliseconds(contract.spec.retention)
         for role in ROLES:
+            if (span := getattr(contract.spec.retention, role)) is None:
+                continue
+            promised = milliseconds(span)
             topic = getattr(contract.spec.topics, role)
             config = self.configs.get(topic, {})
             if "delete" not in config.get("cleanup.policy", ""):

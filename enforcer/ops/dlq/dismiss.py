@@ -33,6 +33,12 @@ class Dismissed:
     already_cleared: int = 0  # replayed, or dismissed before
 
 
+def reason_of(why: str) -> Reason:
+    if not 0 < len(why := why.strip()) <= WHY_LIMIT:
+        raise EnforcerError(f"--why takes the reason, in up to {WHY_LIMIT} characters")
+    return Reason(why=why, by=actor(), at=now_ms())
+
+
 def dismiss(
     cluster: Cluster,
     contract: Contract,
@@ -43,10 +49,9 @@ def dismiss(
     dry_run: bool = False,
     progress: Callable[[int], None] = lambda _done: None,
 ) -> Dismissed:
-    if not 0 < len(why := why.strip()) <= WHY_LIMIT:
-        raise EnforcerError(f"--why takes the reason, in up to {WHY_LIMIT} characters")
+    reason = reason_of(why)
+    why = reason.why
     topics, record_id = contract.spec.topics, uuid.uuid4().hex
-    reason = Reason(why=why, by=actor(), at=now_ms())
     outcome, cleared = Dismissed(), Counter[Share]()
     batch: list[tuple[int, int, int]] = []
     # Connecting shuts out other replays, so it must come before the marks are read.

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from confluent_kafka import Message
 
 from enforcer.contract.contract import Contract
 from enforcer.judge.dead_letter import NotADeadLetter, Report, parse_dead_letter
+from enforcer.judge.letter_parts import joined, letter_id, part_of, parts_after
 from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.headers import UnreadableHeaders, headers_of
@@ -130,26 +131,75 @@ class DeadLetterTopic:
             yield from filter(choice.takes if choice else None, self.letters(messages))
 
     def letters(self, messages: Iterable[Message]) -> Generator[DeadLetter, None, None]:
-        """Contracts may share the topic, and one may have been renamed or moved since."""
-        name, ingress = self._contract.name, self._contract.spec.topics.ingress
+        """Each letter once, with its whole record, even where `messages` end among its parts."""
+        waiting: dict[tuple[int, bytes], _Unfinished] = {}
         for message in messages:
-            try:
-                report, headers = parse_dead_letter(headers_of(message))
-            except (NotADeadLetter, UnreadableHeaders):
-                self.unreadable += 1
-                continue
-            source = report.source
-            if not all(
-                -1 <= n < 2**63 for n in (source.partition, source.offset, source.timestamp)
-            ):
-                self.unreadable += 1
-            elif source.topic == ingress or report.contract == name:
-                yield DeadLetter(
-                    *place_of(message),
-                    message.timestamp()[1],
-                    message.key(),
-                    message.value(),
-                    headers,
-                    report,
-                    IngressPosition(source.partition, source.offset, source.timestamp),
-                )
+            headers = readable_headers(message)
+            if (whose := part_of(headers)) is not None:
+                # Without its letter, a part belongs to one that lies before these messages.
+                name = (place_of(message)[0], whose)
+                if name in waiting and waiting[name].add(message):
+                    yield waiting.pop(name).whole()
+            elif letter := self.letter_in(message, headers):
+                if count := parts_after(headers):
+                    unfinished = _Unfinished(letter, count, letter.offset)
+                    waiting[letter.partition, letter_id(headers)] = unfinished
+                else:
+                    yield letter
+        for (partition, whose), unfinished in waiting.items():
+            start = {partition: unfinished.last_offset + 1}
+            with closing(read_topic(self._cluster, self.name, start=start, settled=True)) as rest:
+                for message in rest:
+                    if part_of(readable_headers(message)) == whose and unfinished.add(message):
+                        break
+            yield unfinished.whole()
+
+    def letter_in(self, message: Message, headers: Headers) -> DeadLetter | None:
+        """Contracts may share the topic, and one may have been renamed or moved since."""
+        try:
+            report, own = parse_dead_letter(headers)
+        except NotADeadLetter:
+            self.unreadable += 1
+            return None
+        source, contract = report.source, self._contract
+        position = IngressPosition(source.partition, source.offset, source.timestamp)
+        if not all(-1 <= number < 2**63 for number in position):
+            self.unreadable += 1
+        elif source.topic == contract.spec.topics.ingress or report.contract == contract.name:
+            record = message.key(), message.value(), own
+            return DeadLetter(*place_of(message), message.timestamp()[1], *record, report, position)
+        return None
+
+
+def readable_headers(message: Message) -> Headers:
+    """We write no headers that can't be read, so a record with those is no letter and no part."""
+    try:
+        return headers_of(message)
+    except UnreadableHeaders:
+        return []
+
+
+@dataclass
+class _Unfinished:
+    """A letter whose parts are still being read."""
+
+    letter: DeadLetter
+    count: int
+    last_offset: int
+    parts: list[bytes] = field(default_factory=list)
+
+    def add(self, part: Message) -> bool:
+        """Returns whether that was the last one."""
+        self.parts.append(part.value() or b"")
+        self.last_offset = place_of(part)[1]
+        return len(self.parts) == self.count
+
+    def whole(self) -> DeadLetter:
+        """With a part missing, the letter stays marked as truncated."""
+        record = joined(self.parts) if len(self.parts) == self.count else None
+        if record is None:
+            return self.letter
+        report = self.letter.report.model_copy(update={"truncated": ()})
+        return self.letter._replace(
+            key=record[0], value=record[1], headers=record[2], report=report
+        )

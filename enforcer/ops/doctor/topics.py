@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enforcer.contract.contract import Contract
 from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.gate.findings import Finding, Severity
-from enforcer.kafka.topics import ROLES, TopicPlan, is_compacted, missing_advice
+from enforcer.kafka.topics import ROLES, TRIMMED_BY_MONITOR, TopicPlan, is_compacted, missing_advice
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause, at_cluster
 
@@ -34,6 +34,22 @@ def topic_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
     if state and state[0].partitions > 1 and (advice := why_duplicates_scatter(contract)):
         yield at_clause(contract, "stream.unique", "topic.keying", "warning", f"{advice}.")
     yield from topics.faults(contract)
+    yield from _letters_are_kept(topics, contract)
+
+
+def _letters_are_kept(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
+    topic = contract.spec.topics.dead_letter
+    config = topics.configs.get(topic, {})
+    names = ("retention.ms", "retention.bytes")
+    limits = [f"{name}={config[name]}" for name in names if int(config.get(name, -1)) >= 0]
+    if limits and contract.spec.retention.dead_letter is None:
+        settings = ",".join(map("=".join, TRIMMED_BY_MONITOR.items()))
+        message = (
+            f"{topic} has {' and '.join(limits)}, so pending dead letters can expire. Set "
+            f"{settings} on it to keep them and let the monitor delete the cleared ones, or state "
+            "the limit in retention.dead_letter."
+        )
+        yield at_clause(contract, "topics.dead_letter", "topic.expiry", "notice", message)
 
 
 def mask_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ import cython
 
 from enforcer.judge.headers import PREFIX
 from enforcer.kafka.limits import HEADER_OVERHEAD_BYTES, MOST_OVERHEAD_BYTES
+from enforcer.kafka.record import EARLIEST_TIMESTAMP
 from enforcer.relay.pipeline.handler import Handler
 from enforcer.relay.telemetry.counts import MINUTE_MS
 
@@ -149,7 +150,7 @@ def forward(
                     tally[clean] = 0
                 natively = output is not None
                 run_timestamp = timestamp
-                low = max(time - time % grain, clock - limits.past_ms)
+                low = max(time - time % grain, clock - limits.past_ms, EARLIEST_TIMESTAMP)
                 high = time - time % grain + grain
                 if high > now:  # later timestamps are all capped at the clock, so they share a run
                     high = clock + limits.future_ms

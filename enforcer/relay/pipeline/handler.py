@@ -13,7 +13,7 @@ from enforcer.judge.headers import PREFIX, REPLAY, WARNINGS
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.verdict import Headers, Ruling, SchemaNeeded
 from enforcer.kafka.headers import UnreadableHeaders
-from enforcer.kafka.record import record_time
+from enforcer.kafka.record import EARLIEST_TIMESTAMP, record_time
 from enforcer.kafka.transactions import Produce
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.guard import Guard
@@ -155,7 +155,8 @@ class Handler:
                 passes = _passes(ruling)
 
         if passes:
-            self.produce(pipeline.published, sent, key, self._number, None, None, timestamp, marked)
+            stamp = timestamp or EARLIEST_TIMESTAMP
+            self.produce(pipeline.published, sent, key, self._number, None, None, stamp, marked)
             if self._stream is not None:
                 self._stream.accept(self.produce)
             self._guard.forwarded(offset, timestamp, now, 1)

@@ -7,9 +7,15 @@ from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.journal.events import HoldReason
 from enforcer.judge.dead_letter import DeadLetters
+from enforcer.judge.headers import TRUNCATED
+from enforcer.judge.letter_parts import in_parts
 from enforcer.judge.verdict import Headers, Ruling
-from enforcer.kafka.limits import SinkLimits, stored_bytes
+from enforcer.kafka.limits import MOST_HEADERS, SinkLimits, stored_bytes
 from enforcer.kafka.transactions import Produce
+
+PART_SHARE = 0.9  # compression makes what it cannot shrink a little larger
+PART_OVERHEAD_BYTES = 400  # the batch, and the header that names the letter's topic and place
+LEAST_PART_BYTES = 256
 
 
 class Sink:
@@ -79,18 +85,28 @@ class TopicSink(Sink):
     ) -> None:
         limits = self.limits
         # The broker knew better than our estimate, so halve the room each time it did.
-        fits = _within(limits.dead_letter_bytes >> shrinks) if shrinks else limits.takes_dead_letter
+        room = limits.dead_letter_bytes >> shrinks
+        fits = _within(room) if shrinks else limits.takes_dead_letter
         names, (topic_id, number, offset, timestamp) = self._names, source
         key, value, headers = record
-        key, value, headers = self._letters.write(
-            ruling, key, value, headers, names.ingress, number, offset, timestamp, fits, topic_id
+        write, topic = self._letters.write, names.ingress
+        letter = write(
+            ruling, key, value, headers, topic, number, offset, timestamp, fits, topic_id
         )
+        outputs = [letter]
+        if letter[2][-1][0] == TRUNCATED:
+            room = int(room * PART_SHARE) - PART_OVERHEAD_BYTES
+            letter = write(
+                ruling, *record, topic, number, offset, timestamp, _within(room), topic_id
+            )
+            outputs = in_parts(letter, record, max(room, LEAST_PART_BYTES))
         partition = number % limits.dead_letter_partitions
-        produce(names.dead_letter, value, key, partition, None, None, now_ms, headers)
+        for key, value, headers in outputs:
+            produce(names.dead_letter, value, key, partition, None, None, now_ms, headers)
 
 
 def _within(room: int) -> Callable[..., bool]:
-    return lambda *letter: stored_bytes(*letter) <= room
+    return lambda *letter: len(letter[2]) < MOST_HEADERS and stored_bytes(*letter) <= room
 
 
 def _discard(*_record: object) -> None:

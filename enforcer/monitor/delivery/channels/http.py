@@ -26,12 +26,14 @@ class Undelivered(EnforcerError):
         retry_after_ms: int = 0,
         maybe_arrived: bool = False,
         reply: bytes = b"",
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(reason)
         self.status = status
         self.retry_after_ms = retry_after_ms
         self.maybe_arrived = maybe_arrived
         self.reply = reply
+        self.headers = headers or {}  # of the reply
 
 
 def expand(text: str) -> str:
@@ -81,6 +83,7 @@ def request(
         retry_after_ms=_retry_after_ms(response.headers.get("retry-after")),
         maybe_arrived=response.is_server_error,
         reply=reply,
+        headers=response.headers,
     )
 
 

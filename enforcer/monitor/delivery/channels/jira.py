@@ -53,8 +53,26 @@ def comment(channel: Destination, ticket: str, message: Message) -> None:
     try:
         _call(channel, "POST", f"issue/{quote(ticket)}/comment", {"body": _markup(message)})
     except Undelivered as refusal:
-        if refusal.status != 404:  # someone deleted the ticket, as they may
+        if refusal.status != 404:
             raise
+        # Someone may have deleted the ticket. But Jira Cloud also takes an expired token for an
+        # anonymous visitor, from whom it hides the ticket in the same way.
+        if not _is_logged_in(channel, refusal):
+            raise Undelivered("it no longer accepts the token; renew it", status=401) from None
+
+
+def _is_logged_in(channel: Destination, refusal: Undelivered) -> bool:
+    if channel.secret is None:
+        return True  # as far as we ever were
+    if reason := refusal.headers.get("x-seraph-loginreason"):
+        return reason == "OK"
+    try:
+        _call(channel, "GET", "myself")
+    except Undelivered as failure:
+        if failure.status not in (401, 403):
+            raise
+        return False
+    return True
 
 
 def _label(breach: Breach) -> str:

@@ -83,6 +83,11 @@ class Marks:
             self._database.executemany("INSERT OR IGNORE INTO mended VALUES (?,?,?)", mended)
         self._any = True
 
+    def count(self) -> int:
+        """How often a letter was replayed or dismissed, whether or not it is still there."""
+        query = "SELECT (SELECT count(*) FROM copies) + (SELECT count(*) FROM dismissed)"
+        return int(self._database.execute(query).fetchone()[0])
+
     def is_earlier(self, topic_id: str | None) -> bool:
         """Whether this id is known to be of a deleted topic that had ingress's name."""
         return None not in (topic_id, self.ingress_id) and topic_id != self.ingress_id

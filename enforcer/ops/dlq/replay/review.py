@@ -12,7 +12,7 @@ from enforcer.kafka.limits import SinkLimits
 from enforcer.kafka.record import record_time
 from enforcer.kafka.topics import message_limit
 from enforcer.ops.dlq.letters import DeadLetter
-from enforcer.ops.dlq.replay.sender import replay_headers
+from enforcer.ops.dlq.replay.sender import replay_compression, replay_headers
 from enforcer.ops.offline import REJECTING, OfflineJudge
 from enforcer.registry.client import Registry
 
@@ -43,7 +43,7 @@ class Review:
         self.partitions = len(cluster.partitions(topics.ingress))
         counts = cluster.partition_counts()
         configs = cluster.topic_configs([topics.ingress, topics.published])
-        codec = cluster.settings.kafka.get("compression.type", "lz4")
+        codec = replay_compression(cluster)
         self.ingress_limit_bytes = message_limit(configs.get(topics.ingress))
         self._published = SinkLimits.of(contract, counts, configs, codec)
         # One refused record would fail its whole transaction, so a close call on size is a no.

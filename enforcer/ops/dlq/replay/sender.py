@@ -12,13 +12,16 @@ from confluent_kafka import KafkaError, Message
 
 from enforcer.errors import EnforcerError
 from enforcer.journal.audit import AuditRecord
+from enforcer.journal.entry import Entry
 from enforcer.journal.names import Names
 from enforcer.journal.replays import Copy, Dismissal, ReplayMark
 from enforcer.journal.table import encoded
 from enforcer.judge.headers import REPLAY
 from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.compression import DENSEST, Compression
 from enforcer.kafka.reading import place_of
+from enforcer.kafka.record import EARLIEST_TIMESTAMP
 from enforcer.kafka.transactions import Output, TransactionalProducer, TransactionFailed
 from enforcer.ops.dlq.replay.marks import original_offset
 from enforcer.ops.dlq.replay.queue import Queued
@@ -30,6 +33,11 @@ MOST_BATCH_BYTES = 500_000
 
 def replay_headers(headers: Headers, origin: int) -> Headers:
     return [*headers, (REPLAY, str(origin).encode())]
+
+
+def replay_compression(cluster: Cluster) -> Compression:
+    """Ingress may have taken a record only because its producer compressed it well."""
+    return Compression.configured(cluster.settings.kafka, DENSEST)
 
 
 class ReplaySender:
@@ -57,6 +65,7 @@ class ReplaySender:
             timeout_seconds=TRANSACTION_SECONDS,
             aborts=True,
         )
+        self._producer.compression = replay_compression(cluster)
         batch_bytes = min(record_limit_bytes // 2, MOST_BATCH_BYTES)
         self._producer.connect(batch_bytes, 2 * TRANSACTION_SECONDS)
 
@@ -87,14 +96,17 @@ class ReplaySender:
         ]
 
     def commit(self, mark: ReplayMark | Dismissal, audit: AuditRecord) -> None:
-        rows = [(self._names.replays, mark.key, mark), audit.row(self._names)]
+        self.commit_entry(mark.key, mark, audit)
+
+    def commit_entry(self, key: str, entry: Entry, audit: AuditRecord) -> None:
+        rows = [(self._names.replays, key, entry), audit.row(self._names)]
         self._producer.commit([], None, encoded(rows))
 
     def abort(self) -> None:
         self._producer.abort()
 
     def _output(self, record: Queued, partition: int) -> Output:
-        timestamp = record.source.timestamp
+        timestamp = record.source.timestamp or EARLIEST_TIMESTAMP
         headers = replay_headers(record.headers, original_offset(record.origin))
         return self._ingress, record.value, record.key, partition, None, None, timestamp, headers
 
