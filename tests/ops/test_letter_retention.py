@@ -115,7 +115,7 @@ def test_each_topic_gets_its_own_retention(site):
     assert "topic.expiry" not in found(site.doctor(), "notice")
     site.edit(retention={"published": "4d"})
     report = site.doctor()
-    assert f"on {site.published}" in messages(report, "topic.retention")
+    assert f"{site.published} keeps records for less" in messages(report, "topic.retention")
     assert "retention.ms=-1" in messages(report, "topic.expiry")
 
 

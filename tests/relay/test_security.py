@@ -4,7 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
+from enforcer.contract.loading import load_contract
+from enforcer.journal.names import ensure_own_topics
+from enforcer.kafka.cluster import Cluster
+from enforcer.ops.dlq.upkeep import Upkeep
+from enforcer.settings import Settings
 from tests.support import kafka, orders
 from tests.support.brokers import SecuredBroker
 from tests.support.daemons import free_port
@@ -86,6 +92,19 @@ def test_the_whole_service_runs(door, secured, line, unique, directory, start_re
     assert relay.terminate() == 0
     for unwanted in ("denied", "DESCRIBE_CONFIGS", "registry-secret", secured.password("relay")):
         assert unwanted not in relay.output()
+
+
+def test_a_monitor_that_may_not_read_the_dead_letters_says_so_once(secured, line, unique):
+    grant_documented_acls(secured, line, unique)
+    secured.deny("relay", "READ", "TOPIC", line.dead_letter)
+    kafka.produce(line.bootstrap, line.dead_letter, [b"v"])
+    login = secured.client("relay")
+    cluster = Cluster(Settings(bootstrap=secured.secure_bootstrap, namespace=unique, kafka=login))
+    ensure_own_topics(cluster)
+    upkeep = Upkeep(cluster)
+    with capture_logs() as logs:
+        assert [upkeep.round([load_contract(line.file)]) for _ in range(2)] == [{}, {}]
+    assert [entry["why"] for entry in logs] == ["the monitor needs READ on the topic"]
 
 
 def test_wrong_credentials_are_named_and_never_logged(secured, line, run):

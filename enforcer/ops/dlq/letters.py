@@ -166,8 +166,9 @@ class DeadLetterTopic:
         if not all(-1 <= number < 2**63 for number in position):
             self.unreadable += 1
         elif source.topic == contract.spec.topics.ingress or report.contract == contract.name:
-            record = message.key(), message.value(), own
-            return DeadLetter(*place_of(message), message.timestamp()[1], *record, report, position)
+            (partition, offset), at = place_of(message), message.timestamp()[1]
+            key, value = message.key(), message.value()
+            return DeadLetter(partition, offset, at, key, value, own, report, position)
         return None
 
 
