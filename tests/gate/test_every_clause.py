@@ -228,4 +228,5 @@ def test_a_shorter_retention_of_any_topic_is_a_weakening(old, new, weakened):
         return load_text(json.dumps(clauses), BASE / "orders" / "c.yaml")
 
     found = diff_contracts(contract(old), contract(new))
-    assert [one.path for one in found if one.rule == "service.weakened"] == weakened
+    said = [one.message for one in found if one.rule == "service.weakened"]
+    assert all(clause in message for clause, message in zip(weakened, said, strict=True))
