@@ -34,6 +34,7 @@ FORMAT = 1
 Action: TypeAlias = Literal["quarantine", "warn", "halt"]
 Layer: TypeAlias = Literal["bronze", "silver", "gold"]
 Mask: TypeAlias = Literal["hash", "redact", "remove"]
+Order: TypeAlias = Literal["latest", "any"]
 Format: TypeAlias = Literal["email", "uuid", "uri", "hostname", "ipv4", "ipv6", "date", "date-time"]
 Compatibility: TypeAlias = Literal[
     "full_transitive", "full", "backward_transitive", "backward", "forward_transitive", "forward"
@@ -77,6 +78,10 @@ class Key(Clause):
     equals: Text | None = Field(default=None, description="The field that the key must equal.")
     partitioner: Literal["murmur2", "crc32", "fnv1a", "custom"] | None = Field(
         default=None, description="What gives a key its partition. By default the relay learns it."
+    )
+    order: Order | None = Field(
+        default=None,
+        description="A key's records are versions of one thing (latest) or separate events (any).",
     )
 
     @model_validator(mode="after")
@@ -375,6 +380,11 @@ class ContractSpec(Clause):
     breaking: Breaking | None = Field(
         default=None, description="The last agreed break. `enforcer bump --break` writes it."
     )
+
+    @property
+    def key_order(self) -> Order | None:
+        """As far as the contract tells. A compacted published topic also implies `latest`."""
+        return self.key.order or ("latest" if self.cdc else None)
 
     @property
     def keeps_subject_level(self) -> bool:

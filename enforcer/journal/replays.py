@@ -37,6 +37,8 @@ class ReplayMark(Entry):
     to: str | None = None  # that topic, where it is a successor's ingress
     mended: list[str] | None = None  # the paths that `--set` changed in the copies
     new_partitions: list[int] | None = None  # of each copy, where any went to another partition
+    # The tombstones that were sent after deletes: each one's offset, timestamp and origin.
+    tombstones: list[tuple[int, int, int]] | None = None
 
     @property
     def key(self) -> str:

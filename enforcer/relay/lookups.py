@@ -15,10 +15,11 @@ from enforcer.errors import EnforcerError
 from enforcer.executor import Executor, Tasks
 from enforcer.judge.dispatch import Plan
 from enforcer.judge.verdict import Part, SchemaRef
-from enforcer.registry.client import Registry
+from enforcer.registry.client import RegisteredSchema, Registry
 from enforcer.registry.judging import fetch_writer
 from enforcer.relay.mirror import Mirror
 from enforcer.relay.pipeline.pipeline import Pipeline
+from enforcer.schema.model import Schema
 
 log = structlog.get_logger()
 
@@ -107,9 +108,14 @@ class Lookups:
             self._pacer.missed()
             return None
         plan = judge.prepare(part, ref, schema.answer_in(judge.format_of(part)))
+
+        def admit(other: RegisteredSchema) -> Schema | None:
+            found = judge.prepare(part, ref, other.answer_in(judge.format_of(part)))
+            return found.writer.schema if found and found.scanner is not None else None
+
         # Mirror the schema before it is installed, since its records flow from then on.
         if self._mirror and plan and plan.scanner is not None and not pipeline.observing:
-            self._mirror.offer(contract, part, schema, plan.writer.schema)
+            self._mirror.offer(contract, part, schema, plan.writer.schema, admit)
         return plan
 
     def _install(self, wanted: _Wanted, plan: Plan | EnforcerError | None) -> None:

@@ -2,12 +2,18 @@
 
 Whatever is registered becomes the subject's latest version. So a schema goes there only if it is
 newer than the latest, was never deleted there, and takes no data rule out of force.
+
+Another relay may be about to register an older schema, and no registry lets us lock a subject. So
+each relay first registers the admitted versions that come before its own on ingress. The other's
+write then finds its schema there already, and changes nothing.
 """
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import wait
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import structlog
 
@@ -31,7 +37,19 @@ log = structlog.get_logger()
 HEAD_START_SECONDS = 1.0
 MOST_WAITING = 64
 TRIES = 8
+MOST_EARLIER = 16  # versions that one write registers before its own
 _RETRIES = Backoff(first=1, most=60)
+
+# Gives a schema as parsed, or None if the contract does not admit it.
+Admit: TypeAlias = Callable[[RegisteredSchema], Schema | None]
+
+
+class _Route(NamedTuple):
+    contract: Contract
+    part: Part
+    ingress: str  # these two are subjects
+    published: str
+    admit: Admit
 
 
 class Mirror:
@@ -43,7 +61,9 @@ class Mirror:
         self._room = threading.Semaphore(MOST_WAITING)
         self._warned: set[tuple[str, bool]] = set()
 
-    def offer(self, contract: Contract, part: Part, schema: RegisteredSchema, read: Schema) -> None:
+    def offer(
+        self, contract: Contract, part: Part, schema: RegisteredSchema, read: Schema, admit: Admit
+    ) -> None:
         """`read` is the schema as parsed. Returns within the head start, and never raises."""
         spec = contract.spec
         ingress, published = (
@@ -55,8 +75,8 @@ class Mirror:
         if not self._room.acquire(blocking=False):
             self._warn(contract, published, "too many writes wait for the registry", failed=True)
             return
-        former = part == "value" and _is_former(contract, read)
-        write = partial(self._write, contract, ingress, published, schema, former)
+        route = _Route(contract, part, ingress, published, admit)
+        write = partial(self._write, route, schema, read)
         wait([self._executor.submit(partial(self._try, write, 1))], HEAD_START_SECONDS)
 
     def _try(self, write: Callable[[], bool], number: int) -> None:
@@ -73,31 +93,50 @@ class Mirror:
             timer.daemon = True
             timer.start()
 
-    def _write(
-        self,
-        contract: Contract,
-        ingress: str,
-        published: str,
-        schema: RegisteredSchema,
-        former: bool,
-    ) -> bool:
+    def _write(self, route: _Route, schema: RegisteredSchema, read: Schema) -> bool:
         """False if it is worth another try."""
+        contract, published = route.contract, route.published
         try:
-            # This also finds a soft-deleted version, which registering would bring back.
-            if self._registry.lookup(published, schema, deleted=True) is None:
-                if why := self._objection(ingress, published, schema, former):
-                    self._warn(contract, published, f"schema {schema.id} {why}", failed=False)
-                else:
-                    self._registry.register(published, schema)
+            if self._is_there(published, schema):
+                return True
+            why = self._objection(route, schema, read)
+            if why is None and self._register_earlier(route, schema):
+                why = self._objection(route, schema, read)
+            if why is None:
+                self._registry.register(published, schema)
+            elif not self._is_there(published, schema):  # another relay may have been quicker
+                self._warn(contract, published, f"schema {schema.id} {why}", failed=False)
         except (RegistryRefused, RegistryUnavailable) as error:
             self._warn(contract, published, str(error), failed=True)
             return isinstance(error, RegistryRefused)
         return True
 
-    def _objection(
-        self, ingress: str, published: str, schema: RegisteredSchema, former: bool
-    ) -> str | None:
+    def _is_there(self, subject: str, schema: RegisteredSchema) -> bool:
+        """This also finds a soft-deleted version, which registering would bring back."""
+        return self._registry.lookup(subject, schema, deleted=True) is not None
+
+    def _register_earlier(self, route: _Route, schema: RegisteredSchema) -> bool:
+        """False if ingress has no version between the published subject's latest and this one."""
         registry = self._registry
+        ours = registry.lookup(route.ingress, schema)
+        latest = registry.latest(route.published)
+        theirs = latest and registry.lookup(route.ingress, latest)
+        between = range((theirs.version or 0) + 1 if theirs else 1, (ours and ours.version) or 0)
+        if not between:
+            return False
+        earlier = [one for n, one in registry.versions(route.ingress).items() if n in between]
+        for one in earlier[-MOST_EARLIER:]:
+            read = route.admit(one)
+            if read is None or self._is_there(route.published, one):
+                continue
+            if self._objection(route, one, read) is None:
+                # A version that the registry refuses is one that no other relay can add either.
+                with suppress(RegistryRefused):
+                    registry.register(route.published, one)
+        return True
+
+    def _objection(self, route: _Route, schema: RegisteredSchema, read: Schema) -> str | None:
+        registry, ingress, published = self._registry, route.ingress, route.published
         ours = registry.lookup(ingress, schema)
         # Some registries delete without a trace, and still serve the id.
         if ours is None and (
@@ -113,6 +152,7 @@ class Mirror:
             newer = ours.version > theirs.version
         else:  # ids rise with time, though less surely than one subject's versions
             newer = (schema.id or 0) > (latest.id or 0)
+        former = route.part == "value" and _is_former(route.contract, read)
         return None if newer and not former else "is older than the latest version"
 
     def _warn(self, contract: Contract, subject: str, why: str, *, failed: bool) -> None:

@@ -63,6 +63,7 @@ CLAUSES = {
         "schema": ("int.avsc", "long.avsc"),
         "equals": ("order_id", "status"),
         "partitioner": ("murmur2", "crc32"),
+        "order": ("latest", "any"),
     },
     "tombstones": ("forward", "quarantine"),
     "on_violation": ("quarantine", "warn"),

@@ -77,6 +77,20 @@ def test_values_are_copied_only_from_a_vocabulary():
     assert "Zed" not in text
 
 
+@pytest.mark.parametrize(
+    ("schema", "compacted", "order"),
+    [
+        (record(n="int"), False, None),
+        (record(n="int"), True, "latest"),
+        ([record(n="int") | {"name": name} for name in ("Placed", "Shipped")], False, "any"),
+    ],
+)
+def test_the_order_is_drafted_where_something_shows_it(schema, compacted, order):
+    files = draft(Seed("a", "team", "a", {"a.avsc": json.dumps(schema)}, compacted=compacted))
+    assert load_bundle(files).spec.key.order == order
+    assert "order: " in files["contract.yaml"]
+
+
 def test_a_small_sample_suggests_nothing():
     assert drafted(record(n="int"), [{"n": 1}] * 5)[0].spec.fields == {}
 
@@ -84,7 +98,7 @@ def test_a_small_sample_suggests_nothing():
 def test_a_live_topic_gives_a_contract_that_its_records_keep(
     bootstrap, registry_url, unique, tmp_path
 ):
-    kafka.create_topics(bootstrap, unique, partitions=2)
+    kafka.create_topics(bootstrap, unique, partitions=2, config={"cleanup.policy": "compact"})
     schema_id = orders.register(registry_url, f"{unique}-value")
     sent = orders.orders(200)
     records = [kafka.Record(orders.framed(o, schema_id), str(o["order_id"]).encode()) for o in sent]
@@ -95,6 +109,7 @@ def test_a_live_topic_gives_a_contract_that_its_records_keep(
     file = tmp_path / "live/contract.yaml"
     spec = load_contract(file).spec
     assert (spec.topics.published, spec.key.equals) == (unique, "order_id")
+    assert spec.key.order == "latest"
     assert spec.fields["currency"].in_ == sorted({order["currency"] for order in sent})
     assert (spec.fields["email"].pii, spec.fields["email"].format) == (True, "email")
     assert (spec.fields["total"].min, spec.fields["lines"].min_length) == (0, 1)

@@ -24,7 +24,7 @@ BUNDLES = {
         [record(v="int") | {"name": name} for name in ("a.R", "b.R")],
     ),
     "another registry": bundle(
-        "wire: apicurio\nkey: {format: long}\n"
+        "wire: apicurio\nkey: {format: long, order: any}\n"
         "registry: {context: shop, subjects: topic_record, compatibility: keep}"
     ),
     "no record": bundle(schema="string"),

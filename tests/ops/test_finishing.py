@@ -59,6 +59,7 @@ def webhook():
 
 def test_from_the_alert_to_zero_pending_letters(site, start_relay, webhook):
     site.edit(fields={"total": {"min": 0, "max": 1000, "means": "gross, in whole units"}})
+    site.edit(key={"order": "latest"})
     teams = {"team-payments": {"notify": [{"webhook": webhook.url}]}}
     write_teams(site.directory, teams, quiet_time="1s")
     kafka.create_topics(site.bootstrap, site.ingress, site.published, site.dead_letter)
@@ -107,8 +108,9 @@ def test_from_the_alert_to_zero_pending_letters(site, start_relay, webhook):
     tried = paste(alert("opened", "schema.meaning")["command"])
     rest = paste(offered(tried, "To send them"))
     assert "total does not fit decimal" in rest.stdout
-    give_up = offered(rest, "To clear them").replace("YOUR REASON", "asked for a correction")
-    assert paste(give_up).stdout.startswith("Dismissed 1 of")
+    assert ("`dlq dismiss`" in rest.stdout, "enforcer dlq dismiss" in rest.stdout) == (True, False)
+    give_up = ("dlq", "dismiss", site.name, "--why", "asked for a correction")
+    assert invoke(*give_up, *shlex.split(send)[-6:]).stdout.startswith("Dismissed 1 of")
 
     expected = {key: Decimal("19.99") for key in cents} | dict.fromkeys(rescaled, Decimal("12.50"))
     assert totals(site, 41) == sorted((expected | {b"again": Decimal(20)}).items())
@@ -173,6 +175,7 @@ def test_an_agreed_break_from_the_gate_to_the_replay(site, start_relay, tmp_path
 
 @pytest.fixture
 def incident(site):
+    site.edit(key={"order": "latest"})
     return Incident(site)
 
 

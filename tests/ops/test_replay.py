@@ -37,6 +37,7 @@ main(sys.argv[2:])
 
 @pytest.fixture
 def incident(site):
+    site.edit(key={"order": "latest"})
     return Incident(site)
 
 

@@ -1,9 +1,6 @@
 """`init`, `audit`, `pull` and `doctor` on many topics. test_debezium.py has the real connector."""
 
 import json
-import sqlite3
-from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,8 +8,6 @@ from enforcer.contract.catalog import load_catalog
 from enforcer.contract.loading import load_contract
 from enforcer.formats.avro.documents import inlined
 from enforcer.formats.avro.parse import parse_schema
-from enforcer.ops.dlq.letters import IngressPosition
-from enforcer.ops.dlq.replay.queue import ReplayQueue
 from enforcer.ops.doctor.unserved import unserved_findings
 from tests.support import kafka, orders
 from tests.support.debezium import change, envelope, named, optional
@@ -148,25 +143,6 @@ def test_doctor_finds_only_the_unserved_topics_of_the_same_family():
     topics = ["shop.a.in", "shop.b.in", "shop.c.in", "shop.c", "shopping.d.in", "other.in"]
     [found] = unserved_findings([table("shop.a", cdc="debezium")], [table("shop.b")], topics)
     assert (found.severity, found.message.split()[0]) == ("error", "shop.c.in")
-
-
-@pytest.mark.parametrize(
-    ("change_events", "later", "overtaken"),
-    [(True, [], [True, False]), (True, [b"row"], [True, True]), (False, [], [True, True])],
-)
-def test_a_tombstone_is_later_than_all_but_its_own_delete(change_events, later, overtaken):
-    """An update and a delete of one key are dead letters, and the tombstone is published."""
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.execute(
-            "CREATE TABLE copies (partition, origin, new_offset, new_timestamp, on_ingress)"
-        )
-        queue = ReplayQueue(database, change_events=change_events)
-        for offset in (0, 1):
-            queue.note_dead(source := IngressPosition(0, offset, 5))
-            queue.watch(SimpleNamespace(key=b"k", source=source), offset)
-        values = [b"update", b"delete", None, *later]
-        queue.note_ingress([(0, n, 5, b"k", value is None) for n, value in enumerate(values)])
-        assert [queue.is_overtaken(0, b"k", origin) for origin in (0, 1)] == overtaken
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""One real table, from its snapshot to `enforce` and through docs/how-to/cdc.md's migrations."""
+"""Real tables: one through docs/how-to/cdc.md's migrations, and one's replica through incidents."""
 
 import json
 import subprocess
@@ -17,8 +17,9 @@ from enforcer.ops.resume import halts_of
 from enforcer.schema.debezium import PLACEHOLDER
 from enforcer.settings import Settings
 from tests.support import kafka
-from tests.support.connect import Connect, Postgres
+from tests.support.connect import INGRESS_ROUTE, Connect, Postgres
 from tests.support.processes import invoke
+from tests.support.replica import ReplicatedTable
 
 TABLE = (
     "create type progress as enum ('placed', 'paid', 'cancelled')",
@@ -30,12 +31,6 @@ TABLE = (
     """insert into orders select n, 'placed', 1, 9.50, 1.25, n || '@example.com', '1990-01-02',
         'ring twice', '{"door": 7}', 'SPRING' from generate_series(1, 25) n""",
 )
-INGRESS_ROUTE = {
-    "transforms": "in",
-    "transforms.in.type": "org.apache.kafka.connect.transforms.RegexRouter",
-    "transforms.in.regex": r"(.*\.public\..*)",
-    "transforms.in.replacement": "$1.in",
-}
 
 
 class Shop:
@@ -117,32 +112,41 @@ class Shop:
         return said
 
 
+@pytest.fixture(scope="module")
+def connect(tmp_path_factory, bootstrap, registry_url):
+    with Connect(tmp_path_factory.mktemp("connect"), bootstrap, registry_url) as worker:
+        yield worker
+
+
+@pytest.fixture
+def database(tmp_path, connect, unique):
+    with Postgres(tmp_path / "postgres.log") as server:
+        yield server
+        connect.release(unique)
+
+
 @pytest.mark.timeout(1500)  # on a fresh machine it downloads Connect and Debezium
 def test_a_table_from_its_snapshot_through_every_migration(
-    tmp_path, unique, bootstrap, registry_url, start_relay
+    tmp_path, unique, bootstrap, registry_url, start_relay, connect, database
 ):
-    with (
-        Connect(tmp_path / "connect", bootstrap, registry_url, unique) as connect,
-        Postgres(tmp_path / "postgres.log") as database,
-    ):
-        shop = Shop(database, tmp_path / "contracts", unique, bootstrap, registry_url)
-        database.run(*TABLE)
-        connect.capture(database)
-        shop.consume(25)
-        draft(shop, unique)
-        shop.relay = start_relay(
-            shop.folder,
-            bootstrap=bootstrap,
-            registry=registry_url,
-            namespace=f"{unique}-own",
-            env={"ENFORCER_MASK_KEY": "a secret of some length"},
-        ).wait_until_ready()
-        connect.capture(database, **INGRESS_ROUTE)
-        enforce(shop)
-        for step in (add_nullable, add_with_default, drop, rename, widen, rescale, toast, delete):
-            step(shop)
-        truncate(shop)
-        add_table(shop, unique)
+    shop = Shop(database, tmp_path / "contracts", unique, bootstrap, registry_url)
+    database.run(*TABLE)
+    connect.capture(database, unique)
+    shop.consume(25)
+    draft(shop, unique)
+    shop.relay = start_relay(
+        shop.folder,
+        bootstrap=bootstrap,
+        registry=registry_url,
+        namespace=f"{unique}-own",
+        env={"ENFORCER_MASK_KEY": "a secret of some length"},
+    ).wait_until_ready()
+    connect.capture(database, unique, **INGRESS_ROUTE)
+    enforce(shop)
+    for step in (add_nullable, add_with_default, drop, rename, widen, rescale, toast, delete):
+        step(shop)
+    truncate(shop)
+    add_table(shop, unique)
 
 
 def draft(shop, prefix):
@@ -150,6 +154,7 @@ def draft(shop, prefix):
     assert len(shop.file.read_text().splitlines()) <= 14
     drafted = load_contract(shop.file)
     assert (drafted.spec.cdc, drafted.spec.mode) == ("debezium", "observe")
+    assert drafted.spec.key.order == "latest"
     assert drafted.document["fields"] == {
         "after.status": {"in": ["placed", "paid", "cancelled"]},
         "after.email": {"pii": True},
@@ -276,7 +281,8 @@ def delete(shop):
     shop.run("waive", shop.file, "first_stays", "--why", "it was meant")
     shop.merge()
     shop.run("dlq", "replay", shop.name)
-    [(warnings, replayed)] = shop.consume()
+    [(warnings, replayed), tombstone] = shop.consume(2)
+    assert tombstone == (None, None)
     assert (warnings, replayed["op"], replayed["before"]["id"]) == ("first_stays", "d", 1)
 
 
@@ -295,3 +301,65 @@ def add_table(shop, prefix):
     shop.run("init", "--topic", ingress, "-o", shop.folder)
     spec = load_contract(shop.folder / f"{prefix}_public_items" / "contract.yaml").spec
     assert (spec.topics.ingress, spec.owner) == (ingress, "shop")
+
+
+@pytest.mark.timeout(1500)
+def test_whenever_no_letter_is_pending_the_replica_equals_the_database(
+    tmp_path, unique, start_relay, connect, database
+):
+    # Each incident has a status that the contract refuses until the incident waives its rule.
+    statuses = ("late", "toasted", "truncated", "widened")
+    rules = {name: {"check": f"after == null || after.status != '{name}'"} for name in statuses}
+    rules["kept"] = {"check": "op != 'd'"}
+    folder = tmp_path / "contracts"
+    table = ReplicatedTable(connect, database, folder, unique, start_relay, rules=rules)
+    for incident in (late_rows, toasted_row, late_delete, truncated_rows, widened_key):
+        incident(table)
+
+
+def late_rows(table):
+    assert not table.change(
+        "update orders set status = 'late' where id in (1, 2)",
+        "update orders set status = 'paid' where id = 2",
+    )
+    table.waive("late")
+    table.recover()
+
+
+def toasted_row(table):
+    assert not table.change(
+        "update orders set status = 'toasted', note = repeat('x', 9000) where id = 3",
+        "update orders set status = 'paid' where id = 3",
+    )
+    table.waive("toasted")
+    table.recover()
+
+
+def late_delete(table):
+    assert not table.change("delete from orders where id = 4")
+    table.waive("kept")
+    table.recover()
+    assert table.sink.last[4].value is None
+
+
+def truncated_rows(table):
+    """The letters are on every partition, and the truncate on one."""
+    assert not table.change("update orders set status = 'truncated'")
+    assert not table.change("truncate orders")
+    table.waive("truncated")
+    table.recover()
+    assert table.change("insert into orders select n, 'new' from generate_series(1, 12) n")
+
+
+def widened_key(table):
+    """The key gets another schema id, which moves most rows to another partition."""
+    assert not table.change("update orders set status = 'widened'")
+    before = {row_id: record.partition for row_id, record in table.sink.last.items()}
+    table.write("alter table orders alter id type bigint", "update orders set status = 'paid'")
+    assert "--break" in table.run("pull", table.file, "--bump", status=1).output
+    table.run("bump", table.file, "--break", "id is a bigint")
+    table.edit(consumers={"replica": {"team": "shop", "accepts": "2.0.0"}})
+    table.waive("widened")
+    assert not table.check()
+    assert before != {row_id: record.partition for row_id, record in table.sink.last.items()}
+    table.recover()

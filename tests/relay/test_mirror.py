@@ -26,12 +26,16 @@ def offer(stub_registry, tmp_path, monkeypatch):
     registry = Registry(stub_registry.url)
     writes = mirror.Mirror(registry)
 
-    def offer(schema_id, **clauses):
+    def offer(schema_id, writes=writes, refused=(), **clauses):
         (tmp_path / "pay").mkdir(exist_ok=True)
         (tmp_path / "pay" / "new.avsc").write_text(json.dumps(version(1)))
         contract = load_contract(orders.write_contract(tmp_path, "pay", **clauses))
         schema = registry.fetch(schema_id)
-        writes.offer(contract, "value", schema, contract.format.parse(*schema.answer))
+
+        def admit(one):
+            return None if one.id in refused else contract.format.parse(*one.answer)
+
+        writes.offer(contract, "value", schema, admit(schema), admit)
         return stub_registry.subjects.get(PUBLISHED)
 
     return offer
@@ -40,9 +44,27 @@ def offer(stub_registry, tmp_path, monkeypatch):
 def test_only_what_is_newer_on_ingress_becomes_the_latest(stub_registry, offer):
     stub_registry.add(version(3))  # the lowest id is the newest version here
     old, middle, new = (stub_registry.add(version(n), INGRESS) for n in (1, 2, 3))
-    assert offer(middle) == [middle]
+    assert offer(middle, refused=[old]) == [middle]
     assert offer(old) == [middle]
     assert offer(new) == [middle, new]
+
+
+@pytest.mark.parametrize("published_before", [0, 1])
+def test_two_relays_keep_the_order_of_ingress(stub_registry, offer, monkeypatch, published_before):
+    ids = first, slow, quick = [stub_registry.add(version(n), INGRESS) for n in range(3)]
+    if published_before:
+        offer(first)
+    register = Registry.register
+
+    def overtaken(registry, subject, schema):
+        """The other relay does all its work between this one's last look and its write."""
+        if schema.id == slow:
+            monkeypatch.setattr(Registry, "register", register)
+            offer(quick, mirror.Mirror(Registry(stub_registry.url)))
+        return register(registry, subject, schema)
+
+    monkeypatch.setattr(Registry, "register", overtaken)
+    assert offer(slow) == ids
 
 
 @pytest.mark.parametrize("subject", [INGRESS, PUBLISHED])

@@ -19,6 +19,12 @@ DEBEZIUM = "io.debezium:debezium-connector-postgres:3.7.1.Final"
 CONVERTER = f"io.apicurio:apicurio-registry-utils-converter:{APICURIO_VERSION}"
 # The worker's own copies must win over a plugin's.
 _PROVIDED = ("connect-api", "kafka-clients", "slf4j-api", "jakarta.ws", "lz4", "snappy", "zstd")
+INGRESS_ROUTE = {
+    "transforms": "in",
+    "transforms.in.type": "org.apache.kafka.connect.transforms.RegexRouter",
+    "transforms.in.regex": r"(.*\.public\..*)",
+    "transforms.in.replacement": "$1.in",
+}
 
 
 def _postgres_programs() -> Path:
@@ -72,12 +78,13 @@ class Postgres:
 
 
 class Connect(Daemon):
-    """One worker with one connector, whose topics start with `prefix`."""
+    """One worker. Each connector is named after the prefix of its topics."""
 
-    def __init__(self, folder: Path, bootstrap: str, registry: str, prefix: str):
+    def __init__(self, folder: Path, bootstrap: str, registry: str):
         if not registry.endswith(CONFLUENT_API):
             raise Missing("Connect's converter needs the registry to be Apicurio")
-        self._prefix, self._registry = prefix, registry.removesuffix(CONFLUENT_API)
+        self.bootstrap, self.registry = bootstrap, registry
+        self._registry = registry.removesuffix(CONFLUENT_API)
         self._url = f"http://127.0.0.1:{free_port()}"
         plugin = folder / "plugins" / "debezium"
         plugin.mkdir(parents=True)
@@ -95,6 +102,7 @@ class Connect(Daemon):
             "key.converter": "org.apache.kafka.connect.json.JsonConverter",
             "value.converter": "org.apache.kafka.connect.json.JsonConverter",
             "offset.storage.file.filename": folder / "offsets",
+            "offset.flush.interval.ms": 200,
         }
         worker = folder / "worker.properties"
         worker.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
@@ -106,7 +114,7 @@ class Connect(Daemon):
         ]
         super().__init__(command, folder / "connect.log", cwd=folder)
 
-    def capture(self, database: Postgres, **more: str) -> None:
+    def capture(self, database: Postgres, prefix: str, **more: str) -> None:
         """Starts the connector, or restarts it with other settings, and waits until it streams."""
         settings = {
             "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
@@ -115,9 +123,10 @@ class Connect(Daemon):
             "database.user": "shop",
             "database.dbname": "postgres",
             "plugin.name": "pgoutput",
-            "topic.prefix": self._prefix,
+            "topic.prefix": prefix,
             "skipped.operations": "none",
             "poll.interval.ms": "50",
+            "status.update.interval.ms": "200",
             "schema.name.adjustment.mode": "avro",
             "topic.creation.default.replication.factor": "1",
             "topic.creation.default.partitions": "1",
@@ -134,10 +143,15 @@ class Connect(Daemon):
         self.wait_until(self._answers, "Connect answers", timeout=240)
         streamer = "select pid from pg_stat_replication where state in ('catchup', 'streaming')"
         before = database.run(streamer)
-        url = f"{self._url}/connectors/{self._prefix}/config"
+        url = f"{self._url}/connectors/{prefix}/config"
         answer = httpx.put(url, json=settings | more, timeout=120)
         assert answer.is_success, answer.text
         self.wait_until(lambda: database.run(streamer) not in ("", before), "Debezium streams")
+
+    def release(self, prefix: str) -> None:
+        """Stops that connector, if there is one."""
+        with suppress(httpx.TransportError):
+            httpx.delete(f"{self._url}/connectors/{prefix}", timeout=120)
 
     def _answers(self) -> bool:
         with suppress(httpx.TransportError):

@@ -1,6 +1,7 @@
 """What `init` learns from live topics."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from enforcer.gate.draft.names import slug
 from enforcer.gate.draft.unschemed import from_bodies
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
+from enforcer.kafka.topics import is_compacted
 from enforcer.ops.sampling import NoSchemaIds, sample_topic, unframed_records
 from enforcer.registry.client import Registry
 from enforcer.registry.errors import RegistryUnavailable
@@ -104,14 +106,19 @@ class TopicSampler:
             format=format.name,
             subjects=sample.subjects,
             wire=self._wire,
+            compacted=self._is_compacted(topic),
         )
         return seed, sample.schema
+
+    def _is_compacted(self, topic: str) -> bool:
+        return is_compacted(self.cluster.topic_configs([topic]).get(topic))
 
     def _unframed(self, topic: str, name: str | None) -> Start | None:
         values, keys = unframed_records(self.cluster, topic, self._limit)
         if not any(value.lstrip().startswith(b"{") for value in values):
             return None  # asking the format could only say that its extra is missing
         blank = Seed(name or slug(topic, "contract"), self._owner, topic, {})
+        blank = replace(blank, compacted=self._is_compacted(topic))
         if start := from_bodies(blank, values, keys):
             unread = len(values) - len(start[0].records)
             skipped = f"; {unread:,} more could not be read" if unread else ""

@@ -23,7 +23,7 @@ from enforcer.settings import Settings
 @click.option("--why", required=True, help="The reason, for the audit trail and `dlq show`.")
 @with_choice
 @click.option(
-    "--superseded", is_flag=True, help="Only those whose key has a later published record."
+    "--superseded", is_flag=True, help="Only those that a later published record replaces."
 )
 @click.option("--lost", is_flag=True, help="Acknowledge those that expired while pending.")
 @click.option("--dry-run", is_flag=True, help="Count them, and write nothing.")
@@ -63,6 +63,11 @@ def command(
         )
     if output_format == "json":
         print_json({"contract": loaded.name, "dry_run": dry_run, **asdict(outcome)})
+    elif superseded and not outcome.chosen and loaded.spec.key_order != "latest":
+        click.echo(
+            f"No dead letter of {loaded.name} is superseded. One can be only under "
+            "`key: {order: latest}`, or where the published topic is compacted."
+        )
     elif not outcome.chosen:
         click.echo(f"No dead letter of {loaded.name} matches.")
     else:

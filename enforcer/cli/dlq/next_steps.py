@@ -1,4 +1,7 @@
-"""The commands that finish what a `dlq` command has shown, with the same contract and filters."""
+"""The commands that finish what a `dlq` command has shown, with the same contract and filters.
+
+No command printed here may lose an event. The only letters that one dismisses are the superseded.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +10,30 @@ from enforcer.monitor.next_step import REFUSED_SCHEMA, command_line
 from enforcer.ops.dlq.letters import Choice
 from enforcer.settings import Settings
 
+_WHOLE_ROW = """\
+To get each row whole, have Debezium snapshot it again, or run this in PostgreSQL:
+  ALTER TABLE your_table REPLICA IDENTITY FULL;
+  UPDATE your_table SET any_column = any_column WHERE the_row;
+`enforcer dlq show` gives each row's key. The new record supersedes the letter."""
+_LATE_TRUNCATE = """\
+A late truncate erases the rows written since. If you send it with --allow-stale, have Debezium
+snapshot the table again afterwards."""
+_ORDER = """\
+Say in the contract what the records of a key are, then replay again:
+  key: {order: any}     # separate events, so a late one is still delivered
+  key: {order: latest}  # versions of one thing, so a later one replaces it"""
+_CORRECT_ROW = """\
+Correct each row in the database, and its new record supersedes the letter. If the row is right,
+change the contract or waive the rule, and replay again."""
+_ABANDON = "A record that should never have been produced can be given up with `dlq dismiss`."
+
 
 @dataclass(frozen=True)
 class NextSteps:
     settings: Settings
     contract: str  # as it was given
     choice: Choice
+    cdc: bool
     # The mend that was tried.
     assignments: Sequence[str] = ()
     reencode: bool = False
@@ -31,17 +52,29 @@ class NextSteps:
         if not tried and REFUSED_SCHEMA.intersection(rules):
             purpose = "To write them in the contract's schema"
             yield replace(self, reencode=True).replay(purpose, "--dry-run")
+        elif self.cdc and not tried:
+            yield _CORRECT_ROW  # a mended copy would differ from the row in the database
         else:
             path = next((rule.rpartition(":")[0] for rule in rules if ":" in rule), "PATH")
             kept = [one for one in self.assignments if one.partition("=")[0].strip() != path]
             # With a space, so that it is printed in the quotes that an expression needs.
             again = replace(self, assignments=[*kept, f"{path}=YOUR EXPRESSION"])
             yield again.replay("To mend them, with CEL such as `this / 100`", "--dry-run")
-        yield self.for_abandoned()
 
-    def for_abandoned(self) -> str:
-        purpose = "To clear them without delivering them"
-        return self._line(purpose, "dismiss", "--why", "YOUR REASON")
+    def for_abandoned(self) -> Iterator[str]:
+        """For letters that nothing has overtaken. Only a person can tell that one is not real."""
+        if not self.cdc:
+            yield _ABANDON
+
+    def for_overtaken(self, reasons: Collection[str]) -> Iterator[str]:
+        """The ways out for letters that a later record has overtaken, and not superseded."""
+        if "overtaken" in reasons:
+            yield _ORDER
+            yield self.replay("Or, to deliver them after the later records", "--allow-stale")
+        if "incomplete" in reasons or (self.cdc and "maybe_stale" in reasons):
+            yield _WHOLE_ROW
+        if "late_truncate" in reasons:
+            yield _LATE_TRUNCATE
 
     def for_superseded(self) -> str:
         why = "a later record of the key is published"

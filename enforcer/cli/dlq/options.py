@@ -10,7 +10,7 @@ import click
 
 from enforcer.cli.options import TimeParam
 from enforcer.cli.output import progress
-from enforcer.kafka.failures import KafkaTrouble
+from enforcer.errors import EnforcerError
 from enforcer.ops.dlq.letters import Choice, DeadLetterTopic
 from enforcer.ops.dlq.states import States
 
@@ -85,7 +85,7 @@ def find_superseded(states: States, choice: Choice) -> None:
     try:
         with progress("ingress read") as show:
             states.find_superseded(choice, show)
-    except KafkaTrouble as trouble:
+    except EnforcerError as trouble:
         click.echo(f"warning: cannot tell which letters are superseded: {trouble}", err=True)
 
 

@@ -26,6 +26,11 @@ from enforcer.text.terminal import printable
 WHY: dict[Reason, str] = {
     "still_failing": "still rejected by the contract",
     "stale": "superseded, as the key has a later record; --allow-stale overrides this",
+    "overtaken": "the key has a later record, and the contract has no `key.order`",
+    "incomplete": (
+        "the key's later record lacks a large (TOASTed) value, so neither has the whole row"
+    ),
+    "late_truncate": "a truncate, and rows have been written since",
     "maybe_stale": ("the key has a record that may be later; --allow-stale overrides this"),
     "unchecked": "only the relay can check the broken rule; name it in --rule to retry",
     "truncated": "cut short to fit the dead-letter topic",
@@ -119,7 +124,8 @@ def command(
         print_json(_document(loaded, target, outcome, dry_run))
     else:
         click.echo("\n".join(map(printable, _lines(loaded, target, outcome, dry_run))))
-        steps = NextSteps(settings, contract, choice, assignments, reencode, successor)
+        cdc = bool(loaded.spec.cdc)
+        steps = NextSteps(settings, contract, choice, cdc, assignments, reencode, successor)
         if ways := list(_next_steps(steps, request, outcome)):
             click.echo("\n".join(["", *ways]))
     if outcome.held:
@@ -155,8 +161,9 @@ def _next_steps(steps: NextSteps, request: ReplayRequest, outcome: ReplayOutcome
             yield from steps.for_rejected(
                 held["still_failing"].rules if "still_failing" in held else ()
             )
-        elif held.keys() - superseded:
-            yield steps.for_abandoned()
+        yield from steps.for_overtaken(held)
+        if held.keys() - superseded and not outcome.overtaken:
+            yield from steps.for_abandoned()
 
 
 def _lines(

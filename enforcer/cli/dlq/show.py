@@ -64,13 +64,12 @@ def command(
         limit = TERMINAL_LIMIT
     most = limit and min(limit, sys.maxsize)  # islice takes no more
     failing: dict[str, None] = {}  # the rules of the pending letters that were shown
-    superseded = False
+    overtaken: set[str] = set()  # what later records make of them
 
     def shown(letter: DeadLetter, state: LetterState) -> dict[str, Any]:
-        nonlocal superseded
-        if state.superseded:
-            superseded = True
-        elif state.pending:
+        if state.overtaken:
+            overtaken.add(state.overtaken)
+        if state.pending and state.overtaken not in ("stale", "incomplete"):
             failing.update(dict.fromkeys(letter.rules))
         return shower.show(letter, state)
 
@@ -85,13 +84,16 @@ def command(
         if limit is not None and next(stated, None):
             click.echo(f"Stopped after {limit:,}; raise --limit for more.", err=True)
     if output_format == "text":
-        steps = NextSteps(settings, contract, choice)
-        ways = [steps.for_superseded()] if superseded else []
+        steps = NextSteps(settings, contract, choice, bool(loaded.spec.cdc))
+        ways = [steps.for_superseded()] if "stale" in overtaken else []
         if failing:
             ways += [steps.replay("If the contract was changed for them", "--dry-run")]
             ways += steps.for_rejected(
                 [rule for rule in failing if rule in choice.rules] or failing
             )
+        ways += steps.for_overtaken(overtaken)
+        if failing and not quick and overtaken <= {"stale"}:
+            ways += steps.for_abandoned()
         if ways:
             click.echo("\n".join(["", *ways]), err=True)
     if shower.trouble:
@@ -121,7 +123,7 @@ def _lines(letter: dict[str, Any]) -> Iterator[str]:
         if letter["replayed_as"] is None
         else f"as offset {letter['replayed_as']}{where}",
         "dismissed": reason and f"{reason['at']} by {reason['by']}: {reason['why']}",
-        "superseded": letter["superseded"] and "its key has a later published record",
+        "superseded": letter["superseded"] and "a later published record replaces it",
         "truncated": letter["truncated"] and f"lacks its {', '.join(letter['truncated'])}",
     }
     yield from (f"  {name:<11} {fact}" for name, fact in facts.items() if fact)

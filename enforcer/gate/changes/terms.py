@@ -105,6 +105,14 @@ def _key_changes(both: Comparison) -> Iterator[Change]:
         else:
             rule = Diff.TIGHTENED if old.partitioner in (None, "custom") else Diff.KEY
         yield Change(rule, keys, moved(keys, old.partitioner, new.partitioner))
+    if old.order != new.order:
+        # Under `cdc`, an order that is left out is `latest`.
+        implied = both.before.key_order
+        if implied == both.after.key_order:
+            rule = Diff.DESCRIBED
+        else:
+            rule = Diff.KEY_LOOSENED if implied else Diff.STRENGTHENED
+        yield Change(rule, ("key", "order"), moved(("key", "order"), old.order, new.order))
     before, after = both.old.key_schema, both.new.key_schema
     if before and after and before.identity != after.identity:
         message = "the key's schema changes, so a key's bytes and its partition would too"

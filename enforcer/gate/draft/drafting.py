@@ -42,6 +42,7 @@ class Seed:
     subjects: str = "topic"
     wire: str = "confluent"
     format: str = DEFAULT
+    compacted: bool = False  # the topic keeps only each key's latest record
 
     @property
     def key_clause(self) -> dict[str, str]:
@@ -78,7 +79,7 @@ def draft(seed: Seed) -> dict[str, str]:
     if seed.key_schema is not None:
         files[seed.key_clause["schema"]] = seed.key_schema
     parts = [
-        head + _key(seed, *_key_candidates(seed, blank, targets, values)),
+        head + _key(seed, schema, *_key_candidates(seed, blank, targets, values)),
         _fields(seed, marked, targets, values, suspects),
         _RULES,
         _service(targets),
@@ -121,17 +122,42 @@ def _key_candidates(
     return shared, {target.path: values_at(events, target.path) for target in shared}
 
 
-def _key(seed: Seed, targets: list[Target], values: dict[str, list[Any]]) -> str:
+def _key(seed: Seed, schema: Schema, targets: list[Target], values: dict[str, list[Any]]) -> str:
+    clause, remarks = {}, []
     if seed.key_schema is not None:
-        return f"key: {inline(seed.key_clause)}\n"
+        clause = seed.key_clause
+    elif path := _equalled(seed, targets, values):
+        clause = {"format": "string", "equals": path}
+        remarks.append("true of every sampled record")
+    hint = "" if clause else "# key: {format: string, equals: FIELD}\n"
+    # A wrong `order` would lose an event or overwrite a newer one, so it is never a mere guess.
+    if seed.compacted:
+        clause["order"] = "latest"
+        remarks.append("the topic is compacted")
+    elif event_types(schema):
+        clause["order"] = "any"
+        remarks.append("events of several types don't replace each other")
+    else:
+        hint += _ORDER
+    remark = f"  # {'; '.join(remarks)}" if remarks else ""
+    return hint + (f"key: {inline(clause)}{remark}\n" if clause else "")
+
+
+_ORDER = """\
+# In `key`, say `order: latest` if a key's records are versions of one thing, or `order: any` if
+# they are separate events. A replay needs to know.
+"""
+
+
+def _equalled(seed: Seed, targets: list[Target], values: dict[str, list[Any]]) -> str | None:
+    """The path of the field that every sampled key equals."""
     if len(seed.keys) >= MIN_VALUES and len(set(seed.keys)) > 1:
         for target in targets:
             spelled = [None if v is None else str(v).encode() for v in values[target.path]]
             plain = is_all(target, frozenset({"string", "integer"})) and not target.repeated
             if plain and None not in spelled and spelled == list(seed.keys):
-                key = inline({"format": "string", "equals": target.path})
-                return f"key: {key}  # true of every sampled record\n"
-    return "# key: {format: string, equals: FIELD}\n"
+                return target.path
+    return None
 
 
 def _fields(

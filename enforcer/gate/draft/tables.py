@@ -54,7 +54,7 @@ def draft_table(seed: Seed, schema: Schema, shared: Mapping[str, Any] | None) ->
     clauses |= seed.schema_clauses
     if seed.key_schema is not None:
         files[seed.key_clause["schema"]] = seed.key_schema
-        clauses["key"] = seed.key_clause
+        clauses["key"] = seed.key_clause | {"order": "latest"}
     columns = _columns(seed, schema)
     alone = {key: value for key, value in clauses.items() if key != "extends"}
     load_bundle({CONTRACT_FILE: _lines(_common(seed.owner) | alone) + columns, **files})

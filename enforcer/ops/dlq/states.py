@@ -9,16 +9,23 @@ from enforcer.journal.names import Names
 from enforcer.journal.replays import Reason
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic
+from enforcer.ops.dlq.replay.later import LaterRecords, Overtaken
 from enforcer.ops.dlq.replay.marks import Marks
-from enforcer.ops.dlq.replay.queue import ReplayQueue
-from enforcer.ops.dlq.replay.staleness import note_published_since
+from enforcer.ops.dlq.replay.meaning import Meanings, order_of
+from enforcer.ops.dlq.replay.staleness import find_later
+from enforcer.registry.client import Registry
 
 
 class LetterState(NamedTuple):
     replayed_as: int | None = None  # the offset of its copy
     replayed_to: str | None = None  # the successor's ingress, if the copy went there
     dismissed: Reason | None = None
-    superseded: bool = False  # it is pending, and its key has a later published record
+    overtaken: Overtaken | None = None  # it is pending, and this is what later records make of it
+
+    @property
+    def superseded(self) -> bool:
+        """A later published record replaces it whole, so dismissing it loses nothing."""
+        return self.overtaken == "stale"
 
     @property
     def pending(self) -> bool:
@@ -32,34 +39,33 @@ class States:
         self._cluster, self._contract = cluster, contract
         self._ingress = contract.spec.topics.ingress
         self._marks = Marks(database, cluster, contract.spec.topics, settled=settled)
-        self._queue = ReplayQueue(database, change_events=contract.has_envelope)
-        self._compared = False
+        self._database = database
+        self._later: LaterRecords | None = None
 
     def find_superseded(self, choice: Choice, on_read: Callable[[int], None] | None = None) -> None:
         """Reads ingress from the first chosen letter that is pending."""
         # Taken first: a record that is dead-lettered meanwhile must not pass for published.
         judged = self._cluster.committed(Names.of(self._cluster).relay_group, self._ingress)
+        meanings = Meanings(self._contract, Registry.if_configured(self._cluster.settings))
+        later = LaterRecords(self._database, meanings, order_of(self._cluster, self._contract))
         marks = self._marks
-        for letter in DeadLetterTopic(self._cluster, self._contract).read(
-            Choice(since=choice.since)
-        ):
+        # Unchosen letters matter too: a later record that is a dead letter supersedes nothing.
+        for letter in DeadLetterTopic(self._cluster, self._contract).read():
             if letter.source_topic != self._ingress:
                 continue
             if not marks.is_earlier(letter.source_topic_id):
-                self._queue.note_dead(letter.source)
+                later.note_dead(letter.source)
             if choice.takes(letter) and self.of(letter).pending:
-                self._queue.watch(letter, marks.origin(letter))
-        note_published_since(self._cluster, self._ingress, self._queue, judged, on_read)
-        self._compared = True
+                later.watch(letter, marks.origin(letter))
+        find_later(self._cluster, self._contract.spec.topics, later, on_read, judged)
+        self._later = later
 
     def of(self, letter: DeadLetter) -> LetterState:
         if copy := self._marks.copy_of(letter):
             return LetterState(*copy)
         if reason := self._marks.dismissal(letter):
             return LetterState(dismissed=reason)
-        if not self._compared or letter.source_topic != self._ingress:
+        if self._later is None or letter.source_topic != self._ingress:
             return LetterState()
-        origin = self._marks.origin(letter)
-        return LetterState(
-            superseded=self._queue.is_overtaken(letter.source.partition, letter.key, origin)
-        )
+        watched = self._later.describe(letter, self._marks.origin(letter))
+        return LetterState(overtaken=self._later.overtaken(watched))

@@ -8,7 +8,7 @@ import sqlite3
 from typing import Any
 
 from enforcer.contract.model import Topics
-from enforcer.journal.replays import Dismissal, Reason, ReplayMark, read_marks
+from enforcer.journal.replays import Copy, Dismissal, Reason, ReplayMark, read_marks
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.dlq.letters import DeadLetter
 
@@ -24,6 +24,9 @@ CREATE TABLE copies (
     PRIMARY KEY (partition, offset, timestamp, source_id)
 ) WITHOUT ROWID;
 CREATE INDEX copies_by_new_place ON copies (partition, new_offset, new_timestamp);
+CREATE TABLE moved (  -- the copies that went to another partition of ingress
+    partition, offset, source_partition, origin, timestamp, PRIMARY KEY (partition, offset)
+) WITHOUT ROWID;
 CREATE TABLE mended (partition, origin, path, PRIMARY KEY (partition, origin, path)) WITHOUT ROWID;
 CREATE TABLE dismissed (
     partition, offset, at, reason, PRIMARY KEY (partition, offset, at)
@@ -66,15 +69,26 @@ class Marks:
 
     def _add(self, mark: ReplayMark) -> None:
         on_ingress = mark.to is None and not self.is_earlier(mark.ingress_id)
-        rows, origins = [], []
         landed = mark.new_partitions or [mark.partition] * len(mark.copies)
-        for copy, partition in zip(mark.copies, landed, strict=True):
+        placed = list(zip(mark.copies, landed, strict=True))
+        homes = {copy.origin: partition for copy, partition in placed}
+        # Tombstones are copies of no letter, so they get offsets that no letter has.
+        placed += [
+            (Copy(-2 - offset, at, offset, at, origin), homes[origin])
+            for offset, at, origin in mark.tombstones or ()
+        ]
+        rows, origins, moved = [], [], []
+        for copy, partition in placed:
             # A copy on another partition has no place in the order of this one.
             stayed = partition == mark.partition
             to = mark.to or ("" if stayed else f"{self._ingress} [{partition}]")
             facts = mark.source_id or "", mark.ingress_id or "", on_ingress and stayed, to
             rows.append((mark.partition, *copy, *facts))
             origins.append((partition, copy.origin if stayed else copy.new_offset))
+            if on_ingress and not stayed:
+                source = (mark.partition, copy.origin, copy.timestamp)
+                moved.append((partition, copy.new_offset, *source))
+        self._database.executemany("INSERT OR IGNORE INTO moved VALUES (?,?,?,?,?)", moved)
         self._database.executemany(
             "INSERT OR IGNORE INTO copies VALUES (?,?,?,?,?,?,?,?,?,?)", rows
         )
@@ -85,7 +99,10 @@ class Marks:
 
     def count(self) -> int:
         """How often a letter was replayed or dismissed, whether or not it is still there."""
-        query = "SELECT (SELECT count(*) FROM copies) + (SELECT count(*) FROM dismissed)"
+        query = """
+            SELECT (SELECT count(*) FROM copies WHERE offset >= 0)
+                + (SELECT count(*) FROM dismissed)
+        """
         return int(self._database.execute(query).fetchone()[0])
 
     def is_earlier(self, topic_id: str | None) -> bool:

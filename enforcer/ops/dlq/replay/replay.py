@@ -10,29 +10,32 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.model import Order
 from enforcer.errors import EnforcerError
 from enforcer.journal.audit import AuditRecord
-from enforcer.journal.replays import Copy, ReplayMark
+from enforcer.journal.replays import ReplayMark
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.dlq.cleared import Share, cleared_details, shares_of
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic, IngressPosition
 from enforcer.ops.dlq.mend.conversion import Unmendable
 from enforcer.ops.dlq.mend.mender import Mender
 from enforcer.ops.dlq.mend.preview import Preview, Previewer
+from enforcer.ops.dlq.replay.later import LaterRecords, Overtaken
 from enforcer.ops.dlq.replay.marks import Marks
+from enforcer.ops.dlq.replay.meaning import Meanings, order_of
 from enforcer.ops.dlq.replay.queue import Queued, ReplayQueue
 from enforcer.ops.dlq.replay.review import Objection, Review
 from enforcer.ops.dlq.replay.routing import Routing
-from enforcer.ops.dlq.replay.sender import ReplaySender
-from enforcer.ops.dlq.replay.staleness import IngressWatch, find_contested, find_overtaken
+from enforcer.ops.dlq.replay.sender import ReplaySender, Sent
+from enforcer.ops.dlq.replay.staleness import IngressWatch, find_contested, find_later
 from enforcer.ops.scratch import scratch_database
 from enforcer.registry.client import Registry
 from enforcer.rules.values import counted
 
-Reason: TypeAlias = Objection | Literal["stale", "maybe_stale"]
+Reason: TypeAlias = Objection | Overtaken
 Progress: TypeAlias = Callable[[str, int], None]
 
 BATCH_RECORDS = 2000
@@ -69,6 +72,7 @@ class ReplayOutcome:
     already_replayed: int = 0
     dismissed: int = 0
     held: dict[Reason, Held] = field(default_factory=dict)
+    overtaken: bool = False  # a held letter's key has a later record that doesn't supersede it
     mended_before: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
     previews: list[Preview] = field(default_factory=list)
@@ -115,6 +119,10 @@ class Replay:
                 self._previewer = Previewer(contract, target, registry, self._mender.assignments)
         self._review = Review(cluster, registry, target, request.choice.rules)
         self._repartitioned = self._review.partitions != len(cluster.partitions(self._ingress))
+        self._meanings = Meanings(contract, registry)
+        self._order: Order | None = order_of(cluster, target)
+        if self._order is None and self._to:
+            self._order = order_of(cluster, contract)
         self._id = uuid.uuid4().hex
         self._outcome = ReplayOutcome()
         self._cleared: Counter[Share] = Counter()
@@ -130,15 +138,33 @@ class Replay:
             if request.dry_run
             else ReplaySender(self._cluster, self._ingress, limit, self._to, route)
         )
-        with scratch_database() as database:
-            queue = ReplayQueue(database, change_events=self._contract.has_envelope)
-            self._fill(queue, Marks(database, self._cluster, topics, settled=True))
-            looked = {} if request.allow_stale else self._look_for_later(queue)
-            for held in queue.held():
-                self._outcome.hold(*held)
+        with scratch_database() as database, ExitStack() as stack:
+            later = LaterRecords(database, self._meanings, self._order)
+            queue = ReplayQueue(
+                database,
+                later,
+                allow_stale=request.allow_stale,
+                forwards_tombstones=self._target.spec.tombstones == "forward",
+            )
+            self._fill(queue, later, Marks(database, self._cluster, topics, settled=True))
+            looked = self._look_for_later(later)
+            if not request.allow_stale:
+                self._routing.find_doubtful(queue)
+            for source, objection, details, overtaken in queue.held():
+                self._outcome.overtaken |= overtaken not in (None, "stale")
+                # Mending would not get these two sent, so their way out is the one to name.
+                if overtaken == "stale" or overtaken == "incomplete":
+                    self._outcome.hold(source, overtaken)
+                else:
+                    self._outcome.hold(source, objection, details)
+            watches = {
+                topic: stack.enter_context(closing(self._watch(later, topic, ends)))
+                for topic, ends in looked.items()
+                if sender and ends and not request.allow_stale
+            }
             try:
                 for partition in queue.partitions():
-                    self._send_partition(queue, sender, partition, looked)
+                    self._send_partition(queue, sender, partition, watches)
             except EnforcerError as error:
                 raise EnforcerError(
                     f"{error}. At least {self._outcome.sent:,} records were sent; "
@@ -148,14 +174,14 @@ class Replay:
             self._outcome.left_out = self._mender.left_out
         return self._outcome
 
-    def _fill(self, queue: ReplayQueue, marks: Marks) -> None:
+    def _fill(self, queue: ReplayQueue, later: LaterRecords, marks: Marks) -> None:
         outcome = self._outcome
         # Unchosen letters matter too: a later record that is a dead letter overtakes nothing.
         for count, letter in enumerate(DeadLetterTopic(self._cluster, self._contract).read(), 1):
             self._progress("dead letters read", count)
             ours = letter.source_topic == self._ingress
             if ours and not marks.is_earlier(letter.source_topic_id):
-                queue.note_dead(letter.source)
+                later.note_dead(letter.source)
             if not self._request.choice.takes(letter):
                 continue
             outcome.chosen += 1
@@ -169,9 +195,10 @@ class Replay:
             else:
                 origin = marks.origin(letter)
                 ready, objection = self._prepared(letter, origin, marks)
+                watched = later.watch(letter, origin)
                 if objection:
-                    queue.hold(letter, origin, objection)
-                elif not queue.add(ready, origin, [] if dismissed else shares_of(letter)):
+                    queue.hold(letter, watched, objection)
+                elif not queue.add(ready, watched, [] if dismissed else shares_of(letter)):
                     outcome.already_replayed += 1
 
     def _prepared(
@@ -197,83 +224,75 @@ class Replay:
             letter = mended
         return letter, self._review.objection(letter)
 
-    def _look_for_later(self, queue: ReplayQueue) -> dict[str, dict[int, int]]:
+    def _look_for_later(self, later: LaterRecords) -> dict[str, dict[int, int]]:
         """Returns how far each ingress topic has been looked at, by partition."""
+        # Even where stale records may go, a delete has to find out whether it had a tombstone.
+        if self._request.allow_stale and not self._contract.has_envelope:
+            return {}
         cluster, on_read = self._cluster, partial(self._progress, "ingress read")
-        looked = {
-            self._ingress: find_overtaken(cluster, self._contract.spec.topics, queue, on_read)
-        }
+        looked = {self._ingress: find_later(cluster, self._contract.spec.topics, later, on_read)}
         if self._to:
-            looked[self._to] = find_contested(cluster, self._target.spec.topics, queue, on_read)
-        self._routing.find_contested(queue)
+            looked[self._to] = find_contested(cluster, self._target.spec.topics, later, on_read)
         return looked
+
+    def _watch(self, later: LaterRecords, topic: str, start: dict[int, int]) -> IngressWatch:
+        note = partial(later.note_successor, topic) if topic == self._to else later.note_ingress
+        return IngressWatch(self._cluster, topic, self._topic_ids.get(topic), start, note)
 
     def _send_partition(
         self,
         queue: ReplayQueue,
         sender: ReplaySender | None,
         partition: int,
-        looked: dict[str, dict[int, int]],
+        watches: dict[str, IngressWatch],
     ) -> None:
-        with ExitStack() as stack:
-            watches = {}
-            for topic, ends in looked.items():
-                if sender and partition in ends:
-                    note = (
-                        partial(queue.note_successor, topic)
-                        if topic == self._to
-                        else queue.note_ingress
-                    )
-                    place = (topic, self._topic_ids.get(topic), partition, ends[partition])
-                    watch = IngressWatch(self._cluster, *place, note)
-                    watches[topic] = stack.enter_context(closing(watch))
-            written = watches.get(self._to or self._ingress)
-            last: Queued | None = None
-            while room := self._room():
-                for watch in watches.values():
-                    watch.catch_up()
-                batch = queue.after(partition, last, room, BATCH_BYTES)
-                if not batch:
-                    return
-                fresh = [record for record in batch if record.overtaken is None]
-                if sender and fresh:
-                    with sender.transaction():
-                        homes = [self._routing.partition_of(one.key, partition) for one in fresh]
-                        copies = sender.send(fresh)
-                        placed = zip(copies, homes, strict=True)
-                        ours = {copy.new_offset for copy, home in placed if home == partition}
-                        if written and ours:
-                            # Only now is it known what got onto ingress ahead of our records.
-                            written.read_to(max(ours) + 1, ours)
-                            if queue.after(partition, last, room, BATCH_BYTES) != batch:
-                                sender.abort()
-                                continue
-                        self._cleared.update(share for record in fresh for share in record.shares)
-                        record = self._audit_record(self._outcome.sent + len(fresh))
-                        sender.commit(self._mark(fresh[0], copies, homes), record)
-                self._outcome.sent += len(fresh)
-                for queued in batch:
-                    if queued.overtaken:
-                        self._outcome.hold(queued.source, queued.overtaken)
-                self._progress("records sent", self._outcome.sent)
-                last = batch[-1]
+        written = watches.get(self._to or self._ingress)
+        last: Queued | None = None
+        while room := self._room():
+            for watch in watches.values():
+                watch.catch_up()
+            batch = queue.after(partition, last, room, BATCH_BYTES)
+            if not batch:
+                return
+            fresh = [record for record in batch if record.overtaken is None]
+            if sender and fresh:
+                with sender.transaction():
+                    sent = sender.send(fresh)
+                    if written:
+                        # Only now is it known what got onto ingress ahead of our records.
+                        written.read_past(sent.offsets)
+                        if queue.after(partition, last, room, BATCH_BYTES) != batch:
+                            sender.abort()
+                            continue
+                    self._cleared.update(share for record in fresh for share in record.shares)
+                    record = self._audit_record(self._outcome.sent + len(fresh))
+                    sender.commit(self._mark(fresh[0], sent), record)
+            self._outcome.sent += len(fresh)
+            for queued in batch:
+                if queued.overtaken:
+                    self._outcome.hold(queued.source, queued.overtaken)
+                    self._outcome.overtaken |= queued.overtaken != "stale"
+            self._progress("records sent", self._outcome.sent)
+            last = batch[-1]
 
     def _room(self) -> int:
         limit = self._request.limit
         return BATCH_RECORDS if limit is None else min(BATCH_RECORDS, limit - self._outcome.sent)
 
-    def _mark(self, first: Queued, copies: list[Copy], homes: list[int]) -> ReplayMark:
+    def _mark(self, first: Queued, sent: Sent) -> ReplayMark:
         paths = [one.path for one in self._mender.assignments] if self._mender else []
+        moved = set(sent.partitions) != {first.source.partition}
         return ReplayMark(
             ingress=self._ingress,
             partition=first.source.partition,
             replay=self._id,
-            copies=copies,
+            copies=sent.copies,
             source_id=first.topic_id or self._topic_ids.get(self._ingress),
             ingress_id=self._topic_ids.get(self._to or self._ingress),
             to=self._to,
             mended=paths or None,
-            new_partitions=None if set(homes) == {first.source.partition} else homes,
+            new_partitions=sent.partitions if moved else None,
+            tombstones=sent.tombstones or None,
         )
 
     def _audit_record(self, sent: int) -> AuditRecord:

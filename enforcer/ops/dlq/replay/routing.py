@@ -26,22 +26,25 @@ class Routing:
         home = None if self._layout is None or key is None else self._layout.partition_of(key)
         return source if home is None else home
 
-    def find_contested(self, queue: ReplayQueue) -> None:
-        """Offsets of two partitions have no order, so timestamps must tell what may be later."""
+    def find_doubtful(self, queue: ReplayQueue) -> None:
+        """Holds a letter whose new partition has a record of its key that times cannot clear.
+
+        Either that record has no timestamp, or `unique` has forgotten it, so that the relay would
+        pass its duplicate. `LaterRecords` finds the records that are plainly later.
+        """
         if self._layout is None:
             return
         moving: dict[int, set[int]] = defaultdict(set)  # by partition, those that send to it
-        for source, key in queue.watched():
+        for source, key in queue.queued_keys():
             if (home := self.partition_of(key, source)) != source:
                 moving[home].add(source)
-        # Once `unique` has forgotten a record, the relay would pass its duplicate.
         unique = self._spec.stream.unique
         window_ms = clock.milliseconds(unique.within) if unique else 0
         for home, sources in moving.items():
             for key, at_ms in self._keys_on(home):
-                forgotten = at_ms + window_ms < clock.now_ms()
-                for source in sources:
-                    queue.contest(source, key, at_ms + window_ms if forgotten else at_ms)
+                if at_ms == math.inf or (unique and at_ms + window_ms < clock.now_ms()):
+                    for source in sources:
+                        queue.doubt(source, key, at_ms + window_ms)
 
     def _keys_on(self, partition: int) -> Iterator[tuple[bytes, float]]:
         cluster, topics = self._cluster, self._spec.topics

@@ -7,6 +7,7 @@ and stay so for as long as our own commits succeed.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Message
 
@@ -29,6 +30,13 @@ from enforcer.ops.dlq.replay.queue import Queued
 # A killed replay's open transaction holds the relay up on that partition for this long.
 TRANSACTION_SECONDS = 15
 MOST_BATCH_BYTES = 500_000
+
+
+class Sent(NamedTuple):
+    copies: list[Copy]
+    partitions: list[int]  # of each copy; a delete's tombstone has its key, and so its partition
+    tombstones: list[tuple[int, int, int]]  # each one's offset, timestamp and origin
+    offsets: dict[int, set[int]]  # of both, by partition
 
 
 def replay_headers(headers: Headers, origin: int) -> Headers:
@@ -81,19 +89,30 @@ class ReplaySender:
             self._producer.disconnect()
             raise
 
-    def send(self, records: Sequence[Queued]) -> list[Copy]:
-        """Returns once the broker has them all, with where it put each."""
+    def send(self, records: Sequence[Queued]) -> Sent:
+        """Returns once the broker has them all, with where it put each and each added tombstone."""
+        sent: list[tuple[Queued, bool]] = []
+        for record in records:
+            sent.append((record, False))
+            if record.tombstone:
+                sent.append((record._replace(value=None), True))
         deliveries: list[Message] = []
-        partitions = [self._route(record.key, record.source.partition) for record in records]
-        self._producer.send_watched(list(map(self._output, records, partitions)), deliveries.append)
+        partitions = [self._route(one.key, one.source.partition) for one, _ in sent]
+        outputs = [self._output(one, to) for (one, _), to in zip(sent, partitions, strict=True)]
+        self._producer.send_watched(outputs, deliveries.append)
         # One partition's offsets rise in the order of sending.
         places = sorted((*place_of(m), m.timestamp()[1]) for m in deliveries)
-        order = sorted(range(len(records)), key=partitions.__getitem__)
-        landed = [place[1:] for _, place in sorted(zip(order, places, strict=True))]
-        return [
-            Copy(record.source.offset, record.source.timestamp, *place, record.origin)
-            for record, place in zip(records, landed, strict=True)
-        ]
+        order = sorted(range(len(sent)), key=partitions.__getitem__)
+        landed = [place for _, place in sorted(zip(order, places, strict=True))]
+        result = Sent([], [], [], {})
+        for (record, added), (partition, offset, at) in zip(sent, landed, strict=True):
+            result.offsets.setdefault(partition, set()).add(offset)
+            if added:
+                result.tombstones.append((offset, at, record.origin))
+            else:
+                result.copies.append(Copy(*record.source[1:], offset, at, record.origin))
+                result.partitions.append(partition)
+        return result
 
     def commit(self, mark: ReplayMark | Dismissal, audit: AuditRecord) -> None:
         self.commit_entry(mark.key, mark, audit)
