@@ -12,19 +12,19 @@ import pytest
 from enforcer.ops.dlq.letters import IngressPosition
 from enforcer.ops.dlq.replay.later import LaterRecords, Seen
 from enforcer.ops.dlq.replay.meaning import Meanings
-from enforcer.registry.client import Registry
+from enforcer.registry.client import Registry, RegistryUnavailable
 from enforcer.schema.debezium import PLACEHOLDER
 from tests.support import orders
 from tests.support.debezium import change, envelope
 from tests.support.judging import contract, encode, logical, record
 
-TABLE = envelope(note="string", more={"ts_ns": "long"})
+TABLE = envelope(note="string", source={"table": "string"}, more={"ts_ns": "long"})
 COPIES = "partition, origin, timestamp, new_offset, new_timestamp, on_ingress, successor"
 
 
-def event(op, *, partition=0, at=5, ns=0, note="short", key=b"k"):
+def event(op, *, partition=0, at=5, ns=0, note="short", key=b"k", table="a"):
     """`op` None is a tombstone."""
-    body = op and encode(TABLE, change(op, note=note) | {"ts_ns": ns})
+    body = op and encode(TABLE, change(op, {"table": table}, note=note) | {"ts_ns": ns})
     return partition, at, None if op == "t" else key, body
 
 
@@ -55,6 +55,7 @@ CASES = {
     "a delete's own tombstone": (event("d"), [event(None)], None),
     "a row that is back": (event("d"), [event(None), event("c")], "stale"),
     "a truncate": (UPDATE, [event("t")], "stale"),
+    "a truncate of another table": (UPDATE, [event("t", table="b")], "maybe_stale"),
     "a later truncate elsewhere": (UPDATE, [event("t", partition=1, at=6)], "stale"),
     "an earlier truncate elsewhere": (UPDATE, [event("t", partition=1, at=4)], None),
     "the envelope says after": (
@@ -106,6 +107,26 @@ def test_outside_cdc_the_type_of_a_key_is_part_of_it(stub_registry):
     schemas = [record(name, id="int") for name in ("UserKey", "OrderKey")]
     keys = [orders.framed({"id": 1}, stub_registry.add(one), one) for one in schemas]
     assert meanings.key(keys[0], []) != meanings.key(keys[1], [])
+
+
+def test_keys_that_only_look_framed_cost_few_requests(stub_registry):
+    meanings = Meanings(contract(TABLE), Registry(stub_registry.url))
+    keys = [(n << 24).to_bytes(8) for n in range(1000)]
+    assert [meanings.key(key, []) for key in keys] == keys
+    assert len(stub_registry.requests) < 200
+
+
+def test_a_denied_key_id_is_no_outage_and_an_outage_is_no_answer(stub_registry):
+    key, answer = (7).to_bytes(8), stub_registry.answer
+    stub_registry.answer = lambda method, path, *rest: (
+        (403, {})
+        if path[0] == "schemas" or path[1].endswith("-key")
+        else answer(method, path, *rest)
+    )
+    assert Meanings(contract(TABLE), Registry(stub_registry.url)).key(key, []) == key
+    stub_registry.down = True
+    with pytest.raises(RegistryUnavailable):
+        Meanings(contract(TABLE), Registry(stub_registry.url)).key(key, [])
 
 
 def test_keys_without_a_registry():

@@ -170,15 +170,18 @@ class ReplicatedTable:
         """Replays, and does only what the messages print, until no letter is pending."""
         for _ in range(MOST_ROUNDS):
             said = self.run("dlq", "replay", self.name, status=None)
-            if self.check():
+            if self.check() or self._follow(said):
                 return
-            for words in printed_commands(said):
-                self.run(*words, status=None)
-                if self.check():
-                    return
-            if statements := self._printed_sql(said):
-                self.change(*statements)
         raise AssertionError(f"the advice leads nowhere:\n{said.output}")
+
+    def _follow(self, said: Result, depth: int = MOST_ROUNDS) -> bool:
+        """Does what it prints, and what that prints in turn. True once no letter is pending."""
+        for words in printed_commands(said) if depth else ():
+            answer = self.run(*words, status=None)
+            if self.check() or self._follow(answer, depth - 1):
+                return True
+        statements = self._printed_sql(said)
+        return bool(statements) and self.change(*statements)
 
     def _printed_sql(self, said: Result) -> list[str]:
         """With its blanks filled in, the rows being those that `dlq show` gives."""

@@ -21,7 +21,8 @@ snapshot the table again afterwards."""
 _ORDER = """\
 Say in the contract what the records of a key are, then replay again:
   key: {order: any}     # separate events, so a late one is still delivered
-  key: {order: latest}  # versions of one thing, so a later one replaces it"""
+  key: {order: latest}  # versions of one thing, so a later one replaces it
+--allow-stale delivers them now, and overwrites the newer state if they are versions."""
 _CORRECT_ROW = """\
 Correct each row in the database, and its new record supersedes the letter. If the row is right,
 change the contract or waive the rule, and replay again."""
@@ -70,7 +71,6 @@ class NextSteps:
         """The ways out for letters that a later record has overtaken, and not superseded."""
         if "overtaken" in reasons:
             yield _ORDER
-            yield self.replay("Or, to deliver them after the later records", "--allow-stale")
         if "incomplete" in reasons or (self.cdc and "maybe_stale" in reasons):
             yield _WHOLE_ROW
         if "late_truncate" in reasons:

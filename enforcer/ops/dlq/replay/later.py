@@ -41,13 +41,13 @@ CREATE TABLE keys (
 CREATE TABLE originals (partition, origin, timestamp, key, on_ingress DEFAULT 0);
 CREATE INDEX originals_by_place ON originals (partition, origin);
 CREATE TABLE later (  -- the last record of each kind
-    key, partition, kind, found_in, origin, timestamp, processed,
-    PRIMARY KEY (key, partition, kind, found_in)
+    key, partition, kind, found_in, origin, timestamp, processed, source_table,
+    PRIMARY KEY (key, partition, kind, found_in, source_table)
 ) WITHOUT ROWID;
 """
 _NOTE = """
-INSERT INTO later VALUES (?, ?, ?, ?, ?, ?, ?)
-ON CONFLICT (key, partition, kind, found_in) DO UPDATE
+INSERT INTO later VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (key, partition, kind, found_in, source_table) DO UPDATE
 SET origin = excluded.origin, timestamp = excluded.timestamp, processed = excluded.processed
 WHERE excluded.origin > origin
 """
@@ -59,9 +59,6 @@ WHERE (partition, new_offset, new_timestamp, successor) = (?1, ?2, ?3, ?4)
 _NOTE_ORIGINAL = """
 UPDATE originals SET on_ingress = 1
 WHERE (partition, origin, key) = (?1, ?2, ?4) AND coalesce(timestamp, ?3) = ?3
-"""
-_LATER = """
-SELECT key, partition, kind, found_in, origin, timestamp, processed FROM later WHERE key IN (?, ?)
 """
 
 
@@ -85,6 +82,7 @@ class Watched(NamedTuple):
     timestamp: int
     kind: Kind
     processed: int | None
+    table: str
 
 
 class LaterRecords:
@@ -117,7 +115,7 @@ class LaterRecords:
     def watch(self, letter: DeadLetter, origin: int) -> Watched:
         """Has the later records of its key noted."""
         watched = self.describe(letter, origin)
-        key, partition, _, timestamp, kind, _ = watched
+        key, partition, _, timestamp, kind, *_ = watched
         # Under `any` nothing overtakes, but a delete still has to find its tombstone.
         if key is None or (self._order == "any" and kind != "delete"):
             return watched
@@ -139,7 +137,7 @@ class LaterRecords:
         """A replay keeps the order within a partition, but not from one partition to another."""
         if self._order == "latest" and letter.key not in (None, _TRUNCATES):
             key = _TRUNCATES if letter.kind == "truncate" else letter.key
-            place = (letter.origin, letter.timestamp, letter.processed)
+            place = (letter.origin, letter.timestamp, letter.processed, letter.table)
             self._database.execute(_NOTE, (key, letter.partition, letter.kind, "queued", *place))
 
     def note_ingress(self, records: Iterable[Seen]) -> None:
@@ -184,8 +182,9 @@ class LaterRecords:
         if letter.key is None or self._order == "any":
             return None
         found: set[Overtaken] = set()
-        rows = self._database.execute(_LATER, (letter.key, _TRUNCATES)).fetchall()
-        for key, partition, kind, found_in, origin, timestamp, processed in rows:
+        keys = (letter.key, _TRUNCATES)
+        rows = self._database.execute("SELECT * FROM later WHERE key IN (?, ?)", keys).fetchall()
+        for key, partition, kind, found_in, origin, timestamp, processed, table in rows:
             if kind == "tombstone" and letter.kind == "delete":
                 continue  # it only repeats the delete
             if partition == letter.partition and found_in == "queued":
@@ -200,7 +199,9 @@ class LaterRecords:
                 after = (processed - letter.processed) or (timestamp - letter.timestamp)
             else:
                 after = timestamp - letter.timestamp
-            if after > 0:
+            if after > 0 and key == _TRUNCATES and table != letter.table:
+                found.add("maybe_stale")  # only the consumers know what that truncate erased
+            elif after > 0:
                 found.add(self._effect(key, kind))
             elif after == 0 and (partition != letter.partition or found_in != "ingress"):
                 found.add("maybe_stale")
@@ -273,5 +274,5 @@ class LaterRecords:
         change: Change,
     ) -> None:
         """`place` is the record's origin and timestamp."""
-        rows = [(key, partition, change.kind, found_in, *place, change.processed) for key in keys]
+        rows = [(key, partition, change.kind, found_in, *place, *change[1:]) for key in keys]
         self._database.executemany(_NOTE, rows)

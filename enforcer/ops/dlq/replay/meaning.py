@@ -11,8 +11,9 @@ from enforcer.contract.model import KEY_WIDTHS, Order
 from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import is_compacted
-from enforcer.ops.dlq.decoding import Decoder
-from enforcer.registry.client import Registry
+from enforcer.ops.dlq.decoding import Decoded, Decoder
+from enforcer.registry.client import Registry, RegistryUnavailable
+from enforcer.registry.subjects import subjects_of
 from enforcer.rules.values import plain
 from enforcer.schema.debezium import PLACEHOLDER, holds_placeholder
 from enforcer.schema.kinds import kind_of, untag
@@ -20,6 +21,8 @@ from enforcer.schema.model import Record, Schema
 
 # A `partial` record lacks a column that Debezium could not read, or could not be read itself.
 Kind: TypeAlias = Literal["whole", "partial", "delete", "tombstone", "truncate", "message"]
+
+MOST_FALSE_FRAMES = 64
 
 _OPERATIONS: dict[str, Kind] = {"d": "delete", "t": "truncate", "m": "message"}
 _NANOSECONDS = {"ts_ns": 1, "ts_us": 1000, "ts_ms": 1_000_000}
@@ -30,6 +33,7 @@ _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 class Change(NamedTuple):
     kind: Kind
     processed: int | None = None  # when the connector handled it, in nanoseconds
+    table: str = ""  # a router may bring several tables to one topic
 
 
 def order_of(cluster: Cluster, contract: Contract) -> Order | None:
@@ -47,6 +51,10 @@ class Meanings:
         self._format = contract.spec.key.format
         self._keys = Decoder(contract, registry, "key")
         self._values = Decoder(contract, registry, "value")
+        self._contract, self._registry = contract, registry
+        # Nothing says that these keys have a schema, and a binary one may only look framed.
+        self._doubtful = self._format == "any" and not self._cdc
+        self._false_frames = 0
 
     def key(self, key: bytes, headers: Headers) -> str | bytes:
         """Equal for two keys that name the same thing, whatever their widths or schema ids.
@@ -61,7 +69,7 @@ class Meanings:
         with suppress(ValueError, ArithmeticError, RecursionError):
             if self._format in ("any", "json") and key.startswith(b"{"):
                 return _text(_without_envelope(json.loads(key, parse_float=Decimal)))
-            if found := self._keys.decode(key, headers):
+            if found := self._decoded_key(key, headers):
                 return _text(self._plain(found.schema, found.stored))
         return key
 
@@ -73,17 +81,36 @@ class Meanings:
         if (found := self._values.decode(value, headers)) is None:
             return Change("partial")
         row = untag(found.schema, found.stored)[1]
-        processed = None
+        processed, table = None, ""
         if self.has_envelope and isinstance(row, dict):
             times = ((_untagged(row.get(name)), unit) for name, unit in _NANOSECONDS.items())
             processed = next((at * unit for at, unit in times if type(at) is int), None)
             if processed is not None and not 0 <= processed < 2**63:
                 processed = None
+            if isinstance(source := _untagged(row.get("source")), dict):
+                table = ascii([_untagged(source.get(part)) for part in ("db", "schema", "table")])
             if kind := _OPERATIONS.get(str(_untagged(row.get("op")))):
-                return Change(kind, processed)
+                return Change(kind, processed, table)
             row = row.get("after")
         lacking = holds_placeholder(row) or _BYTES_IN_JSON in found.body
-        return Change("partial" if lacking else "whole", processed)
+        return Change("partial" if lacking else "whole", processed, table)
+
+    def _decoded_key(self, key: bytes, headers: Headers) -> Decoded | None:
+        if not self._doubtful or self._registry is None:
+            return self._keys.decode(key, headers)
+        if self._false_frames >= MOST_FALSE_FRAMES:
+            return None
+        try:
+            found = self._keys.decode(key, headers)
+        except RegistryUnavailable:
+            # Under ACLs, a registry won't say that an id is unknown. This raises in an outage.
+            ingress = self._contract.spec.topics.ingress
+            self._registry.latest(subjects_of(self._contract, ingress, "value")[0])
+            self._false_frames = MOST_FALSE_FRAMES
+            return None
+        self._doubtful = found is None
+        self._false_frames += self._doubtful and key.startswith(b"\0")
+        return found
 
     def _plain(self, schema: Schema, stored: Any) -> Any:
         node, value = untag(schema, stored)
