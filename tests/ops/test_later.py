@@ -20,6 +20,7 @@ from tests.support.judging import contract, encode, logical, record
 
 TABLE = envelope(note="string", source={"table": "string"}, more={"ts_ns": "long"})
 COPIES = "partition, origin, timestamp, new_offset, new_timestamp, on_ingress, successor"
+MOVED = "partition, offset, source_partition, origin, timestamp"
 
 
 def event(op, *, partition=0, at=5, ns=0, note="short", key=b"k", table="a"):
@@ -28,13 +29,15 @@ def event(op, *, partition=0, at=5, ns=0, note="short", key=b"k", table="a"):
     return partition, at, None if op == "t" else key, body
 
 
-def verdict(letter, *others, order="latest"):
+def verdict(letter, *others, order="latest", moved=()):
     table = contract(TABLE, cdc="debezium", wire="bare")
     records = [Seen(p, n, *rest, []) for n, (p, *rest) in enumerate((letter, *others))]
     first = records[0]
     source = IngressPosition(*first[:3])
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute(f"CREATE TABLE copies ({COPIES})")
+        database.execute(f"CREATE TABLE moved ({MOVED})")
+        database.executemany("INSERT INTO moved VALUES (?, ?, ?, ?, ?)", moved)
         later = LaterRecords(database, Meanings(table, None), order)
         later.note_dead(source)
         dead = SimpleNamespace(**first._asdict(), source=source, truncated=False)
@@ -78,6 +81,11 @@ CASES = {
 @pytest.mark.parametrize(("letter", "others", "expected"), CASES.values(), ids=CASES)
 def test_under_latest(letter, others, expected):
     assert verdict(letter, *others) == expected
+
+
+@pytest.mark.parametrize(("written_at", "expected"), [(4, None), (6, "stale")])
+def test_a_copy_from_another_partition_counts_at_the_time_of_its_original(written_at, expected):
+    assert verdict(UPDATE, event("u", at=9), moved=[(0, 1, 2, 7, written_at)]) == expected
 
 
 @pytest.mark.parametrize(("letter", "others", "under_latest"), CASES.values(), ids=CASES)

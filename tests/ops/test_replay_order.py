@@ -161,3 +161,13 @@ def test_the_added_tombstone_does_not_supersede_a_row_that_came_back(site):
     case.waive("closed")
     assert case.report("replay", status=0)["sent"] == 1
     assert origins(case) == [0, 0, 2]
+
+
+def test_under_a_mask_a_delete_and_its_tombstone_wait_and_go_together(site, monkeypatch):
+    monkeypatch.setenv("ENFORCER_MASK_KEY", "a secret of some length")
+    case = Case(site, "delete-after-tombstone")
+    case.settle(*case.records)
+    assert held(case.report("replay", status=1)) == {"still_failing": [0, 1]}
+    case.waive("key.exposes")
+    assert case.report("replay", status=0)["sent"] == 2
+    assert [one[:2] for one in case.replayed()] == [one[:2] for one in case.records]

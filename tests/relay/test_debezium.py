@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 import yaml
+from confluent_kafka import TopicPartition
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -18,6 +19,7 @@ from enforcer.schema.debezium import PLACEHOLDER
 from enforcer.settings import Settings
 from tests.support import kafka
 from tests.support.connect import INGRESS_ROUTE, Connect, Postgres
+from tests.support.doorway import Doorway
 from tests.support.processes import invoke
 from tests.support.replica import ReplicatedTable
 
@@ -311,9 +313,17 @@ def test_whenever_no_letter_is_pending_the_replica_equals_the_database(
     statuses = ("late", "toasted", "truncated", "widened")
     rules = {name: {"check": f"after == null || after.status != '{name}'"} for name in statuses}
     rules["kept"] = {"check": "op != 'd'"}
+    rules["filled"] = {"check": "op != 't' || source.table != 'orders'"}
     folder = tmp_path / "contracts"
     table = ReplicatedTable(connect, database, folder, unique, start_relay, rules=rules)
-    for incident in (late_rows, toasted_row, late_delete, truncated_rows, widened_key):
+    for incident in (
+        late_rows,
+        toasted_row,
+        late_delete,
+        late_truncate,
+        truncated_rows,
+        widened_key,
+    ):
         incident(table)
 
 
@@ -342,6 +352,17 @@ def late_delete(table):
     assert table.sink.last[4].value is None
 
 
+def late_truncate(table):
+    """The replica keeps the rows that the truncate erased, and must not lose the new ones."""
+    refill = "insert into orders select n, 'new' from generate_series(1, 8) n"
+    assert not table.change("truncate orders", refill)
+    table.waive("filled")
+    table.run("dlq", "replay", table.name, "--allow-stale", status=1)
+    assert not table.check()
+    table.recover()
+    assert sorted(table.sink.rows) == list(range(1, 9))
+
+
 def truncated_rows(table):
     """The letters are on every partition, and the truncate on one."""
     assert not table.change("update orders set status = 'truncated'")
@@ -363,3 +384,85 @@ def widened_key(table):
     assert not table.check()
     assert before != {row_id: record.partition for row_id, record in table.sink.last.items()}
     table.recover()
+
+
+@pytest.mark.timeout(1500)
+def test_the_replica_holds_through_stream_rules_outages_large_rows_and_expiry(
+    tmp_path, unique, start_relay, connect, database
+):
+    statuses = ("large", "expired")
+    rules = {name: {"check": f"after == null || after.status != '{name}'"} for name in statuses}
+    transitions = {"field": "after.status", "within": "1h", "allow": {"new": ["paid"]}}
+    with Doorway(connect.registry) as registry:
+        table = ReplicatedTable(
+            *(connect, database, tmp_path / "contracts", unique, start_relay, registry.url),
+            rules=rules,
+            fields={"after.customer": {"references": f"{unique}_public_customers.after.id"}},
+            stream={"transitions": transitions, "reference_wait": "1s"},
+        )
+        refused_transition(table)
+        registry_outage(table, registry)
+        for incident in (oversize_row, letter_in_parts, expired_letter):
+            incident(table)
+
+
+def refused_transition(table):
+    assert not table.change("update orders set status = 'shipped' where id = 1")
+    table.run("dlq", "replay", table.name, status=1)
+    assert not table.check()
+    table.waive("stream.transitions")
+    table.recover()
+
+
+def registry_outage(table, registry):
+    """The new parent has a schema that the relay can't fetch, so its children must wait."""
+    published = len(kafka.read_all(table.bootstrap, table.published))
+    with registry.shut():
+        table.write(
+            "alter table customers add rank int",
+            "insert into customers values (2)",
+            "update orders set customer = 2 where id = 2",
+            "update orders set customer = 99 where id = 3",
+        )
+        table.relay.wait_until(
+            lambda: table.relay.metric("enforcer_paused", reason="parent"),
+            "the reference's wait to run out",
+        )
+        assert len(kafka.read_all(table.bootstrap, table.published)) == published
+    assert not table.check()
+    assert [table.sink.rows[row_id]["customer"] for row_id in (2, 3)] == [2, None]
+    table.write("insert into customers values (99)")
+    table.recover("--rule", "after.customer:references")
+
+
+# 1.4 MB of hexadecimal digits, which fit the default limit of a topic under zstd, but not lz4.
+LARGE_NOTE = "(select string_agg(md5(n::text), '') from generate_series(1, 45000) n)"
+
+
+def oversize_row(table):
+    assert table.change(f"update orders set note = {LARGE_NOTE} where id = 4")
+
+
+def letter_in_parts(table):
+    kafka.alter_config(table.bootstrap, table.dead_letter, {"max.message.bytes": "300000"})
+    assert not table.change(f"update orders set status = 'large', note = {LARGE_NOTE} where id = 5")
+    records = kafka.read_all(table.bootstrap, table.dead_letter)
+    assert any(record.header("enforcer.part_of") for record in records)
+    table.waive("large")
+    table.recover()
+
+
+def expired_letter(table):
+    assert not table.change("update orders set status = 'expired' where id = 6")
+    watermarks = table.cluster.watermarks(table.dead_letter)
+    ends = [TopicPartition(table.dead_letter, p, end) for p, (_, end) in watermarks.items()]
+    admin = kafka.admin(table.bootstrap)
+    for deleted in admin.delete_records(ends).values():
+        deleted.result(kafka.TIMEOUT)
+    table.waive("expired")
+    table.run("dlq", "replay", table.name, status=None)
+    for flags in ([], ["--quick"]):
+        assert "Lost: " in table.run("dlq", "list", table.name, *flags, status=1).output
+    assert not table.change("update orders set status = status where id = 6")
+    table.run("dlq", "dismiss", table.name, "--lost", "--why", "the row was sent again")
+    assert table.check()

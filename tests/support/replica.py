@@ -10,6 +10,7 @@ invariant: whenever `dlq list` exits with 0, the replica equals the database.
 
 import heapq
 import json
+import re
 import subprocess
 from itertools import groupby
 from operator import attrgetter
@@ -33,11 +34,17 @@ from tests.support.processes import invoke
 
 ROWS, PARTITIONS, MOST_ROUNDS = 12, 3, 4
 _TABLES = (
-    "create table orders (id int primary key, status text not null, note text)",
+    "create table orders (id int primary key, status text not null, note text, customer int)",
     "alter table orders alter note set storage external",
     f"insert into orders select n, 'new', 'short' from generate_series(1, {ROWS}) n",
+    "create table customers (id int primary key)",
+    "insert into customers values (1)",
     "create table ticks (n serial primary key)",
 )
+_LARGE_ROWS = {
+    "producer.override.compression.type": "zstd",
+    "producer.override.max.request.size": "8000000",
+}
 _COMPLETE = {
     "tier": 2,
     "service": {"freshness": {"field": "source.ts_ms", "within": "15m"}},
@@ -60,7 +67,8 @@ class Sink:
         records = kafka.read_all(self._bootstrap, self._topic)
         fresh = [one for one in records if one.offset >= self._positions.get(one.partition, 0)]
         partitions = [list(some) for _, some in groupby(fresh, attrgetter("partition"))]
-        for record in heapq.merge(*partitions, key=attrgetter("timestamp")):
+        # Within a millisecond a truncate, which has no key, goes before the rows put back after it.
+        for record in heapq.merge(*partitions, key=lambda one: (one.timestamp, bool(one.key))):
             self._positions[record.partition] = record.offset + 1
             self._apply(record)
 
@@ -82,10 +90,21 @@ class Sink:
 
 
 class ReplicatedTable:
-    """`orders (id, status, note)`, with the ids 1 to `ROWS`, under a contract with `clauses`."""
+    """`orders (id, status, note, customer)` with the ids 1 to `ROWS`, under `clauses`.
+
+    `customers (id)` has a contract too, for references. The relay reaches the registry through
+    `relay_registry`, if that is given.
+    """
 
     def __init__(
-        self, connect: Connect, database: Postgres, folder: Path, prefix, start_relay, **clauses
+        self,
+        connect: Connect,
+        database: Postgres,
+        folder: Path,
+        prefix,
+        start_relay,
+        relay_registry=None,
+        **clauses,
     ):
         self.database, self.folder = database, folder
         self.bootstrap, registry = connect.bootstrap, connect.registry
@@ -102,14 +121,22 @@ class ReplicatedTable:
 
         database.run(*_TABLES)
         kafka.create_topics(self.bootstrap, self.ingress, self.published, partitions=PARTITIONS)
-        connect.capture(database, prefix, **INGRESS_ROUTE)
+        connect.capture(database, prefix, **INGRESS_ROUTE, **_LARGE_ROWS)
         kafka.read_all(self.bootstrap, self.ingress, at_least=ROWS)
         self.run("init", "--topic", self.ingress, "--owner", "shop", "-o", folder)
+        parents = f"{prefix}.public.customers.in"
+        kafka.read_all(self.bootstrap, parents, at_least=1)
+        self.run("init", "--topic", parents, "-o", folder)
+        parent = folder / f"{prefix}_public_customers" / "contract.yaml"
+        self.edit(parent, mode="enforce", **_COMPLETE)
         # Without a schema for the key, the key may widen.
         self.edit(mode="enforce", key={"format": "any"}, **_COMPLETE | clauses)
         self.run("publish", folder)
         self.relay = start_relay(
-            folder, bootstrap=self.bootstrap, registry=registry, namespace=self.namespace
+            folder,
+            bootstrap=self.bootstrap,
+            registry=relay_registry or registry,
+            namespace=self.namespace,
         ).wait_until_ready()
         self.deploy()
         assert self.check()
@@ -119,9 +146,10 @@ class ReplicatedTable:
         assert result.exit_code in ((0, 1) if status is None else (status,)), result.output
         return result
 
-    def edit(self, **clauses):
-        document = yaml.safe_load(self.file.read_text()) | clauses
-        self.file.write_text(yaml.safe_dump(document, sort_keys=False))
+    def edit(self, file: Path | None = None, **clauses):
+        file = file or self.file
+        document = yaml.safe_load(file.read_text()) | clauses
+        file.write_text(yaml.safe_dump(document, sort_keys=False))
 
     def deploy(self):
         """Commits the contract, and waits until the relay runs it."""
@@ -166,10 +194,10 @@ class ReplicatedTable:
         assert self.sink.rows == {row["id"]: row for row in rows}
         return True
 
-    def recover(self):
+    def recover(self, *flags: str):
         """Replays, and does only what the messages print, until no letter is pending."""
         for _ in range(MOST_ROUNDS):
-            said = self.run("dlq", "replay", self.name, status=None)
+            said = self.run("dlq", "replay", self.name, *flags, status=None)
             if self.check() or self._follow(said):
                 return
         raise AssertionError(f"the advice leads nowhere:\n{said.output}")
@@ -185,16 +213,14 @@ class ReplicatedTable:
 
     def _printed_sql(self, said: Result) -> list[str]:
         """With its blanks filled in, the rows being those that `dlq show` gives."""
-        lines = [line for line in said.output.splitlines() if "your_table" in line]
-        if not lines:
-            return []
-        shown = self.run("dlq", "show", self.name, "--pending", "--format", "json")
-        letters = json.loads(shown.stdout)["dead_letters"]
-        ids = ", ".join(str(letter["record"]["value"]["after"]["id"]) for letter in letters)
-        blanks = {"your_table": "orders", "any_column": "status", "the_row": f"id in ({ids})"}
-        for blank, filling in blanks.items():
-            lines = [line.replace(blank, filling) for line in lines]
-        return lines
+        blocks = re.findall(r"(?:^  .*\n)+", said.output, re.MULTILINE)
+        sql = "".join(block for block in blocks if "your_table" in block)
+        if "the_row" in sql:
+            shown = self.run("dlq", "show", self.name, "--pending", "--format", "json")
+            letters = json.loads(shown.stdout)["dead_letters"]
+            ids = ", ".join(str(letter["record"]["value"]["after"]["id"]) for letter in letters)
+            sql = sql.replace("the_row", f"id in ({ids})").replace("any_column", "status")
+        return [sql.replace("your_table", "orders")] if sql else []
 
     def _has_relayed(self, ends: dict[int, int]) -> bool:
         done = kafka.committed(self.bootstrap, f"{self.namespace}.relay", self.ingress)

@@ -15,9 +15,23 @@ To get each row whole, have Debezium snapshot it again, or run this in PostgreSQ
   ALTER TABLE your_table REPLICA IDENTITY FULL;
   UPDATE your_table SET any_column = any_column WHERE the_row;
 `enforcer dlq show` gives each row's key. The new record supersedes the letter."""
+# One block, so that no client can commit the truncate after a failed insert. A stricter isolation
+# level or row security would hide rows from the copy, and triggers could change them.
 _LATE_TRUNCATE = """\
-A late truncate erases the rows written since. If you send it with --allow-stale, have Debezium
-snapshot the table again afterwards."""
+A late truncate would erase the rows written since, so not even --allow-stale sends it. Have
+PostgreSQL log a new truncate and then every row. This locks the table, and leaves it as it is:
+  BEGIN ISOLATION LEVEL READ COMMITTED;
+  DO $$ BEGIN
+    SET LOCAL row_security = off;
+    SET LOCAL session_replication_role = replica;
+    LOCK TABLE your_table;
+    CREATE TEMP TABLE enforcer_kept ON COMMIT DROP AS TABLE ONLY your_table;
+    TRUNCATE ONLY your_table;
+    INSERT INTO your_table OVERRIDING SYSTEM VALUE TABLE enforcer_kept;
+  END $$;
+  COMMIT;
+The new truncate supersedes the letter. If you can't run that, empty each replica, have Debezium
+snapshot the table again, and only then dismiss the letter."""
 _ORDER = """\
 Say in the contract what the records of a key are, then replay again:
   key: {order: any}     # separate events, so a late one is still delivered

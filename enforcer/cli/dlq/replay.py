@@ -25,12 +25,12 @@ from enforcer.text.terminal import printable
 
 WHY: dict[Reason, str] = {
     "still_failing": "still rejected by the contract",
-    "stale": "superseded, as the key has a later record; --allow-stale overrides this",
+    "stale": "superseded, as the key has a later record; --allow-stale sends any but a truncate",
     "overtaken": "the key has a later record, and the contract has no `key.order`",
     "incomplete": (
         "the key's later record lacks a large (TOASTed) value, so neither has the whole row"
     ),
-    "late_truncate": "a truncate, and rows have been written since",
+    "late_truncate": "a truncate, and rows may have been written since",
     "maybe_stale": ("the key has a record that may be later; --allow-stale overrides this"),
     "unchecked": "only the relay can check the broken rule; name it in --rule to retry",
     "truncated": "cut short to fit the dead-letter topic",

@@ -122,7 +122,7 @@ def _pending(breach: Breach) -> str | None:
         return f"{share} dead letters are neither replayed nor dismissed"
     return (
         f"The flow is clean, but {share} quarantined records are not delivered. "
-        "Replay or dismiss them"
+        "Replay them; `enforcer dlq replay` says what to do with any that it holds back"
     )
 
 

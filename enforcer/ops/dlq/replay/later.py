@@ -86,7 +86,7 @@ class Watched(NamedTuple):
 
 
 class LaterRecords:
-    """Shares its database with `Marks`, whose table it reads."""
+    """Shares its database with `Marks`, whose tables it reads."""
 
     def __init__(
         self, database: sqlite3.Connection, meanings: Meanings, order: Order | None
@@ -137,8 +137,9 @@ class LaterRecords:
         """A replay keeps the order within a partition, but not from one partition to another."""
         if self._order == "latest" and letter.key not in (None, _TRUNCATES):
             key = _TRUNCATES if letter.kind == "truncate" else letter.key
-            place = (letter.origin, letter.timestamp, letter.processed, letter.table)
-            self._database.execute(_NOTE, (key, letter.partition, letter.kind, "queued", *place))
+            partition, *place = self._first_place(*letter[1:4])
+            row = (key, partition, letter.kind, "queued", *place, letter.processed, letter.table)
+            self._database.execute(_NOTE, row)
 
     def note_ingress(self, records: Iterable[Seen]) -> None:
         execute = self._database.execute
@@ -148,7 +149,8 @@ class LaterRecords:
                 execute(_NOTE_ORIGINAL, (*place, record.key or b""))
             elif concerned := self._concerned(record):
                 copied = execute(_COPY, (*place, "")).fetchone()
-                self._note(record.partition, "ingress", copied or place[1:], *concerned)
+                first = self._first_place(record.partition, *(copied or place[1:]))
+                self._note(first[0], "ingress", first[1:], *concerned)
 
     def note_published(self, records: Iterable[Seen]) -> None:
         for record in records:
@@ -182,28 +184,27 @@ class LaterRecords:
         if letter.key is None or self._order == "any":
             return None
         found: set[Overtaken] = set()
+        ours, our_origin, our_time = self._first_place(*letter[1:4])
         keys = (letter.key, _TRUNCATES)
         rows = self._database.execute("SELECT * FROM later WHERE key IN (?, ?)", keys).fetchall()
         for key, partition, kind, found_in, origin, timestamp, processed, table in rows:
             if kind == "tombstone" and letter.kind == "delete":
                 continue  # it only repeats the delete
-            if partition == letter.partition and found_in == "queued":
+            if partition == ours and found_in == "queued":
                 continue
-            if found_in == "ingress" and (
-                partition == letter.partition or letter.origin < 0 <= origin
-            ):
-                after = origin - letter.origin
-            elif partition == letter.partition and key not in (_TRUNCATES, _ROWS):
+            if found_in == "ingress" and (partition == ours or our_origin < 0 <= origin):
+                after = origin - our_origin
+            elif partition == ours and key not in (_TRUNCATES, _ROWS):
                 continue  # ingress tells its order, or else `_may_be_stale` does
             elif processed and letter.processed:
-                after = (processed - letter.processed) or (timestamp - letter.timestamp)
+                after = (processed - letter.processed) or (timestamp - our_time)
             else:
-                after = timestamp - letter.timestamp
+                after = timestamp - our_time
             if after > 0 and key == _TRUNCATES and table != letter.table:
                 found.add("maybe_stale")  # only the consumers know what that truncate erased
             elif after > 0:
                 found.add(self._effect(key, kind))
-            elif after == 0 and (partition != letter.partition or found_in != "ingress"):
+            elif after == 0 and (partition != ours or found_in != "ingress"):
                 found.add("maybe_stale")
         if not found and self._may_be_stale(letter):
             return "maybe_stale"
@@ -220,6 +221,17 @@ class LaterRecords:
         if self._database.execute(query, letter[:3]).fetchone():
             return True
         return False if self._is_on_ingress(letter) else None
+
+    def _first_place(self, partition: int, origin: int, timestamp: int) -> tuple[int, int, int]:
+        """Where its producer wrote a record that a replay may have moved to its key's partition.
+
+        Its offset on the new partition would make it look later than everything there.
+        """
+        query = """
+            SELECT source_partition, origin, timestamp FROM moved WHERE (partition, offset) = (?, ?)
+        """
+        moved = self._database.execute(query, (partition, origin)).fetchone()
+        return moved or (partition, origin, timestamp)
 
     def _effect(self, key: _Key, kind: Kind) -> Overtaken:
         if self._order != "latest":

@@ -111,7 +111,18 @@ class ReplayQueue:
         batch: list[Queued] = []
         size = 0
         rows = self._database.execute(_NEXT, (partition, *place))
-        for origin, offset, timestamp, key, value, headers, topic_id, shares, facts, doubted in rows:
+        for (
+            origin,
+            offset,
+            timestamp,
+            key,
+            value,
+            headers,
+            topic_id,
+            shares,
+            facts,
+            doubted,
+        ) in rows:
             if batch and topic_id != batch[0].topic_id:
                 break
             watched = Watched(*marshal.loads(facts))
@@ -137,6 +148,10 @@ class ReplayQueue:
         return batch
 
     def _overtaken(self, watched: Watched, *, doubted: bool = False) -> Overtaken | None:
+        if watched.kind == "truncate":
+            # Even where stale records may go, it would erase rows that nothing sends again.
+            found = self._later.overtaken(watched)
+            return found if found in (None, "stale") else "late_truncate"
         if self._allow_stale:
             return None
         return self._later.overtaken(watched) or ("maybe_stale" if doubted else None)

@@ -160,7 +160,7 @@ class Replay:
             watches = {
                 topic: stack.enter_context(closing(self._watch(later, topic, ends)))
                 for topic, ends in looked.items()
-                if sender and ends and not request.allow_stale
+                if sender and ends
             }
             try:
                 for partition in queue.partitions():
@@ -226,7 +226,8 @@ class Replay:
 
     def _look_for_later(self, later: LaterRecords) -> dict[str, dict[int, int]]:
         """Returns how far each ingress topic has been looked at, by partition."""
-        # Even where stale records may go, a delete has to find out whether it had a tombstone.
+        # Even where stale records may go, a delete has to find out whether it had a tombstone,
+        # and a truncate whether rows followed it.
         if self._request.allow_stale and not self._contract.has_envelope:
             return {}
         cluster, on_read = self._cluster, partial(self._progress, "ingress read")
