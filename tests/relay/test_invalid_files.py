@@ -1,17 +1,12 @@
 """A process that starts while a contract cannot be served as it is on disk."""
 
-import select
-import socket
-import socketserver
-import threading
-from contextlib import contextmanager, suppress
-
 import pytest
 
 from enforcer.relay.reload.file_watcher import SETTINGS, ContractFiles
 from enforcer.relay.reload.startup import restore_accepted
 from tests.support import kafka, orders
 from tests.support.daemons import free_port
+from tests.support.doorway import Doorway
 
 DAMAGE = {
     "a clause": lambda file: file.write_text(file.read_text() + "tierr: 1\n"),
@@ -124,33 +119,12 @@ def test_a_sidecar_waits_for_its_contract(new_line, run):
     line.assert_exactly_once()
 
 
-@contextmanager
-def forwarding(port, bootstrap):
-    """Makes the broker appear on `port`."""
-    host, _, its_port = bootstrap.rpartition(":")
-
-    class Forward(socketserver.BaseRequestHandler):
-        def handle(self):
-            with suppress(OSError), socket.create_connection((host, int(its_port))) as broker:
-                other = {broker: self.request, self.request: broker}
-                while data := (ready := select.select(list(other), (), ())[0][0]).recv(65536):
-                    other[ready].sendall(data)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", port), Forward) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
-
-
 def test_a_sidecar_waits_for_an_absent_broker(bootstrap, new_line, run):
     line, port = new_line(), free_port()
     relay, leaving = (run("--wait", bootstrap=f"127.0.0.1:{port}", instance=name) for name in "ab")
     for sidecar in (relay, leaving):
         told(sidecar, "does not answer")
     assert leaving.terminate() == 0
-    with forwarding(port, bootstrap):
+    with Doorway(f"//{bootstrap}", port):
         line.send(*line.mixed(10))
         line.assert_exactly_once()

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 class Doorway(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, url: str):
-        super().__init__(("127.0.0.1", 0), _Passage)
+    def __init__(self, url: str, port: int = 0):
+        super().__init__(("127.0.0.1", port), _Passage)
         self.behind, self.is_open = urlsplit(url), True
         self.url = self.behind._replace(netloc=f"127.0.0.1:{self.server_address[1]}").geturl()
         threading.Thread(target=self.serve_forever, daemon=True).start()
