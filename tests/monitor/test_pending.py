@@ -37,6 +37,7 @@ def test_recovery_says_what_is_not_delivered(bench):
     message = recover(bench)
     assert message.title == "Recovered: orders breaks currency:in, but 13 records are not delivered"
     assert message.facts["Pending"].startswith("The flow is clean, but 13 of 20")
+    assert "dismiss" not in message.facts["Pending"]
     assert message.command == "enforcer dlq replay orders --rule currency:in --dry-run"
     assert breach_document(bench.breach)["pending"] == 13
     assert [row.pending for row in ledger_rows([], [bench.breach], bench.now)] == [13]

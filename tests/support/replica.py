@@ -126,7 +126,7 @@ class ReplicatedTable:
         self.run("init", "--topic", self.ingress, "--owner", "shop", "-o", folder)
         parents = f"{prefix}.public.customers.in"
         kafka.read_all(self.bootstrap, parents, at_least=1)
-        self.run("init", "--topic", parents, "-o", folder)
+        self.run("init", "--topic", parents, "--owner", "shop", "-o", folder)
         parent = folder / f"{prefix}_public_customers" / "contract.yaml"
         self.edit(parent, mode="enforce", **_COMPLETE)
         # Without a schema for the key, the key may widen.
