@@ -16,7 +16,8 @@ To get each row whole, have Debezium snapshot it again, or run this in PostgreSQ
   UPDATE your_table SET any_column = any_column WHERE the_row;
 `enforcer dlq show` gives each row's key. The new record supersedes the letter."""
 # One block, so that no client can commit the truncate after a failed insert. A stricter isolation
-# level or row security would hide rows from the copy, and triggers could change them.
+# level or row security would hide rows from the copy, and triggers could change them. The check
+# comes before PostgreSQL's own, whose hint to add CASCADE would empty other tables.
 _LATE_TRUNCATE = """\
 A late truncate would erase the rows written since, so not even --allow-stale sends it. Have
 PostgreSQL log a new truncate and then every row. This locks the table, and leaves it as it is:
@@ -25,8 +26,11 @@ PostgreSQL log a new truncate and then every row. This locks the table, and leav
     SET LOCAL row_security = off;
     SET LOCAL session_replication_role = replica;
     LOCK TABLE your_table;
-    CREATE TEMP TABLE enforcer_kept ON COMMIT DROP AS TABLE ONLY your_table;
-    TRUNCATE ONLY your_table;
+    IF 'your_table'::regclass IN (
+      SELECT inhparent FROM pg_inherits UNION SELECT confrelid FROM pg_constraint
+    ) THEN RAISE 'other tables depend on this one, so rebuild the replicas instead'; END IF;
+    CREATE TEMP TABLE enforcer_kept ON COMMIT DROP AS TABLE your_table;
+    TRUNCATE your_table;
     INSERT INTO your_table OVERRIDING SYSTEM VALUE TABLE enforcer_kept;
   END $$;
   COMMIT;
