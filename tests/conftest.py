@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import brokers, maven, selection, services
+from tests.support import brokers, selection, services
 from tests.support.requirements import NO_BROKER, Missing, skip_or_fail
 
 PUBLIC = Path(__file__).resolve().parents[2] / "shared" / "public"
@@ -91,7 +91,6 @@ def public() -> Path:
 def own_broker(tmp_path):
     """A broker that the test may `stop()`, `kill()` and `start()`."""
     broker = brokers.Broker(tmp_path / "broker")
-    broker.classpath = maven.classpath(*brokers.RESTARTABLE_JARS)
     with broker:
         yield broker
 

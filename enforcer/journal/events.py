@@ -23,6 +23,7 @@ HoldReason: TypeAlias = Literal[
     "rebuild",  # of stream-rule state
     "output",  # an output topic or partition is missing or refuses writes
     "broker",
+    "transaction",  # one hangs on an output or on the group's offsets
 ]
 
 

@@ -7,7 +7,7 @@ import io
 import threading
 import time
 from collections import deque
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import TypeVar
@@ -219,7 +219,15 @@ class Cluster(Connector):
 
         `stable` waits out the transactions that are still deciding those offsets.
         """
-        wanted = [TopicPartition(topic, p) for p in partitions or self.partitions(topic)]
+        places = [(topic, number) for number in partitions or self.partitions(topic)]
+        found = self.commits(group, places, stable=stable)
+        return {number: offset for (_, number), (offset, _) in found.items()}
+
+    def commits(
+        self, group: str, places: Iterable[tuple[str, int]], *, stable: bool
+    ) -> dict[tuple[str, int], tuple[int, str]]:
+        """The same for partitions of many topics, each with the metadata of its commit."""
+        wanted = [TopicPartition(*place) for place in places]
         # Not the admin call: once one has timed out, the coordinator's return aborts the process.
         idle = self._offset_readers.setdefault((group, stable), deque(maxlen=IDLE_OFFSET_READERS))
         try:
@@ -234,7 +242,9 @@ class Cluster(Connector):
                 if position.error is not None:
                     raise KafkaException(position.error)
         idle.append(reader)
-        return {p.partition: p.offset for p in found if p.offset >= 0}
+        return {
+            (p.topic, p.partition): (p.offset, p.metadata or "") for p in found if p.offset >= 0
+        }
 
     def assigned(self, group: str) -> set[tuple[str, int]] | None:
         """The partitions that a group has handed out, or None while it is rebalancing."""
@@ -282,6 +292,47 @@ class Cluster(Connector):
                 {at.topic for at in wanted if (at.topic, at.partition) not in watermarks}
             )
         return watermarks
+
+    def unstable(
+        self, places: Collection[tuple[str, int]], *, partial: bool = False
+    ) -> Callable[[], dict[tuple[str, int], tuple[int, int]]]:
+        """Asks for each partition's last stable offset and its end. The returned call waits.
+
+        With `partial` it leaves out the partitions that do not answer, instead of raising.
+        """
+        wanted = {TopicPartition(*place): OffsetSpec.latest() for place in places}
+
+        def ask() -> "list[dict[TopicPartition, Future[ListOffsetsResultInfo]]]":
+            return [
+                self.admin.list_offsets(
+                    wanted, isolation_level=level, request_timeout=TIMEOUT_SECONDS
+                )
+                for level in (IsolationLevel.READ_COMMITTED, IsolationLevel.READ_UNCOMMITTED)
+            ]
+
+        def answer() -> dict[tuple[str, int], tuple[int, int]]:
+            found = {}
+            with self.doing("read the ends of our outputs"):
+                for last_attempt in (False, True):
+                    stable, end = ask() if last_attempt else first
+                    failure = None
+                    for at in wanted:
+                        try:
+                            offsets = self._offset(stable[at]), self._offset(end[at])
+                            found[at.topic, at.partition] = offsets
+                        except KafkaException as error:
+                            failure = error
+                    if failure is None:
+                        break
+                    self._find_leaders({topic for topic, _ in set(places) - found.keys()})
+                if failure is not None and not partial:
+                    raise failure
+            return found
+
+        if not wanted:
+            return dict
+        first = ask()
+        return answer
 
     def offsets_at(self, topic: str, time_ms: int) -> dict[int, int]:
         """By partition, the first offset stamped `time_ms` or later; else the end."""

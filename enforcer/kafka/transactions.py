@@ -200,12 +200,15 @@ class TransactionalProducer:
 
     def commit(
         self,
-        offsets: list[TopicPartition],
+        offsets: list[TopicPartition] | Callable[[list[Message]], list[TopicPartition]],
         group: object,
         outputs: Sequence[Output],
         seconds: float | None = None,
     ) -> None:
-        """`group` is the consumer's metadata, by which the broker refuses a deposed relay."""
+        """`group` is the consumer's metadata, by which the broker refuses a deposed relay.
+
+        A callable `offsets` is called once every record is delivered, with the `outputs`' reports.
+        """
         producer = self._connection()
         patience = seconds or self._patience
         deadline = time.monotonic() + patience
@@ -213,11 +216,15 @@ class TransactionalProducer:
 
         def finish() -> None:
             try:
-                for output in outputs:
-                    producer.produce(*output)
-                if offsets:
+                if callable(offsets):
+                    final = offsets(_deliver(producer, outputs, deadline))
+                else:
+                    final = offsets
+                    for output in outputs:
+                        producer.produce(*output)
+                if final:
                     _retrying(
-                        lambda left: producer.send_offsets_to_transaction(offsets, group, left),
+                        lambda left: producer.send_offsets_to_transaction(final, group, left),
                         deadline,
                     )
                 _retrying(producer.commit_transaction, deadline)
@@ -235,6 +242,7 @@ class TransactionalProducer:
         if isinstance(outcome[0], KafkaException | BufferError):
             raise self.failed(outcome[0])
         if outcome[0] is not None:
+            self.disconnect()
             raise outcome[0]
 
     def abort(self) -> None:
@@ -252,6 +260,19 @@ class TransactionalProducer:
     def _connection(self) -> Producer:
         assert self._producer is not None, "connect first"
         return self._producer
+
+
+def _deliver(producer: Producer, outputs: Sequence[Output], deadline: float) -> list[Message]:
+    reports: list[tuple[KafkaError | None, Message]] = []
+    produce: Produce = producer.produce
+    for output in outputs:
+        produce(*output[:4], lambda *report: reports.append(report), None, *output[6:])
+    if producer.flush(max(deadline - time.monotonic(), 0)):
+        raise KafkaException(_timed_out())
+    for error, _ in reports:
+        if error is not None:
+            raise KafkaException(error)
+    return [message for _, message in reports]
 
 
 def _retrying(call: Callable[[float], None], deadline: float) -> None:

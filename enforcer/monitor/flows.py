@@ -27,7 +27,7 @@ MAX_SCHEMAS = 64  # per contract; the one unused for longest goes first
 MAX_INSTANCES = 10_000
 SUPERSEDED_MS = MINUTE_MS
 # While a relay waits for one of these it cannot yet know that the partition is halted.
-_BLIND_HOLDS = ("starting", "broker", "rebuild")
+_BLIND_HOLDS = ("starting", "broker", "rebuild", "transaction")
 
 
 class _Counter:

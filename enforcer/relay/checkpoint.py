@@ -10,18 +10,20 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from enforcer.clock import now_ms
 from enforcer.errors import EnforcerError
 from enforcer.journal.halts import Halt, halt_key
 from enforcer.journal.names import Names
 from enforcer.journal.progress import progress_key
+from enforcer.journal.stream import changelog_topic
 from enforcer.journal.table import Row, encoded
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.transactions import Output, Produce, TransactionalProducer, TransactionFailed
 from enforcer.relay.commands import Commit
+from enforcer.relay.healing.spans import Claim, locate, outputs_of
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.fast_path import forward
 from enforcer.relay.pipeline.handler import Handler
@@ -49,7 +51,9 @@ class Batch:
     # True for a quiet partition: one that has something to store, but has judged no record.
     partitions: dict[Partition, bool] = field(default_factory=dict)
     commits: dict[Partition, Commit] = field(default_factory=dict)  # filled by `seal`
+    claims: dict[Partition, Claim] = field(default_factory=dict)  # by `seal` and `restore`
     size: int = 0
+    restored_rows: list[Output] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)  # held back, in an isolated transaction
 
 
@@ -109,6 +113,21 @@ class Checkpoint:
             if (closing or partition not in batch.partitions) and partition.needs_commit(now):
                 batch.partitions[partition] = True
 
+    def restore(self, partition: Partition, offset: int, outputs: Sequence[Output]) -> None:
+        """Writes again what a recovering partition had committed, but Kafka has aborted.
+
+        After any error the caller must call `fail`.
+        """
+        batch = self.open()
+        claim = Claim(TopicPartition(partition.topic, partition.number, offset))
+        batch.claims[partition] = claim
+        tables = (self._names.events, self._names.progress, self._names.halts)
+        batch.restored_rows += [output for output in outputs if output[0] in tables]
+        claim.rows = {(output[0], output[2]) for output in outputs if output[0] in tables}
+        records = [output for output in outputs if output[0] not in tables]
+        claim.outputs = sorted({(output[0], output[3]) for output in records})
+        self.producer.send_watched(records)
+
     def seal(
         self, group: object, rows: Sequence[Row] = (), starts: Sequence[Starts] = ()
     ) -> Callable[[], None]:
@@ -117,25 +136,38 @@ class Checkpoint:
         `group` is the consumer's metadata, by which the broker refuses a deposed relay.
         """
         batch, now = self.open(), now_ms()
-        offsets, stored, topic_ids = [], [], set()
+        stored, topic_ids = [], set()
         for partition, quiet in batch.partitions.items():
             batch.commits[partition] = commit = partition.prepare(now, quiet=quiet)
-            offsets.append(TopicPartition(partition.topic, partition.number, commit.offset))
-            stored += self._rows(partition, commit)
+            own = self._rows(partition, commit)
+            batch.claims[partition] = Claim(
+                TopicPartition(partition.topic, partition.number, commit.offset),
+                dict(partition.spans),
+                [] if quiet else self._written(partition, batch.receipt),
+                {(topic, key.encode()) for topic, key, _ in own},
+            )
+            stored += own
             topic_ids.add((partition.topic, partition.topic_id))
+        claims = list(batch.claims.values())
+        if claims:  # one offset answers for the counts, or they would be restored several times
+            claims[0].rows.add((self._names.events, self._cluster.settings.instance_id.encode()))
         for start in starts:
-            offsets += [TopicPartition(start.topic, *at) for at in start.proposed.items()]
+            for number, offset in start.proposed.items():
+                key = progress_key(start.topic, number).encode()
+                at = TopicPartition(start.topic, number, offset)
+                claims.append(Claim(at, rows={(self._names.progress, key)}))
             stored += start.rows(self._names)
             topic_ids.add((start.topic, start.topic_id))
         # The caller's rows come last, as a reported position must follow the counts it covers.
         outputs = encoded([*stored, *self._reporter.count_rows(batch.receipt, now), *rows])
-        return partial(self._commit, batch, topic_ids, offsets, group, outputs)
+        return partial(self._commit, batch, topic_ids, claims, group, batch.restored_rows + outputs)
 
     def succeed(self) -> None:
         batch, self.batch = self.batch, None
         assert batch is not None
         for partition, commit in batch.commits.items():
             partition.committed(commit)
+            partition.spans = batch.claims[partition].spans
         self._reporter.committed(batch.receipt)
 
     def fail(self, error: EnforcerError) -> None:
@@ -153,24 +185,47 @@ class Checkpoint:
         self,
         batch: Batch,
         topic_ids: set[tuple[str, str | None]],
-        offsets: list[TopicPartition],
+        claims: list[Claim],
         group: object,
         rows: list[Output],
     ) -> None:
-        self._check_topics({(topic, known) for topic, known in topic_ids if known is not None})
+        known = {(topic, topic_id) for topic, topic_id in topic_ids if topic_id is not None}
+
+        def offsets(reports: list[Message]) -> list[TopicPartition]:
+            try:
+                return locate(self._cluster, claims, partial(self._check_topics, known), reports)
+            except KafkaTrouble as trouble:  # an output has no leader, or is gone
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, str(trouble))) from None
+
         if self._isolated:
             self.producer.begin()
             self.producer.send_watched(batch.outputs)
-        self.producer.commit(offsets, group, rows)
+        self.producer.commit(offsets if claims else [], group, rows)
 
-    def _check_topics(self, known: set[tuple[str, str]]) -> None:
+    def _written(self, partition: Partition, receipt: Receipt) -> list[tuple[str, int]]:
+        """The output partitions to which it may have written in this transaction."""
+        pipeline, limits = partition.pipeline, partition.pipeline.sink.limits
+        counts = {
+            pipeline.published: limits.partitions,
+            pipeline.dead_letter: limits.dead_letter_partitions,
+        }
+        stream = pipeline.contract.spec.stream
+        if stream.unique is not None or stream.transitions is not None:
+            counts[changelog_topic(self._names, pipeline.contract)] = partition.number + 1
+        valid, letters = outputs_of(partition, self._names, counts)
+        tally = receipt.counts_of(pipeline)
+        return (valid if tally.forwarded else []) + (letters if tally.quarantined else [])
+
+    def _check_topics(self, known: set[tuple[str, str]], others: set[str]) -> dict[str, str]:
         """A fetch names only the topic, so its records may come from a new topic of that name.
 
         The ids are read after the records were, so an unchanged id vouches for them all.
+        Returns the ids, with those of the `others`.
         """
-        for attempt, seconds in enumerate(TOPIC_ID_SECONDS if known else (), 1):
+        topics = others | {topic for topic, _ in known}
+        for attempt, seconds in enumerate(TOPIC_ID_SECONDS if topics else (), 1):
             try:
-                found = self._cluster.topic_ids([topic for topic, _ in known], seconds)
+                found = self._cluster.topic_ids(topics, seconds)
             except KafkaTrouble as trouble:
                 if attempt < len(TOPIC_ID_SECONDS) and trouble.code != KafkaError._AUTHENTICATION:
                     continue
@@ -178,7 +233,8 @@ class Checkpoint:
             for topic, topic_id in known:
                 if found.get(topic) != topic_id:
                     raise Interrupted(f"the topic {topic} has been deleted")
-            return
+            return found
+        return {}
 
     def _rows(self, partition: Partition, commit: Commit) -> list[Row]:
         topic, number, pipeline = partition.topic, partition.number, partition.pipeline

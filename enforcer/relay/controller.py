@@ -15,10 +15,12 @@ from enforcer.executor import Executor, Tasks
 from enforcer.journal.table import Row
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.headers import UnreadableHeaders
+from enforcer.kafka.transactions import Output
 from enforcer.registry.client import Registry
 from enforcer.relay import commands
 from enforcer.relay.checkpoint import Checkpoint, Interrupted
 from enforcer.relay.group import Group
+from enforcer.relay.healing.sweeper import Sweeper
 from enforcer.relay.isolation import Isolation
 from enforcer.relay.lookups import Lookups, Needed
 from enforcer.relay.metadata import Metadata
@@ -66,16 +68,21 @@ class Controller:
         self._lookups = Lookups(registry)
         self._tables = Tables(cluster)
         self._ingress = IngressReader(cluster, registry)
+        self._sweeper = Sweeper(cluster, group, tasks, lambda: self.wanted.values())
         self._recovery = Recovery(
-            cluster, group, tasks, self._tables, stream, self._ingress, choices, reporter.trouble
+            cluster, group, tasks, self._tables, stream, self._ingress, choices, reporter.trouble, self._sweeper
         )
         self._isolation = Isolation(
             lambda n: Checkpoint(cluster, f"{group}-retry{n}.{instance}", reporter, isolated=True),
             self._metadata,
+            self._sweeper,
+            self._doubt,
         )
         self._background = (tasks, self._lookups.tasks, self._isolation.tasks)
         self._tended_at = self._reconnect_at = 0.0
         self._metadata_epoch = -1
+        self._sweep_round = self._swept_round = 0
+        self._doubted: set[Partition] = set()  # to rewind once their transaction has ended
 
     @property
     def awaits_answers(self) -> bool:
@@ -88,7 +95,7 @@ class Controller:
             return False
         self._tended_at, self.group.changed = now, False
         self._take_changes(self.wanted)
-        if self._recovery.apply(self.commit):
+        if self._recovery.apply(self.commit, self._restore):
             self.watermarks.probe_soon()
         partitions = list(self.group.partitions.values())
         halted = [partition for partition in partitions if partition.state is State.HALTED]
@@ -96,6 +103,7 @@ class Controller:
         troubled = bool(halted) or any(one.hold in ("output", "starting") for one in partitions)
         self._metadata.refresh(self.group.pipelines.values(), troubled)
         self.group.tend(self._metadata.counts)
+        self._sweep()
         self._connect()
         self.watermarks.probe(partitions)
         self._tables.deliver_orders(halted)
@@ -107,7 +115,7 @@ class Controller:
         for partition in partitions:
             self._review(partition)
             self._obey(partition, partition.commands(self.room))
-        if not self.outage:
+        if not self.outage and self._isolation.sweep():
             recovering = (one for one in partitions if one.state is State.RECOVERING)
             self._recovery.ask(one for one in recovering if not self._in_transaction(one))
             isolated = (one for one in partitions if one.isolated and one not in self.checkpoint)
@@ -161,7 +169,46 @@ class Controller:
         if self.checkpoint.batch is not None:
             self._metrics.transactions.labels("aborted").inc()
         self.checkpoint.fail(error)
+        self._doubt()
         self.outage, self.group.changed = str(error), True
+
+    def _doubt(self, pipeline: Pipeline | None = None) -> None:
+        """An abort also decides earlier commits whose marker is missing, so recovery checks them.
+
+        Without a `pipeline` it was the shared id that failed, which may have written for any.
+        """
+        if pipeline is None:
+            self._recovery.doubt_offsets()
+        for partition in self.group.partitions.values():
+            if pipeline not in (None, partition.pipeline):
+                continue
+            if self._in_transaction(partition):
+                self._doubted.add(partition)
+            else:
+                partition.rewind()
+
+    def _sweep(self) -> None:
+        for partition in [one for one in self._doubted if not self._in_transaction(one)]:
+            self._doubted.remove(partition)
+            partition.rewind()
+        if not self.outage:
+            self._sweeper.watch()
+        if self._sweep_round != self._sweeper.round and "connect" not in self._tasks:
+            self._sweep_round = self._sweeper.round
+            self.end_transaction(may_commit=True)
+            self._abandon(Interrupted("a transaction stays open on our outputs"))
+
+    def _restore(self, partition: Partition, offset: int, outputs: list[Output]) -> None:
+        if self.outage:
+            return
+        try:
+            self.checkpoint.restore(partition, offset, outputs)
+        except EnforcerError as error:
+            self.fail(error)
+        if self.commit():
+            where = {"contract": partition.pipeline.name, "partition": partition.number}
+            log.warning("restored a commit that Kafka had dropped", **where, records=len(outputs))
+        partition.rewind()
 
     def _heartbeat(self, closing: bool) -> list[Row]:
         """Adds to the transaction what quiet partitions have to store, and returns the reports."""
@@ -192,12 +239,19 @@ class Controller:
 
     def _connect(self) -> None:
         if self.outage and time.monotonic() >= self._reconnect_at:
-            connect = partial(self.checkpoint.producer.connect, self._metadata.batch_bytes)
+            connect = partial(
+                self._sweeper.connect,
+                self.checkpoint.producer,
+                self._metadata.batch_bytes,
+                sweep=self._swept_round != self._sweep_round,
+            )
             self._tasks.start("connect", connect, self._connected)
 
     def _connected(self, error: EnforcerError | None) -> None:
         self.outage = "" if error is None else str(error)
-        if error is not None:
+        if error is None:
+            self._swept_round = self._sweep_round
+        else:
             self._reconnect_at = time.monotonic() + RECONNECT_SECONDS
             log.warning("waiting for Kafka", why=self.outage)
 

@@ -18,9 +18,11 @@ from enforcer.backoff import Backoff
 from enforcer.errors import EnforcerError
 from enforcer.executor import Executor, Tasks
 from enforcer.kafka.compression import STRONGER, Compression
+from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.limits import Refusal
 from enforcer.kafka.transactions import TransactionFailed
 from enforcer.relay.checkpoint import Checkpoint, Interrupted, OurBug
+from enforcer.relay.healing.sweeper import Sweeper
 from enforcer.relay.metadata import Metadata
 from enforcer.relay.partition import Partition, State
 from enforcer.relay.pipeline.pipeline import Pipeline
@@ -64,10 +66,19 @@ class _Slot:
     checkpoint: Checkpoint
     metadata_epoch: int = -1
     busy: bool = False
+    swept_round: int = 0
 
 
 class Isolation:
-    def __init__(self, new_checkpoint: Callable[[int], Checkpoint], metadata: Metadata) -> None:
+    def __init__(
+        self,
+        new_checkpoint: Callable[[int], Checkpoint],
+        metadata: Metadata,
+        sweeper: Sweeper,
+        on_doubt: Callable[[Pipeline], None],
+    ) -> None:
+        self._sweeper = sweeper
+        self._on_doubt = on_doubt
         self.tasks = Tasks(Executor("retry", SLOTS))
         self._slots = [_Slot(new_checkpoint(number)) for number in range(SLOTS)]
         self._metadata = metadata
@@ -85,6 +96,25 @@ class Isolation:
     def obstacle(self, pipeline: Pipeline) -> str:
         retry = self._retries.get(pipeline)
         return retry.why if retry and not retry.backoff.due(time.monotonic()) else ""
+
+    def sweep(self) -> bool:
+        """Has each id abort its orphans when the sweeper asks. Returns whether all have."""
+        due = [slot for slot in self._slots if slot.swept_round != self._sweeper.round]
+        for slot in due:
+            if not slot.busy:
+                slot.busy, producer = True, slot.checkpoint.producer
+                producer.disconnect()
+                work = partial(
+                    self._sweeper.connect, producer, self._metadata.batch_bytes, sweep=True
+                )
+                self.tasks.start(slot, work, partial(self._swept, slot, self._sweeper.round))
+        return not due
+
+    def _swept(self, slot: _Slot, sweep_round: int, error: EnforcerError | None) -> None:
+        slot.checkpoint.producer.disconnect()  # a retry must check the offsets as it connects
+        slot.busy, slot.swept_round = False, sweep_round
+        if error is not None:
+            log.warning("cannot abort an orphaned transaction", why=str(error))
 
     def retry(self, isolated: Iterable[Partition], group: Callable[[], object]) -> None:
         by_pipeline: dict[Pipeline, list[Partition]] = {}
@@ -125,9 +155,27 @@ class Isolation:
             checkpoint.producer.compression = wanted
             checkpoint.producer.disconnect()
         slot.busy, slot.metadata_epoch = True, self._metadata.epoch
-        attempt = partial(_attempt, checkpoint, checkpoint.seal(group), self._metadata.batch_bytes)
+        attempt = partial(self._attempt, checkpoint, checkpoint.seal(group))
         ended = partial(self._ended, slot, pipeline, records, last)
         self.tasks.start(pipeline.source, attempt, ended)
+
+    def _attempt(self, checkpoint: Checkpoint, commit: Callable[[], None]) -> None:
+        producer, batch_bytes = checkpoint.producer, self._metadata.batch_bytes
+        if not producer.connected:
+            self._sweeper.connect(producer, batch_bytes, sweep=False)
+            try:
+                if why := self._sweeper.offsets_obstacle():
+                    raise Interrupted(why)
+            except (Interrupted, KafkaTrouble):
+                producer.disconnect()
+                raise
+        try:
+            commit()
+        except (TransactionFailed, Interrupted):
+            # This settles the transaction now; readers would otherwise wait for its timeout.
+            self._sweeper.connect(producer, batch_bytes, sweep=False)
+            producer.disconnect()  # a retry must check the offsets as it connects
+            raise
 
     def _ended(
         self,
@@ -145,6 +193,7 @@ class Isolation:
             retry.records = min(retry.records * 2, MOST_RECORDS)
             return
         slot.checkpoint.fail(error)
+        self._on_doubt(pipeline)
         if isinstance(error, TransactionFailed):
             if error.overtaken:
                 return
@@ -173,17 +222,6 @@ class Isolation:
 
 def _ready(partition: Partition) -> bool:
     return partition.state is State.ISOLATED and partition.buffered_bytes > 0
-
-
-def _attempt(checkpoint: Checkpoint, commit: Callable[[], None], batch_bytes: int) -> None:
-    if not checkpoint.producer.connected:
-        checkpoint.producer.connect(batch_bytes)
-    try:
-        commit()
-    except TransactionFailed:
-        # This settles the transaction now; readers would otherwise wait for its timeout.
-        checkpoint.producer.connect(batch_bytes)
-        raise
 
 
 def _single_out(partition: Partition, offset: int, failure: TransactionFailed) -> bool:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from enforcer.journal.events import Halted, HoldReason, Position
 from enforcer.journal.halts import Resume
 from enforcer.journal.progress import Progress
+from enforcer.journal.spans import Span
 from enforcer.kafka.record import Delivery, Record
 from enforcer.relay.buffer import Buffer
 from enforcer.relay.commands import (
@@ -58,6 +59,8 @@ class Partition:
         self.pipeline = pipeline
         self.topic = pipeline.source
         self.number = number
+        # Where its commits since the last recovery wrote, by output partition.
+        self.spans: dict[tuple[str, int], Span] = {}
         self._recovered = False
         self._epoch = 0  # tells a stale answer about the offsets from a current one
         self._hold: HoldReason | None = "starting"
@@ -80,6 +83,7 @@ class Partition:
         """Resets all that is true of one topic only, and not of the next under its name."""
         self._committed = -1
         self._committed_ms = 0
+        self._held_at = -1  # the group's offset, while a hanging transaction prevents recovery
         self._next_offset = self._fetch_offset = 0
         self._in_doubt: tuple[int, Any] | None = None
         self._isolated_until = 0
@@ -189,7 +193,8 @@ class Partition:
 
     def position(self) -> Position:
         """Safe from any thread."""
-        pipeline, end, committed = self.pipeline, self._log_end, self._committed
+        pipeline, end = self.pipeline, self._log_end
+        committed = self._committed if self._recovered else max(self._committed, self._held_at)
         return Position(
             contract=pipeline.name,
             version=str(pipeline.contract.spec.version),
@@ -237,7 +242,12 @@ class Partition:
     def recovery_stalled(self, why: str, *, needs_choice: bool = False) -> None:
         self._hold, self._why = "start" if needs_choice else "starting", why
 
+    def transaction_hangs(self, why: str, offset: int, log_end: int) -> None:
+        self._hold, self._why = "transaction", why
+        self._held_at, self._log_end = offset, log_end
+
     def recovered(self, found: Recovered) -> None:
+        self.spans, self._held_at = {}, -1
         if found.progress and self._progress and found.progress.topic_id != self.topic_id:
             self._forget_topic()
         in_doubt, self._in_doubt = self._in_doubt, None
@@ -365,7 +375,7 @@ class Partition:
         elif outage:
             self.pause("broker", outage)
         elif not self._recovered:
-            self._hold = "start" if self._hold == "start" else "starting"
+            self._hold = self._hold if self._hold in ("start", "transaction") else "starting"
         elif output is not None:
             self.pause(*output)
         elif self._stream is not None and not self._stream.ready():

@@ -10,8 +10,13 @@ import structlog
 from enforcer.errors import EnforcerError
 from enforcer.executor import Tasks
 from enforcer.journal.events import Trouble
+from enforcer.journal.spans import decode_spans
 from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.failures import KafkaTrouble
+from enforcer.kafka.transactions import Output
 from enforcer.relay.commands import Recovered
+from enforcer.relay.healing.audit import Findings, audit
+from enforcer.relay.healing.sweeper import Sweeper
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.relay.starts import OffsetEvidence, Start, Starts, observer_starts, relay_starts
@@ -31,6 +36,16 @@ class _Answer:
     epochs: dict[Partition, int]  # as they were when asked
     evidence: OffsetEvidence
     starts: Starts
+    findings: Findings
+
+
+@dataclass(frozen=True)
+class _Hanging:
+    """Some of the partitions cannot go on from their offsets yet."""
+
+    findings: Findings
+    offsets: Mapping[int, int]
+    watermarks: Mapping[int, tuple[int, int]]
 
 
 class Recovery:
@@ -44,7 +59,10 @@ class Recovery:
         ingress: IngressReader,
         choices: Mapping[str, Start],
         report: Callable[[Trouble], None],
+        sweeper: Sweeper,
     ) -> None:
+        self._sweeper = sweeper
+        self._doubts, self._doubts_cleared = 1, 0
         self._cluster = cluster
         self._group = group
         self._tasks = tasks
@@ -55,6 +73,10 @@ class Recovery:
         self._report = report
         self._retry_at: dict[str, float] = {}
         self._answers: list[_Answer] = []
+
+    def doubt_offsets(self) -> None:
+        """No partition recovers until it is known that no transaction hangs on the offsets."""
+        self._doubts += 1
 
     def ask(self, partitions: Iterable[Partition]) -> None:
         """No transaction of ours may still be deciding these partitions' offsets."""
@@ -67,7 +89,11 @@ class Recovery:
                 find = partial(self._find, pipeline, epochs)
                 self._tasks.start(pipeline, find, partial(self._found, pipeline, epochs))
 
-    def apply(self, commit: Callable[[list[Starts]], bool]) -> bool:
+    def apply(
+        self,
+        commit: Callable[[list[Starts]], bool],
+        restore: Callable[[Partition, int, list[Output]], None],
+    ) -> bool:
         """Returns whether there were answers. All new starting points share one transaction."""
         answers, self._answers = self._answers, []
         # A proposal is void once any partition that it was made for has changed hands.
@@ -79,15 +105,33 @@ class Recovery:
         if proposals and not commit(proposals):
             proposals = []
         for answer in answers:
+            for partition, outputs in answer.findings.aborted.items():
+                if partition not in answer.findings.held and partition in _unchanged(answer.epochs):
+                    restore(partition, answer.evidence.stable[partition.number], outputs)
             self._apply(answer, started=any(starts is answer.starts for starts in proposals))
         return bool(answers)
 
-    def _find(self, pipeline: Pipeline, epochs: dict[Partition, int]) -> _Answer:
+    def _find(self, pipeline: Pipeline, epochs: dict[Partition, int]) -> _Answer | _Hanging:
         cluster, topic = self._cluster, pipeline.source
+        doubts = self._doubts
+        if doubts != self._doubts_cleared:
+            if why := self._sweeper.offsets_obstacle():
+                return self._hanging(topic, Findings(held=dict.fromkeys(epochs, why)))
+            self._doubts_cleared = doubts
         asked = [partition.number for partition in epochs]
         # The id comes first: if the topic is replaced after that, the next commit notices.
         topic_id = None if pipeline.observing else cluster.topic_ids([topic]).get(topic)
-        stable = cluster.committed(self._group, topic, asked, stable=True)
+        try:
+            commits = cluster.commits(self._group, [(topic, n) for n in asked], stable=True)
+        except KafkaTrouble:
+            if why := self._sweeper.offsets_obstacle():
+                return self._hanging(topic, Findings(held=dict.fromkeys(epochs, why)))
+            raise
+        stable = {number: offset for (_, number), (offset, _) in commits.items()}
+        spans = {p: decode_spans(commits.get((topic, p.number), (0, ""))[1]) for p in epochs}
+        findings = audit(cluster, spans, cluster.partition_counts(), self._sweeper.swept)
+        if len(findings.held) == len(epochs):  # the tables may be what is blocked
+            return self._hanging(topic, findings)
         watermarks = cluster.watermarks(topic, committed=False)
         entries = {} if pipeline.observing else self._tables.catch_up(topic, watermarks)
         if topic_id is None and any(entry.topic_id for entry in entries.values()):
@@ -103,9 +147,20 @@ class Recovery:
             stable_ends=cache(partial(self._stable_ends, topic, watermarks)),
         )
         if pipeline.observing:
-            return _Answer(pipeline, epochs, evidence, observer_starts(evidence, asked))
+            return _Answer(pipeline, epochs, evidence, observer_starts(evidence, asked), findings)
         starts = relay_starts(evidence, asked, self._choices.get(pipeline.name))
-        return _Answer(pipeline, epochs, evidence, starts)
+        return _Answer(pipeline, epochs, evidence, starts, findings)
+
+    def _hanging(self, topic: str, findings: Findings) -> _Hanging:
+        offsets = self._cluster.committed(self._group, topic)
+        return _Hanging(findings, offsets, self._cluster.watermarks(topic, committed=False))
+
+    def _hold(self, epochs: dict[Partition, int], hanging: _Hanging) -> None:
+        self._sweeper.suspect(hanging.findings.open)
+        for partition in _unchanged(epochs):
+            if why := hanging.findings.held.get(partition):
+                first, end = hanging.watermarks.get(partition.number, (0, 0))
+                partition.transaction_hangs(why, hanging.offsets.get(partition.number, first), end)
 
     def _stable_ends(self, topic: str, watermarks: Mapping[int, tuple[int, int]]) -> dict[int, int]:
         """Never past the `watermarks` read earlier, or the log would seem to be truncated."""
@@ -122,14 +177,21 @@ class Recovery:
         }
 
     def _found(
-        self, pipeline: Pipeline, epochs: dict[Partition, int], found: _Answer | EnforcerError
+        self,
+        pipeline: Pipeline,
+        epochs: dict[Partition, int],
+        found: _Answer | _Hanging | EnforcerError,
     ) -> None:
         self._retry_at[pipeline.source] = time.monotonic() + RETRY_SECONDS
         if isinstance(found, EnforcerError):
             log.info("waiting for offsets", contract=pipeline.name, why=str(found))
             for partition in _unchanged(epochs):
                 partition.recovery_stalled(str(found))
+        elif isinstance(found, _Hanging):
+            self._hold(epochs, found)
         else:
+            evidence = found.evidence
+            self._hold(epochs, _Hanging(found.findings, evidence.stable, evidence.watermarks))
             self._answers.append(found)
 
     def _apply(self, answer: _Answer, started: bool) -> None:
@@ -146,6 +208,8 @@ class Recovery:
             log.error("ingress was replaced", contract=pipeline.name, why=detail)
             self._report(Trouble(kind="ingress_replaced", contract=pipeline.name, detail=detail))
         for partition in _unchanged(answer.epochs):
+            if partition in answer.findings.held or partition in answer.findings.aborted:
+                continue
             if partition.number in offsets and partition.number in answer.evidence.watermarks:
                 self._position(partition, offsets[partition.number], answer)
             elif why := starts.undecided.get(partition.number):

@@ -16,6 +16,8 @@ class Transaction:
     sent: float = 0.0  # when its offsets were
     logs: list = field(default_factory=list)
     offsets: dict = field(default_factory=dict)  # by group, topic and partition
+    metadata: dict = field(default_factory=dict)  # of those offsets
+    marked: dict = field(default_factory=dict)  # what the marker on each log said
 
 
 class Record(NamedTuple):
@@ -25,10 +27,12 @@ class Record(NamedTuple):
     headers: list
     timestamp: int
     transaction: Transaction | None
+    log: object
 
     @property
     def committed(self):
-        return self.transaction is None or self.transaction.decision == "committed"
+        one = self.transaction
+        return one is None or one.marked.get(self.log, one.decision) == "committed"
 
 
 class Log:
@@ -103,6 +107,10 @@ class Broker:
         self.epochs = defaultdict(int)
         self.transactions = {}  # the one without markers, by transactional id
         self.unwritable = set()
+        self.metadata = {}  # of the offsets
+        # Whether a marker is skipped, as by Kafka 4.3 and 4.4. None stands for the offsets' log.
+        self.skips = lambda _transaction, _log: False
+        self.hanging_offsets = []
         self.late_markers = 0.2  # how often
         self._offsets_sent = defaultdict(float)
         self._ids = itertools.count(1)
@@ -142,7 +150,9 @@ class Broker:
             log.open[transaction] = log.end
             transaction.logs.append(log)
         timestamp = timestamp or self.scheduler.now_ms
-        log.entries.append(Record(log.end, key, value, list(headers or ()), timestamp, transaction))
+        log.entries.append(
+            Record(log.end, key, value, list(headers or ()), timestamp, transaction, log)
+        )
         if transaction is None:
             self.stir(log.topic)
 
@@ -172,17 +182,36 @@ class Broker:
                 self.scheduler.later(delay, lambda: self._complete(transaction))
 
     def pending(self, keys):
-        return any(key in one.offsets for one in self.transactions.values() for key in keys)
+        return any(
+            key in one.offsets
+            for one in (*self.transactions.values(), *self.hanging_offsets)
+            for key in keys
+        )
 
     def _complete(self, transaction):
         del self.transactions[transaction.writer]
         for log in transaction.logs:
+            if self.skips(transaction, log):
+                self.scheduler.note("SKIPPED the marker on", log.topic, log.number)
+                continue
             log.entries.append(None)
-            del log.open[transaction]
+            # A marker decides all that its writer has open, whatever the true outcome was.
+            for one in [one for one in log.open if one.writer == transaction.writer]:
+                one.marked[log] = transaction.decision
+                del log.open[one]
             self.stir(log.topic)
-        if transaction.decision == "committed":
-            # Of two commits the one that was sent later stands, whichever has its marker first.
-            for key, offset in transaction.offsets.items():
-                if transaction.sent > self._offsets_sent[key]:
-                    self.offsets[key], self._offsets_sent[key] = offset, transaction.sent
-            self.first_offsets = transaction.offsets | self.first_offsets
+        if transaction.offsets and self.skips(transaction, None):
+            self.hanging_offsets.append(transaction)
+        elif transaction.offsets:
+            ours = [one for one in self.hanging_offsets if one.writer == transaction.writer]
+            self.hanging_offsets = [one for one in self.hanging_offsets if one not in ours]
+            for one in (*ours, transaction) if transaction.decision == "committed" else ():
+                self._store_offsets(one)
+
+    def _store_offsets(self, transaction):
+        # Of two commits the one that was sent later stands, whichever has its marker first.
+        for key, offset in transaction.offsets.items():
+            if transaction.sent > self._offsets_sent[key]:
+                self.offsets[key], self._offsets_sent[key] = offset, transaction.sent
+                self.metadata[key] = transaction.metadata[key]
+        self.first_offsets = transaction.offsets | self.first_offsets

@@ -45,8 +45,10 @@ class FakeCluster(Client, Cluster):
         Client.__init__(self, world)
         Cluster.__init__(self, settings)
 
-    def consumer(self, group, *, group_instance_id=None, enable_partition_eof=False, **_):
-        return Consumer(self.world, group, group_instance_id, enable_partition_eof)
+    def consumer(self, group, *, group_instance_id=None, enable_partition_eof=False, **more):
+        consumer = Consumer(self.world, group, group_instance_id, enable_partition_eof)
+        consumer.sees_all = more.get("isolation_level") == "read_uncommitted"
+        return consumer
 
     def producer(self, transactional_id, **_):
         return Producer(self.world, transactional_id)
@@ -94,14 +96,15 @@ class FakeCluster(Client, Cluster):
 
         return self._ask("metadata", create)
 
-    def committed(self, group, topic, partitions=(), *, stable=False):
+    def commits(self, group, places, *, stable):
         def answer():
-            keys = [(group, topic, n) for n in partitions or range(len(self._logs(topic)))]
+            keys = [(group, *place) for place in places]
             if stable and not self.scheduler.wait(
                 lambda: not self.broker.pending(keys), TIMEOUT_SECONDS
             ):
                 raise failure(KafkaError._TIMED_OUT)
-            return {key[2]: self.broker.offsets[key] for key in keys if key in self.broker.offsets}
+            offsets, metadata = self.broker.offsets, self.broker.metadata
+            return {k[1:]: (offsets[k], metadata.get(k, "")) for k in keys if k in offsets}
 
         return self._ask("committed", answer)
 
@@ -120,6 +123,15 @@ class FakeCluster(Client, Cluster):
             return {place: _marks(log, committed) for place, log in logs.items() if log}
 
         return self._ask("watermarks", answer)
+
+    def unstable(self, places, *, partial=False):
+        def answer():
+            logs = {place: self.broker.log(*place) for place in places}
+            if not partial and None in logs.values():
+                raise failure(KafkaError.UNKNOWN_TOPIC_OR_PART)
+            return {place: (log.stable_end, log.end) for place, log in logs.items() if log}
+
+        return lambda: self._ask("watermarks", answer) if places else {}
 
 
 def _marks(log, committed):
@@ -229,7 +241,7 @@ class Consumer(Client):
         while cursor.offset < end and len(messages) < count:
             record = log.entries[cursor.offset]
             cursor.position = cursor.offset = cursor.offset + 1
-            if record is None or not record.committed:
+            if record is None or not (record.committed or self.sees_all):
                 continue
             error = KafkaError(KafkaError._BAD_MSG) if self.world.strikes("bad_batch") else None
             content = (
@@ -344,6 +356,7 @@ class Producer(Client):
         if not all(self.broker.log(at.topic, at.partition) for at in offsets):
             raise failure(KafkaError.UNKNOWN_TOPIC_OR_PART)
         self._open().offsets |= {(name, at.topic, at.partition): at.offset for at in offsets}
+        self._open().metadata |= {(name, at.topic, at.partition): at.metadata for at in offsets}
         self._open().sent = self.scheduler.now
         self._request("send_offsets_answer", timeout)
 
@@ -358,6 +371,13 @@ class Producer(Client):
                 raise failure(KafkaError._TIMED_OUT)
             self.broker.decide(transaction, "committed")
         self._request("commit_answer", timeout)
+        self._begun = False
+
+    def abort_transaction(self, timeout):
+        self._request("commit", timeout)
+        self._check()
+        if self._transaction:
+            self.broker.decide(self._transaction, "aborted")
         self._begun = False
 
     def _request(self, name, timeout):
@@ -410,7 +430,7 @@ class Producer(Client):
             if self._error is None:
                 self._error = error
             if report is not None:
-                report(error, Message(topic, number))
+                report(error, Message(topic, number, log.end - 1 if log else -1, content[0]))
 
 
 class Registry(Client):

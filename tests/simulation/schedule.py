@@ -17,6 +17,7 @@ EVENTS = (
     *("crash", "restart", "zombie", "twin", "scale", "rebalance", "reload", "pause"),
     *("recreate", "retention", "expiry", "registry_outage", "output_outage"),
     *("add_partition", "delete_halts", "withdraw"),
+    *("skipped_commit", "skipped_abort"),
 )
 ODD_RECORDS = ("bad", "halting", "unframed", "unregistered", "refused")
 CALM_SECONDS = 120.0
@@ -75,6 +76,7 @@ class Schedule(World):
         self.rates, self.mishap_rate = {}, 0
         self.scheduler.wait(lambda: not self.under_way, CALM_SECONDS, 0.05)
         self.note("CALM")
+        self.broker.skips = lambda *_: False
         if not any(not replica.stopping for replica in self.replicas):
             self.start("a")
         self.traffic()
@@ -85,6 +87,8 @@ class Schedule(World):
         self.broker.unwritable.clear()
         self.settle(list(self.contracts))
         sleep(0.3)
+        if self.skipped:
+            sleep(5)  # counts are restored after their orphan is gone
         self.check()
         if self.struck["retention"] and not self.struck.keys() & {"recreate", "expiry"}:
             told = self.losses_told()
@@ -98,7 +102,7 @@ class Schedule(World):
             self.restore_offsets()
             if not self.replicas:  # a frozen twin can wake up and displace its successor
                 self.start("a")
-            return not self.waiting(names)
+            return not self.waiting(names) and not self.orphans()
 
         if not self.scheduler.wait(settled, CALM_SECONDS, 0.1):
             holds = [(p.topic, p.state, p.why) for one in self.replicas for p in one.partitions()]
@@ -230,6 +234,20 @@ class Schedule(World):
                 self.expired[key] = self.broker.offsets.pop(key)
             self.note("expired:", dict(self.expired))
         self.start(replica.instance)
+
+    def skipped_commit(self, _, name, decision="committed"):
+        topics = [name, f"{name}.dlq", f"enforcer.state.{name}.in", NAMES.events, NAMES.progress]
+        self.skip_marker(decision, self.random.sample(topics, 3))
+        self.traffic()
+
+    def skipped_abort(self, replica, name):
+        self.skipped_commit(replica, name, "aborted")
+        self.scheduler.later(
+            0.1,
+            lambda: [
+                self.broker.fence(one) for one in list(self.broker.transactions) if "relay" in one
+            ],
+        )
 
     def registry_outage(self, *_):
         self.registry_back_at = self.scheduler.now + self.random.random() * 2

@@ -73,11 +73,11 @@ def gap_after_consume_raises_is_taken_for_markers(patch):
 
 
 def topic_id_is_not_checked(patch):
-    patch.setattr(Checkpoint, "_check_topics", lambda *_: None)
+    patch.setattr(Checkpoint, "_check_topics", lambda *_: {})
 
 
 def recovery_reads_offsets_that_are_still_in_doubt(patch):
-    around(patch, FakeCluster, "committed", lambda read, *given, **_: read(*given))
+    around(patch, FakeCluster, "commits", lambda read, *given, **_: read(*given, stable=False))
 
 
 def missing_offset_means_a_new_partition(patch):

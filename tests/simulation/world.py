@@ -160,6 +160,7 @@ class World:
         self.slow = set()  # the topics whose every fetch is
         self.withdrawn = set()  # the contracts whose files are away
         self.expired = {}
+        self.skipped = []  # the topics on which a marker was
         for plan in NAMES.topics():
             self.broker.create(plan.name, 1)
         for name in names:
@@ -186,6 +187,26 @@ class World:
             self.mishap(self.scheduler.process)
         self.travel()
         return self.strikes(name)
+
+    def skip_marker(self, decision, topics):
+        """The next such marker of a relay's on each of these topics. None is the offsets' topic."""
+        left = set(topics)
+
+        def skips(transaction, log):
+            topic = log and log.topic
+            hit = topic in left and transaction.decision == decision
+            if hit := hit and transaction.writer.startswith("enforcer."):
+                left.remove(topic)
+                self.skipped.append(topic)
+            return hit
+
+        self.broker.skips = skips
+
+    def orphans(self):
+        """The transactions that have ended, and still block readers."""
+        logs = (log for topic in self.broker.topics.values() for log in topic.logs)
+        current = self.broker.transactions.values()
+        return [one for log in logs for one in log.open if one not in current]
 
     # Processes.
 

@@ -26,9 +26,6 @@ from tests.support.requirements import require_broker_allowed, require_program
 from tests.support.waiting import wait_until
 
 JARS = (f"org.apache.kafka:kafka_2.13:{maven.KAFKA_VERSION}", maven.SIMPLE_LOGGER)
-# A lone broker's restart leaves its partitions without a leader, and Kafka 4.3 and 4.4 then lose
-# transaction markers (see docs/guarantees.md). `make chaos` restarts the newest, with replicas.
-RESTARTABLE_JARS = ("org.apache.kafka:kafka_2.13:4.2.2", maven.SIMPLE_LOGGER)
 JVM = ("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",)
 QUICK_START = "-XX:TieredStopAtLevel=1"
 # The optimising compiler costs more than it saves in a broker that serves one test.

@@ -26,6 +26,7 @@ _HOLDS: dict[str, tuple[int, Severity, str]] = {
     "broker": (GRACE_MS, "page", "the relays reach Kafka"),
     "output": (GRACE_MS, "page", "the output topics take records"),
     "parent": (GRACE_MS, "page", "referenced contracts keep up with their children"),
+    "transaction": (GRACE_MS, "page", "no transaction hangs on the outputs or the offsets"),
     "start": (GRACE_MS, "alert", "every contract has a starting point"),
     "starting": (GRACE_MS, "alert", "the relays can read their offsets"),
     "rebuild": (BACKLOG_MS, "alert", "stream-rule state is rebuilt within minutes"),

@@ -30,7 +30,7 @@ TALLIES_PER_EVENT = 50
 FIGURES_PER_EVENT = 8
 POSITIONS_PER_EVENT = 1000
 # The other holds are routine, or logged where their cause is found.
-_TOLD_HOLDS = ("output", "paused", "parent")
+_TOLD_HOLDS = ("output", "paused", "parent", "transaction")
 
 
 @dataclass(eq=False)

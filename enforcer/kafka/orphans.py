@@ -1,0 +1,67 @@
+"""Finds and aborts the transactions that Kafka has ended without writing their marker.
+
+Kafka 4.3.0 to 4.4.0 skip the marker of a partition that has no leader just then (KAFKA-20734).
+The records stay open there, and the next marker from the same transactional id decides them,
+whatever their true outcome was. The only sign is a last stable offset that stops moving.
+
+The client cannot commit on a partition without publishing a record there. It can abort without
+a trace, so orphans are always aborted, and the caller writes the committed ones again.
+"""
+
+import time
+from collections.abc import Collection
+from typing import TypeAlias
+
+from confluent_kafka import KafkaError
+
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.failures import KafkaTrouble
+from enforcer.kafka.transactions import TransactionalProducer, TransactionFailed
+
+Place: TypeAlias = tuple[str, int]
+
+# The key of the record that brings a partition into an abort. It is never committed.
+ABORT_KEY = b"enforcer.abort"
+# A live relay ends its transaction well within this time.
+PATIENCE_SECONDS = 2.0
+
+
+def find_open(cluster: Cluster, places: Collection[Place]) -> dict[Place, int]:
+    """The last stable offset of each partition on which a transaction stays open.
+
+    Raises KafkaTrouble if a partition has no leader, since it could hide one.
+    """
+    deadline, ends = time.monotonic() + PATIENCE_SECONDS, None
+    while True:
+        found = cluster.unstable(places)()
+        # A busy partition always has some transaction open, so only the first end counts.
+        ends = ends or {place: end for place, (_, end) in found.items()}
+        still = {place: stable for place, (stable, _) in found.items() if stable < ends[place]}
+        if not still or time.monotonic() > deadline:
+            return still
+        places = list(still)
+        time.sleep(0.03)
+
+
+def abort_on(cluster: Cluster, producer: TransactionalProducer, places: Collection[Place]) -> None:
+    """Aborts what the producer's id has left open there. Other ids' transactions stay open."""
+    try:
+        producer.begin()
+        producer.send_watched([(topic, None, ABORT_KEY, number) for topic, number in places])
+        producer.abort()
+    except TransactionFailed as failure:
+        raise cluster.trouble("abort an orphaned transaction", failure.error) from None
+
+
+def offsets_hang(cluster: Cluster, group: str, places: Collection[Place]) -> bool:
+    """Whether the coordinator answers, but a transaction keeps some of these offsets undecided."""
+    for _ in range(2):  # a dead replica's transaction may outlast one wait before it times out
+        try:
+            cluster.commits(group, places, stable=True)
+        except KafkaTrouble as trouble:
+            if trouble.code not in (KafkaError._TIMED_OUT, KafkaError.UNSTABLE_OFFSET_COMMIT):
+                raise
+            cluster.commits(group, places, stable=False)
+        else:
+            return False
+    return True

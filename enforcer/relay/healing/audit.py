@@ -1,0 +1,122 @@
+"""Checks, off the loop, that a recovering partition's outputs agree with its committed offset."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+
+from enforcer.journal.halts import halt_key
+from enforcer.journal.names import Names
+from enforcer.journal.progress import progress_key
+from enforcer.journal.spans import Span
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.failures import DENIED, KafkaTrouble
+from enforcer.kafka.follower import Follower
+from enforcer.kafka.orphans import ABORT_KEY, Place, find_open
+from enforcer.kafka.transactions import Output
+from enforcer.relay.healing import advice
+from enforcer.relay.healing.spans import outputs_of
+from enforcer.relay.partition import Partition
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Findings:
+    open: dict[Place, int] = field(default_factory=dict)  # with the last stable offset
+    held: dict[Partition, str] = field(default_factory=dict)  # with the reason
+    aborted: dict[Partition, list[Output]] = field(default_factory=dict)  # though committed
+
+
+def audit(
+    cluster: Cluster,
+    spans: Mapping[Partition, Collection[Span]],
+    counts: Mapping[str, int],
+    swept: Mapping[Place, int],
+) -> Findings:
+    """`swept` has the offsets from which this process has aborted orphans."""
+    names = Names.of(cluster)
+    needs = {}
+    for partition in spans:
+        valid, letters = outputs_of(partition, names, counts)
+        tables = [] if partition.pipeline.observing else [(names.progress, 0), (names.halts, 0)]
+        needs[partition] = [*valid, *letters, *(at for at in tables if at[0] in counts)]
+    found = Findings(find_open(cluster, {place for each in needs.values() for place in each}))
+    for partition, places in needs.items():
+        if blocked := [place for place in places if place in found.open]:
+            found.held[partition] = advice.open_output(*blocked[0], found.open[blocked[0]])
+    owed = [(one, span) for one in spans if one not in found.held for span in spans[one]]
+    ids = cluster.topic_ids({span.topic for _, span in owed}) if owed else {}
+    owed = [(p, s) for p, s in owed if s.topic in counts and ids.get(s.topic) == s.topic_id]
+    for topic in sorted({span.topic for _, span in owed}):
+        here = [(partition, span) for partition, span in owed if span.topic == topic]
+        try:
+            records = _aborted(cluster, topic, [span for _, span in here])
+        except KafkaTrouble as trouble:
+            if trouble.code not in DENIED:
+                raise
+            log.warning("cannot check the last commit", why=advice.unreadable(topic))
+            for partition, span in here:
+                if swept.get(span.place, span.end) < span.end:
+                    found.held[partition] = advice.unproved(topic)
+            continue
+        for partition, span in here:
+            ours = (r for r in records if _within(r, span) and _belongs(r, partition, names))
+            if outputs := list(map(_output, ours)):
+                found.aborted.setdefault(partition, []).extend(outputs)
+    return found
+
+
+def _aborted(cluster: Cluster, topic: str, spans: list[Span]) -> list[Any]:
+    """The spans' records that committed readers do not get."""
+    # Readers cannot pass an open transaction. Only `events` may still have one, and no record
+    # waits for the sake of its count.
+    bounds = cluster.watermarks(topic)
+    spans = [
+        span._replace(start=max(span.start, bounds[span.partition][0]))
+        for span in spans
+        if span.partition in bounds
+        and bounds[span.partition][0] < span.end <= bounds[span.partition][1]
+    ]
+    # Committed records are read first, so that one compacted meanwhile does not seem aborted.
+    seen = {(r.partition(), r.offset()) for r in _read(cluster, topic, spans, "read_committed")}
+    spans = [s for s in spans if any((s.partition, n) not in seen for n in range(s.start, s.end))]
+    records = _read(cluster, topic, spans, "read_uncommitted")
+    return [r for r in records if (r.partition(), r.offset()) not in seen and r.key() != ABORT_KEY]
+
+
+def _read(cluster: Cluster, topic: str, spans: list[Span], isolation: str) -> Iterator[Any]:
+    """A partition is read once for each span on it, since spans may lie far apart."""
+    while spans:
+        turn = {span.partition: span for span in spans}
+        spans = [span for span in spans if turn[span.partition] != span]
+        start = {number: span.start for number, span in turn.items()}
+        follower = Follower(cluster, topic, start, isolation_level=isolation, fetch_wait_max_ms=10)
+        with closing(follower):
+            record: Any
+            for record in follower.read_to({number: span.end for number, span in turn.items()}):
+                left = any(_within(record, span) for span in spans)
+                if _within(record, turn[record.partition()]) and not left:
+                    yield record
+
+
+def _within(record: Any, span: Span) -> bool:
+    return bool(record.partition() == span.partition and span.start <= record.offset() < span.end)
+
+
+def _belongs(record: Any, partition: Partition, names: Names) -> bool:
+    """Other partitions write to the same dead-letter partition, and to the same tables."""
+    if record.topic() == partition.pipeline.dead_letter:
+        source = dict(record.headers() or ()).get("enforcer.source.partition")
+        return source == b"%d" % partition.number
+    for topic, key in ((names.progress, progress_key), (names.halts, halt_key)):
+        if record.topic() == topic:
+            return bool(record.key() == key(partition.topic, partition.number).encode())
+    return True
+
+
+def _output(record: Any) -> Output:
+    place = (record.topic(), record.value(), record.key(), record.partition())
+    return *place, None, None, record.timestamp()[1], record.headers()
