@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from benchmarks.chaos.markers import create_alone, skip_marker
 from benchmarks.chaos.wire import STEPS, Trap
 from benchmarks.chaos.world import NAMESPACE, World
 from tests.support import kafka
+from tests.support.line import Line
 
 PAST_TIMEOUTS_SECONDS = 13  # the session and the transaction both time out after 10
 SLOW_LINK_SECONDS = 0.25
@@ -119,6 +121,34 @@ def all_brokers_down(world: World, _turn: int) -> str:
     return "every relay held for `broker`, and stayed healthy"
 
 
+def skipped_marker(commit: bool, world: World, turn: int) -> str:
+    """Only a partition with a single replica can lose its leader while the coordinator runs."""
+    coordinators = {*world.leaders("__transaction_state"), *world.leaders("__consumer_offsets")}
+    node = next(one for one in world.kafka.nodes if one.node not in coordinators)
+    name = f"lone-{'commit' if commit else 'abort'}-{turn}"
+    line = Line(world.bootstrap, world.contracts, name, world.new_schema(), partitions=0)
+    create_alone(world.bootstrap, node, line.published, line.dead_letter)
+    kafka.create_topics(world.bootstrap, line.ingress)
+    line.send(*line.mixed(10))
+    line.assert_exactly_once()
+    owner = world.wait(
+        lambda: next(
+            (
+                n
+                for n, r in world.relays.items()
+                if r.metric("enforcer_records_total", contract=name)
+            ),
+            None,
+        ),
+        f"the relay that serves {name}",
+    )
+    relay = world.relays[owner]
+    offset = skip_marker(world.wire, relay, owner, NAMESPACE, node, line, commit=commit)
+    line.send(*line.mixed(10))
+    line.assert_exactly_once()
+    return f"{name} hung from offset {offset}, and {owner} healed it"
+
+
 def registry(misbehave: Callable[..., None], world: World, _turn: int) -> str:
     stub, struck = world.registry, []
 
@@ -204,6 +234,8 @@ FAULTS: dict[str, Callable[[World, int], str]] = {
     "rolling-restart": rolling_restart,
     "all-brokers-down": all_brokers_down,
     "cut-commit": cut_commit,
+    "skipped-commit": partial(skipped_marker, True),
+    "skipped-abort": partial(skipped_marker, False),
     "slow-link": slow_link,
     "registry-down": partial(registry, _hang_up),
     "registry-slow": partial(registry, _dawdle),

@@ -24,21 +24,23 @@ Place: TypeAlias = tuple[str, int]
 ABORT_KEY = b"enforcer.abort"
 # A live relay ends its transaction well within this time.
 PATIENCE_SECONDS = 2.0
+NO_LEADER = -1
 
 
 def find_open(cluster: Cluster, places: Collection[Place]) -> dict[Place, int]:
     """The last stable offset of each partition on which a transaction stays open.
 
-    Raises KafkaTrouble if a partition has no leader, since it could hide one.
+    A partition that does not answer could hide one, and is returned with NO_LEADER.
     """
-    deadline, ends = time.monotonic() + PATIENCE_SECONDS, None
+    deadline, ends, silent = time.monotonic() + PATIENCE_SECONDS, None, {}
     while True:
-        found = cluster.unstable(places)()
+        found = cluster.unstable(places, partial=True)()
+        silent |= {place: NO_LEADER for place in places if place not in found}
         # A busy partition always has some transaction open, so only the first end counts.
         ends = ends or {place: end for place, (_, end) in found.items()}
         still = {place: stable for place, (stable, _) in found.items() if stable < ends[place]}
         if not still or time.monotonic() > deadline:
-            return still
+            return still | silent
         places = list(still)
         time.sleep(0.03)
 

@@ -137,6 +137,11 @@ class Partition:
         return self._next_offset
 
     @property
+    def committed_offset(self) -> int:
+        """The last one that the broker has confirmed, or -1."""
+        return self._committed
+
+    @property
     def through(self) -> int | None:
         """All that arrived before this time is judged and committed."""
         return self._through

@@ -129,7 +129,20 @@ class Recovery:
             raise
         stable = {number: offset for (_, number), (offset, _) in commits.items()}
         spans = {p: decode_spans(commits.get((topic, p.number), (0, ""))[1]) for p in epochs}
-        findings = audit(cluster, spans, cluster.partition_counts(), self._sweeper.swept)
+        # An abort can take back offsets whose commit marker was skipped. Going on from the older
+        # ones would double records, so ours are committed again.
+        undone = [
+            one
+            for one in epochs
+            if one.topic_id is not None
+            and one.topic_id == topic_id
+            and one.committed_offset > stable.get(one.number, one.committed_offset)
+        ]
+        for one in undone:
+            stable[one.number], spans[one] = one.committed_offset, tuple(one.spans.values())
+        findings = audit(cluster, spans, cluster.partition_counts())
+        for one in undone:
+            findings.aborted.setdefault(one, [])
         if len(findings.held) == len(epochs):  # the tables may be what is blocked
             return self._hanging(topic, findings)
         watermarks = cluster.watermarks(topic, committed=False)

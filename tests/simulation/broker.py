@@ -107,6 +107,7 @@ class Broker:
         self.epochs = defaultdict(int)
         self.transactions = {}  # the one without markers, by transactional id
         self.unwritable = set()
+        self.unreadable = set()
         self.metadata = {}  # of the offsets
         # Whether a marker is skipped, as by Kafka 4.3 and 4.4. None stands for the offsets' log.
         self.skips = lambda _transaction, _log: False

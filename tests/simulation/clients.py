@@ -223,6 +223,8 @@ class Consumer(Client):
             first = int(self.random.random() * len(cursors))
             cursors = cursors[first:] + cursors[:first]
         for place, cursor in cursors:
+            if place[0] in self.broker.unreadable:
+                raise failure(KafkaError.TOPIC_AUTHORIZATION_FAILED)
             if not cursor.paused and (log := self.broker.log(*place)):
                 self._read(log, cursor, messages, count)
         return messages
@@ -230,14 +232,15 @@ class Consumer(Client):
     def _read(self, log, cursor, messages, count):
         if not log.start <= cursor.offset <= log.end:
             cursor.offset = log.start
-        if cursor.offset < log.stable_end and not cursor.due:
+        visible_end = log.end if self.sees_all else log.stable_end
+        if cursor.offset < visible_end and not cursor.due:
             slow = log.topic in self.world.slow or self.world.strikes("slow_fetch")
             cursor.due = self.scheduler.now + 0.5 * slow
         if self.scheduler.now < cursor.due:
             return
         cursor.due = 0.0
         cursor.watermarks, first = (log.start, log.end), cursor.offset
-        end = min(log.stable_end, first + self.world.fetch_offsets)
+        end = min(visible_end, first + self.world.fetch_offsets)
         while cursor.offset < end and len(messages) < count:
             record = log.entries[cursor.offset]
             cursor.position = cursor.offset = cursor.offset + 1
@@ -254,7 +257,7 @@ class Consumer(Client):
             )
         if self._group is not None and cursor.offset > first:
             self.scheduler.note("fetched", log.topic, log.number, first, "to", cursor.offset)
-        if self._tells_end and cursor.told_end != cursor.offset == log.stable_end:
+        if self._tells_end and cursor.told_end != cursor.offset == visible_end:
             cursor.told_end, error = cursor.offset, KafkaError(KafkaError._PARTITION_EOF)
             messages.append(Message(log.topic, log.number, cursor.offset, error=error))
 

@@ -10,6 +10,7 @@ from enforcer.registry.client import RegistryUnavailable
 from enforcer.relay import recovery
 from enforcer.relay.checkpoint import Checkpoint
 from enforcer.relay.fetcher import Fetcher, Interruption
+from enforcer.relay.healing import audit
 from enforcer.relay.lookups import Lookups
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.sink import Sink
@@ -119,6 +120,14 @@ def retention_loss_is_not_reported(patch):
     patch.setattr(Reporter, "lost", lambda *_: None)
 
 
+def orphans_are_not_looked_for(patch):
+    patch.setattr(audit, "find_open", lambda *_: {})
+
+
+def aborted_commits_are_not_restored(patch):
+    patch.setattr(audit, "_aborted", lambda *_: [])
+
+
 # Where the search for a rare bug starts. It still covers every seed if the schedules change.
 RARE = {observer_writes_when_it_retries: 299, recovery_reads_offsets_that_are_still_in_doubt: 322}
 
@@ -136,6 +145,8 @@ RARE = {observer_writes_when_it_retries: 299, recovery_reads_offsets_that_are_st
         (failing_contract_stays_in_the_shared_transaction, "lost or stuck"),
         (counts_are_left_out_of_retries, "miscounted"),
         (retention_loss_is_not_reported, "lost in silence"),
+        (orphans_are_not_looked_for, "doubled"),
+        (aborted_commits_are_not_restored, "lost"),
     ],
 )
 def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):

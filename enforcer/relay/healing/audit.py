@@ -11,6 +11,7 @@ from enforcer.journal.halts import halt_key
 from enforcer.journal.names import Names
 from enforcer.journal.progress import progress_key
 from enforcer.journal.spans import Span
+from enforcer.judge.headers import SOURCE_PARTITION
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import DENIED, KafkaTrouble
 from enforcer.kafka.follower import Follower
@@ -34,17 +35,20 @@ def audit(
     cluster: Cluster,
     spans: Mapping[Partition, Collection[Span]],
     counts: Mapping[str, int],
-    swept: Mapping[Place, int],
 ) -> Findings:
-    """`swept` has the offsets from which this process has aborted orphans."""
+    """`counts` has every topic's number of partitions."""
     names = Names.of(cluster)
     needs = {}
     for partition in spans:
         valid, letters = outputs_of(partition, names, counts)
         tables = [] if partition.pipeline.observing else [(names.progress, 0), (names.halts, 0)]
         needs[partition] = [*valid, *letters, *(at for at in tables if at[0] in counts)]
-    found = Findings(find_open(cluster, {place for each in needs.values() for place in each}))
+    counted = {s.place for each in spans.values() for s in each if s.topic == names.events}
+    watched = {place for each in (*needs.values(), counted) for place in each}
+    found = Findings(find_open(cluster, [place for place in watched if place[0] in counts]))
     for partition, places in needs.items():
+        # Every replica writes to `events`, so only its own orphan there holds a partition.
+        places += [s.place for s in spans[partition] if s.start == found.open.get(s.place)]
         if blocked := [place for place in places if place in found.open]:
             found.held[partition] = advice.open_output(*blocked[0], found.open[blocked[0]])
     owed = [(one, span) for one in spans if one not in found.held for span in spans[one]]
@@ -58,9 +62,6 @@ def audit(
             if trouble.code not in DENIED:
                 raise
             log.warning("cannot check the last commit", why=advice.unreadable(topic))
-            for partition, span in here:
-                if swept.get(span.place, span.end) < span.end:
-                    found.held[partition] = advice.unproved(topic)
             continue
         for partition, span in here:
             ours = (r for r in records if _within(r, span) and _belongs(r, partition, names))
@@ -71,8 +72,7 @@ def audit(
 
 def _aborted(cluster: Cluster, topic: str, spans: list[Span]) -> list[Any]:
     """The spans' records that committed readers do not get."""
-    # Readers cannot pass an open transaction. Only `events` may still have one, and no record
-    # waits for the sake of its count.
+    # Readers cannot pass an open transaction, which `events` may still have.
     bounds = cluster.watermarks(topic)
     spans = [
         span._replace(start=max(span.start, bounds[span.partition][0]))
@@ -109,7 +109,7 @@ def _within(record: Any, span: Span) -> bool:
 def _belongs(record: Any, partition: Partition, names: Names) -> bool:
     """Other partitions write to the same dead-letter partition, and to the same tables."""
     if record.topic() == partition.pipeline.dead_letter:
-        source = dict(record.headers() or ()).get("enforcer.source.partition")
+        source = dict(record.headers() or ()).get(SOURCE_PARTITION)
         return source == b"%d" % partition.number
     for topic, key in ((names.progress, progress_key), (names.halts, halt_key)):
         if record.topic() == topic:

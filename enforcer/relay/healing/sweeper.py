@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import closing
 
 import structlog
 
@@ -10,8 +11,9 @@ from enforcer.executor import Tasks
 from enforcer.journal.names import Names
 from enforcer.journal.stream import changelog_topic
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.failures import KafkaTrouble
-from enforcer.kafka.orphans import Place, abort_on, find_open, offsets_hang
+from enforcer.kafka.failures import DENIED, KafkaTrouble
+from enforcer.kafka.follower import Follower
+from enforcer.kafka.orphans import NO_LEADER, Place, abort_on, find_open, offsets_hang
 from enforcer.kafka.transactions import TransactionalProducer
 from enforcer.relay.healing import advice
 from enforcer.relay.pipeline.pipeline import Pipeline
@@ -32,7 +34,7 @@ class Sweeper:
         pipelines: Callable[[], Collection[Pipeline]],
     ) -> None:
         self.round = 0  # rises when every id of ours must sweep
-        self.swept: Mapping[Place, int] = {}  # the offset from which each was last swept
+        self._swept: Mapping[Place, int] = {}  # the offset from which each was last swept
         self._cluster = cluster
         self._group = group
         self._tasks = tasks
@@ -53,12 +55,13 @@ class Sweeper:
     def suspect(self, found: Mapping[Place, int]) -> None:
         """Takes the last stable offsets of partitions on which a transaction stays open."""
         now = time.monotonic()
+        found = {place: offset for place, offset in found.items() if offset != NO_LEADER}
         if any(
-            self.swept.get(place) != offset or now - self._swept_at[place] >= SWEEP_AGAIN_SECONDS
+            self._swept.get(place) != offset or now - self._swept_at[place] >= SWEEP_AGAIN_SECONDS
             for place, offset in found.items()
         ):
             self.round += 1
-            self.swept = {**self.swept, **found}
+            self._swept = {**self._swept, **found}
             self._swept_at |= dict.fromkeys(found, now)
             self._suspects = {*self._suspects, *found}
 
@@ -73,17 +76,19 @@ class Sweeper:
             counts = self._cluster.partition_counts()
             own = [(topic, 0) for topic in self._own if topic in counts]
             orphans = find_open(self._cluster, own)
-            if orphans:
-                abort_on(self._cluster, producer, orphans)
-                find_open(self._cluster, orphans)  # without a leader, this marker is skipped too
+            if orphans and NO_LEADER not in orphans.values():
+                self._abort(producer, orphans)
+                orphans = find_open(self._cluster, orphans)
+            if silent := [topic for (topic, _), at in orphans.items() if at == NO_LEADER]:
+                raise KafkaTrouble(f"cannot start transactions: {silent[0]} has no leader")
         except KafkaTrouble:
             producer.disconnect()
             raise
         others = [at for at in suspects if at[0] not in self._own and at[1] < counts.get(at[0], 0)]
         try:
-            if others and (orphans := find_open(self._cluster, others)):
-                log.warning("aborting our orphaned transactions", partitions=sorted(orphans))
-                abort_on(self._cluster, producer, orphans)
+            found = find_open(self._cluster, others)
+            if orphans := [place for place, at in found.items() if self._restorable(place, at)]:
+                self._abort(producer, orphans)
         except KafkaTrouble as trouble:  # one contract's output must not stop the others
             log.warning("cannot abort an orphaned transaction", why=str(trouble))
             producer.disconnect()
@@ -95,6 +100,28 @@ class Sweeper:
         places = [(p.source, n) for p in self._pipelines() for n in range(counts.get(p.source, 0))]
         hang = places and offsets_hang(self._cluster, self._group, places)
         return advice.open_offsets(self._group) if hang else ""
+
+    def _restorable(self, place: Place, offset: int) -> bool:
+        """An abort would lose a committed orphan that we may not read back."""
+        if offset == NO_LEADER:
+            return False
+        topic, number = place
+        reader = Follower(
+            self._cluster, topic, {number: offset}, isolation_level="read_uncommitted"
+        )
+        try:
+            with closing(reader):
+                next(reader.read_to({number: offset + 1}), None)
+        except KafkaTrouble as trouble:
+            if trouble.code not in DENIED:
+                raise
+            log.warning("cannot heal an orphaned transaction", why=advice.unreadable(topic))
+            return False
+        return True
+
+    def _abort(self, producer: TransactionalProducer, places: Collection[Place]) -> None:
+        log.info("aborting whatever we have left open", partitions=sorted(places))
+        abort_on(self._cluster, producer, places)
 
     def _look(self) -> dict[Place, int]:
         counts, topics = self._cluster.partition_counts(), set(self._own)

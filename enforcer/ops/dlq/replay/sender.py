@@ -25,6 +25,7 @@ from enforcer.kafka.reading import place_of
 from enforcer.kafka.record import EARLIEST_TIMESTAMP
 from enforcer.kafka.transactions import Output, TransactionalProducer, TransactionFailed
 from enforcer.ops.dlq.replay.marks import original_offset
+from enforcer.ops.dlq.replay.orphans import abort_unmarked_copies
 from enforcer.ops.dlq.replay.queue import Queued
 
 # A killed replay's open transaction holds the relay up on that partition for this long.
@@ -76,6 +77,7 @@ class ReplaySender:
         self._producer.compression = replay_compression(cluster)
         batch_bytes = min(record_limit_bytes // 2, MOST_BATCH_BYTES)
         self._producer.connect(batch_bytes, 2 * TRANSACTION_SECONDS)
+        abort_unmarked_copies(cluster, self._producer, ingress, self._ingress)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
