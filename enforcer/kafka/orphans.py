@@ -32,7 +32,8 @@ def find_open(cluster: Cluster, places: Collection[Place]) -> dict[Place, int]:
 
     A partition that does not answer could hide one, and is returned with NO_LEADER.
     """
-    deadline, ends, silent = time.monotonic() + PATIENCE_SECONDS, None, {}
+    deadline, ends = time.monotonic() + PATIENCE_SECONDS, None
+    silent: dict[Place, int] = {}
     while True:
         found = cluster.unstable(places, partial=True)()
         silent |= {place: NO_LEADER for place in places if place not in found}

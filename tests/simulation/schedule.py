@@ -236,7 +236,8 @@ class Schedule(World):
         self.start(replica.instance)
 
     def skipped_commit(self, _, name, decision="committed"):
-        topics = [name, f"{name}.dlq", f"enforcer.state.{name}.in", NAMES.events, NAMES.progress]
+        outputs = [name, f"{name}.dlq", f"enforcer.state.{name}.in"] if name else []
+        topics = [*outputs, NAMES.events, NAMES.progress, NAMES.halts]
         self.skip_marker(decision, self.random.sample(topics, 3))
         self.traffic()
 

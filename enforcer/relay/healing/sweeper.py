@@ -87,8 +87,8 @@ class Sweeper:
         others = [at for at in suspects if at[0] not in self._own and at[1] < counts.get(at[0], 0)]
         try:
             found = find_open(self._cluster, others)
-            if orphans := [place for place, at in found.items() if self._restorable(place, at)]:
-                self._abort(producer, orphans)
+            if places := [place for place, at in found.items() if self._restorable(place, at)]:
+                self._abort(producer, places)
         except KafkaTrouble as trouble:  # one contract's output must not stop the others
             log.warning("cannot abort an orphaned transaction", why=str(trouble))
             producer.disconnect()
