@@ -146,6 +146,7 @@ def skipped_marker(commit: bool, world: World, turn: int) -> str:
     offset = skip_marker(world.wire, relay, owner, NAMESPACE, node, line, commit=commit)
     line.send(*line.mixed(10))
     line.assert_exactly_once()
+    line.file.unlink()  # or every later loss of that broker would hold it
     return f"{name} hung from offset {offset}, and {owner} healed it"
 
 

@@ -135,7 +135,8 @@ class World(ExitStack):
                 topics = admin.list_topics(timeout=5).topics.values()
             except KafkaException:
                 return False
-            return all(len(p.isrs) == 3 for topic in topics for p in topic.partitions.values())
+            partitions = (one for topic in topics for one in topic.partitions.values())
+            return all(len(one.isrs) == len(one.replicas) for one in partitions)
 
         self.wait(in_sync, "every replica to be in sync")
 

@@ -300,6 +300,11 @@ class Cluster(Connector):
 
         With `partial` it leaves out the partitions that do not answer, instead of raising.
         """
+        if partial and places:  # asking one that has no leader would use up the whole timeout
+            with self.doing("list topics"):
+                topics = self.admin.list_topics(timeout=TIMEOUT_SECONDS).topics.values()
+            led = {(t.topic, n) for t in topics for n, p in t.partitions.items() if p.leader >= 0}
+            places = [place for place in places if place in led]
         wanted = {TopicPartition(*place): OffsetSpec.latest() for place in places}
 
         def ask() -> "list[dict[TopicPartition, Future[ListOffsetsResultInfo]]]":
