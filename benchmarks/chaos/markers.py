@@ -15,8 +15,6 @@ from tests.support.line import Line
 from tests.support.processes import RelayProcess
 from tests.support.waiting import wait_until
 
-ATTEMPTS = 8
-
 
 def create_alone(bootstrap: str, node: Broker, *topics: str, config=None) -> None:
     admin, config = kafka.admin(bootstrap), {"min.insync.replicas": "1", **(config or {})}
@@ -46,20 +44,13 @@ def skip_marker(
         return stable if stable < end else None
 
     def strike() -> None:
-        if open_from() is not None:  # or else it is a transaction without these records
-            os.kill(relay.process.pid, signal.SIGSTOP)
-            node.stop()
+        os.kill(relay.process.pid, signal.SIGSTOP)
+        node.stop()
 
-    for _ in range(ATTEMPTS):
-        os.kill(relay.process.pid, signal.SIGSTOP)  # so that the records are in its next commit
-        line.send(*line.mixed(100))
-        trap = wire.lay(Trap(instance, "end", commit, strike))
-        os.kill(relay.process.pid, signal.SIGCONT)
-        wait_until(trap.sprung.is_set, f"{instance} to commit")
-        if node.daemon.process.poll() is not None:
-            break
-    else:
-        raise AssertionError("no transaction held the records")
+    wait_until(lambda: open_from() is None, "the last transaction to end")
+    trap = wire.lay(Trap(instance, "end", commit, strike, lambda: open_from() is not None))
+    line.send(*line.mixed(100))
+    wait_until(trap.sprung.is_set, f"{instance} to commit")
     if commit:  # the offsets are stable only once the request that the trap held has arrived
         cluster.committed(f"{namespace}.relay", line.ingress, stable=True)
     # Taking the id returns once its transaction has ended, by an abort unless it has committed.

@@ -21,6 +21,7 @@ class Trap:
     step: str
     deliver: bool  # whether the broker still gets the request
     action: Callable[[], None] = lambda: None
+    when: Callable[[], bool] = lambda: True  # asked while the request waits
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -102,7 +103,7 @@ class Wire:
             ):
                 return None
             # The monitor and the commands use the same client id, but other transactional ids.
-            if b".relay." not in request[:200]:
+            if b".relay." not in request[:200] or not trap.when():
                 return None
             self._trap = None
             return trap
