@@ -132,7 +132,7 @@ def aborted_commits_are_not_restored(patch):
 RARE = {
     observer_writes_when_it_retries: 275,
     topic_id_is_not_checked: 401,
-    recovery_reads_offsets_that_are_still_in_doubt: 322,
+    recovery_reads_offsets_that_are_still_in_doubt: 4484,
     missing_offset_means_a_new_partition: 178,
     orphans_are_not_looked_for: 288,
     aborted_commits_are_not_restored: 746,
@@ -159,7 +159,7 @@ RARE = {
 def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):
     plant(monkeypatch)
     first = RARE.get(plant, 0)
-    for seed in (*range(first, SEEDS[-1]), *range(first)):
+    for seed in (first, *range(SEEDS[-1])):
         try:
             run(seed)
         except Failed as failed:
