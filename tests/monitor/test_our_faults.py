@@ -147,3 +147,12 @@ def test_a_record_that_could_not_be_checked_is_the_platform_teams_breach(bench):
     assert {notice.team for notice in bench.deliver()} == {"team-platform"}
     [owner] = [row for row in rows(bench) if row.team == "team-payments"]
     assert (owner.breaches, owner.violation_rate) == (0, 0)
+
+
+def test_a_hanging_transaction_pages_with_the_relays_steps(bench):
+    bench.relays["orders"] = {"hold": "transaction", "why": "stop every relay first", "lag": 9}
+    for _ in range(20):
+        bench.now += 10 * SECOND
+        bench.step()
+    assert (bench.breach.rule, bench.breach.severity) == ("outage.transaction", "page")
+    assert "stop every relay first" in bench.breach.observed

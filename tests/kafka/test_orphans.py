@@ -1,0 +1,33 @@
+"""On real Kafka, a transaction that is left open looks the same as one whose marker is missing."""
+
+from contextlib import closing
+
+from confluent_kafka import Producer, TopicPartition
+
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.orphans import NO_LEADER, find_open, offsets_hang
+from enforcer.settings import Settings
+from tests.support import kafka
+
+
+def test_what_hangs_is_found_until_it_ends(bootstrap, unique, monkeypatch):
+    kafka.create_topics(bootstrap, unique, partitions=2)
+    cluster, places = Cluster(Settings(bootstrap=bootstrap)), [(unique, 0), (unique, 1)]
+    assert not offsets_hang(cluster, unique, places)
+    producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": unique})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(unique, b"open", partition=1)
+    producer.flush(60)
+    with closing(cluster.consumer(unique)) as outsider:
+        group = outsider.consumer_group_metadata()
+        producer.send_offsets_to_transaction([TopicPartition(unique, 0, 5)], group, 60)
+
+    assert find_open(cluster, [*places, (unique, 7)]) == {(unique, 1): 0, (unique, 7): NO_LEADER}
+    with monkeypatch.context() as impatient:
+        impatient.setattr("enforcer.kafka.cluster.TIMEOUT_SECONDS", 3)
+        assert offsets_hang(cluster, unique, places)
+
+    producer.abort_transaction(60)
+    assert not offsets_hang(cluster, unique, places)
+    assert not find_open(cluster, places)
