@@ -70,7 +70,15 @@ class Controller:
         self._ingress = IngressReader(cluster, registry)
         self._sweeper = Sweeper(cluster, group, tasks, lambda: self.wanted.values())
         self._recovery = Recovery(
-            cluster, group, tasks, self._tables, stream, self._ingress, choices, reporter.trouble, self._sweeper
+            cluster,
+            group,
+            tasks,
+            self._tables,
+            stream,
+            self._ingress,
+            choices,
+            reporter.trouble,
+            self._sweeper,
         )
         self._isolation = Isolation(
             lambda n: Checkpoint(cluster, f"{group}-retry{n}.{instance}", reporter, isolated=True),
