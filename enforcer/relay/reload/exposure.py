@@ -1,7 +1,10 @@
 """Finds the accepted version whose masks a contract on offer would lift without approval."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.loading import load_bundle
@@ -10,29 +13,47 @@ from enforcer.gate.diff import unapproved_exposures
 from enforcer.journal.accepted import Accepted
 from enforcer.journal.entry import UnreadableEntry
 
+_WORD = re.compile(r"[A-Za-z0-9._-]+")
+
 
 def exposure_reasons(old: Contract, new: Contract) -> list[str]:
     return [f"{found.rule}: {found.message}" for found in unapproved_exposures(old, new)]
 
 
-def last_publisher(new: Contract, accepted: Mapping[str, bytes]) -> Contract | None:
-    """The version last accepted for this published topic, if that was under another ingress.
+class Publishers:
+    """Finds accepted versions by their published topic. Each row is decoded at most once."""
 
-    Without this, an edit that also moves ingress would pass for a new contract.
-    """
-    topics = new.spec.topics
-    for ingress, row in sorted(_rows(accepted), key=lambda pair: -pair[1].at):
+    def __init__(self, accepted: Mapping[str, bytes]) -> None:
+        self._accepted = accepted
+        self._loaded: dict[str, Contract] = {}  # by ingress
+
+    def last_under_another_ingress(self, new: Contract) -> Contract | None:
+        """The version last accepted for this published topic, if that had another ingress.
+
+        Without this, an edit that also moves ingress would pass for a new contract.
+        """
+        topics = new.spec.topics
         # Loading is slow, and a bundle that never spells the topic's name cannot publish to it.
-        if any(topics.published in text for text in row.bundle.values()):
+        for ingress, row in self._by_word.get(topics.published, ()):
             try:
-                old = load_bundle(row.bundle)
+                old = self._loaded.get(ingress) or load_bundle(row.bundle)
             except ContractError:
                 if row.contract == new.name:
                     raise
                 continue
+            self._loaded[ingress] = old
             if old.spec.topics.published == topics.published:
                 return None if ingress == topics.ingress else old
-    return None
+        return None
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[tuple[str, Accepted]]]:
+        """The rows whose files have each word that could name a topic, newest first."""
+        found = defaultdict(list)
+        for ingress, row in sorted(_rows(self._accepted), key=lambda pair: -pair[1].at):
+            for word in set(_WORD.findall("\n".join(row.bundle.values()))):
+                found[word].append((ingress, row))
+        return found
 
 
 def _rows(accepted: Mapping[str, bytes]) -> Iterator[tuple[str, Accepted]]:

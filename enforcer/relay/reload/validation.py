@@ -27,7 +27,7 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 from enforcer.kafka.transactions import TransactionalProducer
 from enforcer.relay.metadata import MOST_BATCH_BYTES
-from enforcer.relay.reload.exposure import exposure_reasons, last_publisher
+from enforcer.relay.reload.exposure import Publishers, exposure_reasons
 from enforcer.relay.reload.mask_key import require_mask_key
 from enforcer.relay.reload.preflight import Obstacle, prepare_topics
 
@@ -55,10 +55,11 @@ def review(cluster: Cluster, offered: Collection[Contract], has_registry: bool) 
     existing = cluster.partition_counts()
     found = ReloadReview(prepare_topics(cluster, offered))
     accepted = accepted_rows(cluster)
+    publishers = Publishers(accepted)
     for contract in offered:
         found.obstacles += _missing_settings(cluster, contract, has_registry)
         try:
-            _compare(cluster, contract, accepted, existing, found)
+            _compare(cluster, contract, accepted, publishers, existing, found)
         except (UnreadableEntry, ContractError) as error:
             message = f"its last accepted version cannot be read: {error}"
             found.obstacles.append(Obstacle(contract.name, message))
@@ -77,6 +78,7 @@ def _compare(
     cluster: Cluster,
     new: Contract,
     accepted: Mapping[str, bytes],
+    publishers: Publishers,
     existing: Collection[str],
     found: ReloadReview,
 ) -> None:
@@ -93,7 +95,8 @@ def _compare(
         # With its published topic gone, the old schema has neither data nor readers.
         if old.spec.topics.published in existing:
             reasons += _incompatibilities(old, new, (last and last.earlier_schemas) or ())
-    if (moved := last_publisher(new, accepted)) and (exposed := exposure_reasons(moved, new)):
+    moved = publishers.last_under_another_ingress(new)
+    if moved and (exposed := exposure_reasons(moved, new)):
         found.last_accepted[new.name] = moved
         reasons += exposed
     if new.spec.mode == "observe" and not (old and old.spec.mode == "observe"):
