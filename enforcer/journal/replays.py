@@ -1,15 +1,22 @@
 """Which dead letters were sent back or dismissed, on `<namespace>.replays`.
 
-A mark is written in the transaction that sends its records, so it exists exactly when they do.
+The transaction that sends records stores an attempt. A mark takes its place once the records have
+been read back as committed, and only a mark makes a letter count as replayed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from confluent_kafka import Message
+
+from enforcer.journal.audit import AuditRecord
 from enforcer.journal.entry import Entry, EntryPart
 from enforcer.journal.names import Names
 from enforcer.journal.table import read_own
 from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.reading import read_topic
+
+_ATTEMPTS = "attempt:"  # no topic's name has a colon, so no mark's key starts so
 
 
 class Copy(NamedTuple):
@@ -45,6 +52,37 @@ class ReplayMark(Entry):
         key = f"{self.ingress}/{self.partition}/{self.copies[0].new_offset}/{self.replay}"
         return f"{key}/{self.new_partitions[0]}" if self.new_partitions else key
 
+    @property
+    def target(self) -> str:
+        return self.to or self.ingress
+
+    @property
+    def landed(self) -> list[int]:
+        """The partition of each copy."""
+        return self.new_partitions or [self.partition] * len(self.copies)
+
+    def only_on(self, partitions: Container[int]) -> "ReplayMark":
+        kept = [(c, p) for c, p in zip(self.copies, self.landed, strict=True) if p in partitions]
+        origins = {copy.origin for copy, _ in kept}
+        return self.model_copy(
+            update={
+                "copies": [copy for copy, _ in kept],
+                "new_partitions": self.new_partitions and [partition for _, partition in kept],
+                "tombstones": [one for one in self.tombstones or () if one[2] in origins] or None,
+            }
+        )
+
+
+class Attempt(Entry):
+    mark: ReplayMark
+    audit: AuditRecord  # its `cleared` counts only the letters that were confirmed before
+    # What the copies would clear: their partition, a contract, a rule, an hour, and how many.
+    clears: list[tuple[int, str, str, int, int]]
+
+    @property
+    def key(self) -> str:
+        return _ATTEMPTS + self.mark.key
+
 
 class Reason(EntryPart):
     why: str
@@ -70,7 +108,9 @@ def _dismissals_of(topic: str) -> str:
 
 def read_marks(
     cluster: Cluster, ingress: str, dead_letter: str, *, settled: bool
-) -> Iterator[ReplayMark | Dismissal]:
+) -> Iterator[ReplayMark | Dismissal | Attempt]:
+    prefix = f"{_ATTEMPTS}{ingress}/".encode()
+    attempts: dict[bytes, Message] = {}
     marks, dismissals = f"{ingress}/".encode(), _dismissals_of(dead_letter).encode()
     for message in read_own(cluster, Names.of(cluster).replays, settled=settled):
         key = message.key() or b""
@@ -78,3 +118,18 @@ def read_marks(
             yield mark
         elif key.startswith(dismissals) and (dismissal := Dismissal.read(message)):
             yield dismissal
+        elif key.startswith(prefix):
+            attempts[key] = message
+    yield from filter(None, map(Attempt.read, attempts.values()))
+
+
+def read_attempts(cluster: Cluster, ingress: str) -> list[Attempt]:
+    """Those that nobody has confirmed or withdrawn, oldest first.
+
+    Aborted ones count too, since Kafka may have committed their copies and skipped their marker.
+    """
+    topic, prefix = Names.of(cluster).replays, f"{_ATTEMPTS}{ingress}/".encode()
+    done = {m.key() for m in read_topic(cluster, topic, settled=True) if m.value() is None}
+    everything = read_topic(cluster, topic, uncommitted=True)
+    left = (m for m in everything if (m.key() or b"").startswith(prefix) and m.key() not in done)
+    return list(filter(None, map(Attempt.read, left)))

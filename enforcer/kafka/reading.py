@@ -22,13 +22,15 @@ def read_topic(
     start: Mapping[int, int] | None = None,
     end: Mapping[int, int] | None = None,
     settled: bool = False,
+    uncommitted: bool = False,
 ) -> Generator[Message, None, None]:
     """Streams the records from `start` up to `end`, in order within each partition.
 
     Only the partitions in `start` are read; by default, all from their first record. The
-    default end is the present one. `settled` also waits out the transactions now open.
+    default end is the present one. `settled` also waits out the transactions now open, and
+    `uncommitted` also gives their records and the aborted ones.
     """
-    watermarks = cluster.watermarks(topic, committed=not settled)
+    watermarks = cluster.watermarks(topic, committed=not (settled or uncommitted))
     first = {
         p: max(watermarks[p][0], start[p] if start else 0)
         for p in watermarks
@@ -39,7 +41,8 @@ def read_topic(
     if not ends or start == {}:
         return
     start = {partition: first[partition] for partition in ends}
-    with closing(Follower(cluster, topic, start, fetch_wait_max_ms=50)) as follower:
+    isolation: dict[str, Any] = {"isolation_level": "read_uncommitted"} if uncommitted else {}
+    with closing(Follower(cluster, topic, start, fetch_wait_max_ms=50, **isolation)) as follower:
         message: Any
         for message in follower.read_to(ends):
             if message.offset() < ends[message.partition()]:

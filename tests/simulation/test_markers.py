@@ -2,15 +2,19 @@
 
 import pytest
 
-from enforcer.journal.replays import Copy, ReplayMark
-from enforcer.journal.table import encoded
-from enforcer.kafka.transactions import TransactionalProducer
-from enforcer.ops.dlq.replay.sender import ReplaySender
+from enforcer.errors import EnforcerError
+from enforcer.journal.audit import AuditRecord, read_audit
+from enforcer.journal.replays import ReplayMark, read_marks
+from enforcer.kafka.orphans import abort_on
+from enforcer.ops.dlq.cleared import cleared_in
+from enforcer.ops.dlq.letters import IngressPosition
+from enforcer.ops.dlq.replay import sender as replay_sender
+from enforcer.ops.dlq.replay.queue import Queued
 from enforcer.settings import Settings
 from tests.simulation import checker
 from tests.simulation.clients import FakeCluster
 from tests.simulation.test_stories import Story
-from tests.simulation.world import NAMES
+from tests.simulation.world import NAMES, World
 
 pytestmark = pytest.mark.usefixtures("simulated")
 
@@ -144,26 +148,158 @@ def test_an_orphan_that_cannot_be_read_back_is_left_whole_until_it_can():
     world.tell(story)
 
 
-@pytest.mark.parametrize("decision", ["committed", "aborted"])
-def test_the_next_replay_leaves_the_last_ones_outcome_as_it_was(decision):
-    world = Skipping()
+INGRESS, SHARE = "plain.in", ("plain", "amount:min", 0)
+LETTERS = [
+    Queued(IngressPosition(0, n, 1), n, b"%d" % n, b"", [], None, None, [SHARE]) for n in range(4)
+]
+
+
+class Replaying(World):
+    """Replays four letters. The odd ones go to a second partition, as a moved key's would."""
+
+    def __init__(self):
+        super().__init__(1, ["plain"], partitions=2)
+        self.cluster = FakeCluster(self, Settings())
+
+    def connect(self):
+        self.id, self.sent = f"replay{next(self.serials)}", 0
+        self.sender = replay_sender.ReplaySender(
+            self.cluster, INGRESS, 1000, route=lambda key, _: int(key) % 2
+        )
+
+    def send(self, letters, *, commit=True):
+        with self.sender.transaction():
+            sent = self.sender.send(letters)
+            if not commit:
+                return self.sender.abort()
+            self.sent += len(letters)
+            places = {"copies": sent.copies, "new_partitions": sent.partitions}
+            mark = ReplayMark(ingress=INGRESS, partition=0, replay=self.id, **places)
+            what = {"kind": "replay", "contract": "plain", "summary": "replayed"}
+            audit = AuditRecord(id=self.id, details={"sent": self.sent}, **what)
+            self.sender.commit(mark, letters, audit)
+        return self.scheduler.sleep(0.5)
+
+    def copies(self):
+        """What a committed reader gets."""
+        logs = self.broker.topics[INGRESS].logs
+        return sorted(r.key for log in logs for r in log.committed() if r.offset < log.stable_end)
+
+    def pending(self):
+        """It also checks that no letter counts as replayed without a copy."""
+        entries = read_marks(self.cluster, INGRESS, "", settled=False)
+        marked = [c.offset for one in entries if isinstance(one, ReplayMark) for c in one.copies]
+        assert {b"%d" % offset for offset in marked} <= set(self.copies())
+        return [letter for letter in LETTERS if letter.origin not in marked]
+
+    def finish(self):
+        self.pending()
+        self.connect()
+        self.scheduler.sleep(0.5)
+        if pending := self.pending():
+            self.send(pending)
+        self.sender.confirm()
+        self.scheduler.sleep(0.5)
+        assert self.copies() == [letter.key for letter in LETTERS]
+        assert not self.pending()
+        assert not [log.topic for log in self.broker.topics[INGRESS].logs if log.open]
+        audited = [record.details for record in read_audit(self.cluster)]
+        assert sum(details["sent"] for details in audited) == len(LETTERS)
+        assert sum(cleared_in(details)[SHARE] for details in audited) == len(LETTERS)
+
+
+@pytest.mark.parametrize("then", ["a crash", "a failure", "an abort", "a commit", "the end"])
+@pytest.mark.parametrize("topic", [INGRESS, NAMES.replays, NAMES.audit])
+def test_a_replay_whose_commit_marker_is_skipped_ends_with_each_copy_once(topic, then):
+    world = Replaying()
 
     def story():
-        cluster = FakeCluster(world, Settings())
-        first = TransactionalProducer(cluster, NAMES.own("replay", "unique.in"))
-        first.connect()
-        world.skip_marker(decision, ["unique.in"])
-        first.begin()
-        first.send_watched([("unique.in", b"", b"first", 0)])
-        if decision == "committed":
-            copies = [Copy(0, 0, 0, 0, 0)]
-            mark = ReplayMark(ingress="unique.in", partition=0, replay="r", copies=copies)
-            first.commit([], None, encoded([(NAMES.replays, mark.key, mark)]))
-        second = ReplaySender(cluster, "unique.in", 1000)
+        world.connect()
+        world.skip_marker("committed", [topic])
+        world.send(LETTERS[:2])
+        assert world.orphans()
+        if then == "a failure":
+            abort_on(world.cluster, world.sender._producer, [(topic, 0)])
+        if then == "a commit":
+            world.send(LETTERS[2:])
+        ending = {
+            "an abort": lambda: world.send(LETTERS[2:], commit=False),
+            "the end": world.sender.confirm,
+        }.get(then, lambda: None)
+        if topic == INGRESS and then in ("an abort", "the end"):
+            with pytest.raises(EnforcerError, match="leaves 1 dead letter pending"):
+                ending()
+        else:
+            ending()
+        world.finish()
+
+    world.scheduler.run(story)
+
+
+@pytest.mark.parametrize("then", ["a crash", "a commit"])
+def test_a_replay_whose_abort_marker_is_skipped_doubles_nothing(then):
+    world = Replaying()
+
+    def story():
+        world.connect()
+        world.skip_marker("aborted", [INGRESS])
+        if then == "a crash":
+            with world.sender.transaction():
+                world.sender.send(LETTERS)
+        else:
+            world.send(LETTERS, commit=False)
+            world.send(LETTERS)
+        world.finish()
         assert world.skipped
-        second._producer.write([("unique.in", b"", b"second", 0)], "replay")
-        world.scheduler.sleep(1)
-        keys = [record.key for record in world.broker.log("unique.in", 0).committed()]
-        assert keys == ([b"first", b"second"] if decision == "committed" else [b"second"])
+
+    world.scheduler.run(story)
+
+
+def test_a_replay_commits_nothing_while_aborted_copies_stay_open():
+    world = Replaying()
+
+    def story():
+        world.connect()
+        world.broker.skips = lambda one, log: one.decision == "aborted" and log.topic == INGRESS
+        world.send(LETTERS, commit=False)
+        with pytest.raises(EnforcerError, match="still open"):
+            world.send(LETTERS)
+        world.broker.skips = lambda *_: False
+        world.finish()
+
+    world.scheduler.run(story)
+
+
+def test_copies_behind_another_producers_transaction_are_not_sent_again():
+    world = Replaying()
+
+    def story():
+        other, log = world.broker.begin("other"), world.broker.log(INGRESS, 0)
+        del world.broker.transactions["other"]  # so that it does not time out
+        world.connect()
+        world.broker.append(log, b"other", b"", transaction=other)
+        world.send(LETTERS)
+        for stuck in (world.sender.confirm, world.connect):
+            with pytest.raises(EnforcerError, match="still open"):
+                stuck()
+        assert world.pending() == LETTERS
+        world.broker.transactions["other"] = other
+        world.broker.decide(other, "aborted")
+        world.scheduler.sleep(0.5)
+        world.finish()
+
+    world.scheduler.run(story)
+
+
+def test_a_long_replay_confirms_as_it_goes(monkeypatch):
+    monkeypatch.setattr(replay_sender, "MOST_ATTEMPTS", 2)
+    world = Replaying()
+
+    def story():
+        world.connect()
+        for letter in LETTERS[:3]:
+            world.send([letter])
+        assert world.pending() == LETTERS[2:]
+        world.finish()
 
     world.scheduler.run(story)

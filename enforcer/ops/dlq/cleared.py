@@ -1,7 +1,8 @@
 """What a replay or a dismissal has cleared, in the form that its audit record gives the monitor."""
 
 from collections import Counter
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 from enforcer.journal.ledger import HOUR_MS
 from enforcer.ops.dlq.letters import DeadLetter
@@ -17,3 +18,8 @@ def shares_of(letter: DeadLetter) -> list[Share]:
 
 def cleared_details(counts: Counter[Share]) -> dict[str, object]:
     return {"cleared": [[*share, letters] for share, letters in sorted(counts.items())]}
+
+
+def cleared_in(details: Mapping[str, Any]) -> Counter[Share]:
+    rows = details.get("cleared", ())
+    return Counter({(contract, rule, hour): letters for contract, rule, hour, letters in rows})

@@ -72,7 +72,7 @@ def dismiss(
             )
             entry = Dismissal(topic=topics.dead_letter, id=record_id, reason=reason, letters=batch)
             with sender.transaction():
-                sender.commit(entry, record)
+                sender.commit_entry(entry.key, entry, record)
         batch.clear()
 
     with scratch_database() as database:

@@ -8,7 +8,7 @@ import sqlite3
 from typing import Any
 
 from enforcer.contract.model import Topics
-from enforcer.journal.replays import Copy, Dismissal, Reason, ReplayMark, read_marks
+from enforcer.journal.replays import Attempt, Copy, Dismissal, Reason, ReplayMark, read_marks
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.dlq.letters import DeadLetter
 
@@ -64,13 +64,16 @@ class Marks:
                 self._reasons[entry.id] = entry.reason
                 rows = [(*letter, entry.id) for letter in entry.letters]
                 database.executemany("INSERT OR IGNORE INTO dismissed VALUES (?,?,?,?)", rows)
+            elif isinstance(entry, Attempt):
+                # Its letters stay pending, but its copies must not pass for later records.
+                copies = [c._replace(offset=-2 - c.new_offset) for c in entry.mark.copies]
+                self._add(entry.mark.model_copy(update={"copies": copies, "mended": None}))
             else:
                 self._add(entry)
 
     def _add(self, mark: ReplayMark) -> None:
         on_ingress = mark.to is None and not self.is_earlier(mark.ingress_id)
-        landed = mark.new_partitions or [mark.partition] * len(mark.copies)
-        placed = list(zip(mark.copies, landed, strict=True))
+        placed = list(zip(mark.copies, mark.landed, strict=True))
         homes = {copy.origin: partition for copy, partition in placed}
         # Tombstones are copies of no letter, so they get offsets that no letter has.
         placed += [

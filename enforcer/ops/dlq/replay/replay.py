@@ -18,7 +18,7 @@ from enforcer.errors import EnforcerError
 from enforcer.journal.audit import AuditRecord
 from enforcer.journal.replays import ReplayMark
 from enforcer.kafka.cluster import Cluster
-from enforcer.ops.dlq.cleared import Share, cleared_details, shares_of
+from enforcer.ops.dlq.cleared import shares_of
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic, IngressPosition
 from enforcer.ops.dlq.mend.conversion import Unmendable
 from enforcer.ops.dlq.mend.mender import Mender
@@ -125,7 +125,6 @@ class Replay:
             self._order = order_of(cluster, contract)
         self._id = uuid.uuid4().hex
         self._outcome = ReplayOutcome()
-        self._cleared: Counter[Share] = Counter()
         self._topic_ids = cluster.topic_ids({self._ingress, target.spec.topics.ingress})
         self._routing = Routing(cluster, target, self._topic_ids.get(target.spec.topics.ingress))
 
@@ -165,9 +164,11 @@ class Replay:
             try:
                 for partition in queue.partitions():
                     self._send_partition(queue, sender, partition, watches)
+                if sender:
+                    sender.confirm()
             except EnforcerError as error:
                 raise EnforcerError(
-                    f"{error}. At least {self._outcome.sent:,} records were sent; "
+                    f"{error}. The replay stopped after {self._outcome.sent:,} records; "
                     "run it again for the rest, and none will be sent twice"
                 ) from error
         if self._mender:
@@ -265,9 +266,8 @@ class Replay:
                         if queue.after(partition, last, room, BATCH_BYTES) != batch:
                             sender.abort()
                             continue
-                    self._cleared.update(share for record in fresh for share in record.shares)
                     record = self._audit_record(self._outcome.sent + len(fresh))
-                    sender.commit(self._mark(fresh[0], sent), record)
+                    sender.commit(self._mark(fresh[0], sent), fresh, record)
             self._outcome.sent += len(fresh)
             for queued in batch:
                 if queued.overtaken:
@@ -315,5 +315,5 @@ class Replay:
             contract=self._contract.name,
             version=self._contract.spec.version,
             summary=summary + ", stale ones allowed" * allow_stale,
-            details=details | cleared_details(self._cleared),
+            details=details,
         )

@@ -1,10 +1,11 @@
-"""The replay's transaction: records, their marks and the audit record land together or not at all.
+"""The replay's transaction: the copies, an attempt that lists them, and the audit record.
 
 Every replay of an ingress topic has the same transactional id. Taking it ends the transaction of
-whoever had it, dead or alive, and shuts them out. Marks read after that are therefore complete,
-and stay so for as long as our own commits succeed.
+whoever had it, dead or alive, and shuts them out. The sender then confirms the attempts that they
+left. Marks read after that are therefore complete, and stay so while our own commits succeed.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -15,22 +16,26 @@ from enforcer.errors import EnforcerError
 from enforcer.journal.audit import AuditRecord
 from enforcer.journal.entry import Entry
 from enforcer.journal.names import Names
-from enforcer.journal.replays import Copy, Dismissal, ReplayMark
+from enforcer.journal.replays import Attempt, Copy, ReplayMark, read_attempts
 from enforcer.journal.table import encoded
 from enforcer.judge.headers import REPLAY
 from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.compression import DENSEST, Compression
-from enforcer.kafka.reading import place_of
+from enforcer.kafka.orphans import Place
+from enforcer.kafka.reading import place_of, read_topic
 from enforcer.kafka.record import EARLIEST_TIMESTAMP
 from enforcer.kafka.transactions import Output, TransactionalProducer, TransactionFailed
+from enforcer.ops.dlq.cleared import Share, cleared_details
+from enforcer.ops.dlq.replay.confirming import abort_orphans, confirm, places_of
 from enforcer.ops.dlq.replay.marks import original_offset
-from enforcer.ops.dlq.replay.orphans import abort_unmarked_copies
 from enforcer.ops.dlq.replay.queue import Queued
+from enforcer.rules.values import counted
 
 # A killed replay's open transaction holds the relay up on that partition for this long.
 TRANSACTION_SECONDS = 15
 MOST_BATCH_BYTES = 500_000
+MOST_ATTEMPTS = 20  # that wait to be confirmed together
 
 
 class Sent(NamedTuple):
@@ -77,7 +82,15 @@ class ReplaySender:
         self._producer.compression = replay_compression(cluster)
         batch_bytes = min(record_limit_bytes // 2, MOST_BATCH_BYTES)
         self._producer.connect(batch_bytes, 2 * TRANSACTION_SECONDS)
-        abort_unmarked_copies(cluster, self._producer, ingress, self._ingress)
+        self._attempts: list[Attempt] = []
+        self._written: set[Place] = set()  # since the last confirmation
+        self._cleared: Counter[Share] = Counter()  # by confirmed copies
+        abort_orphans(cluster, self._producer, [(self._names.replays, 0)])
+        left = read_attempts(cluster, ingress)
+        # Copies that were to be aborted have no attempt, and our commit would publish them.
+        places = {(self._ingress, number) for number in cluster.partitions(self._ingress)}
+        self._aborted = abort_orphans(cluster, self._producer, places | places_of(cluster, left))
+        confirm(cluster, self._producer, left)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -101,6 +114,9 @@ class ReplaySender:
         deliveries: list[Message] = []
         partitions = [self._route(one.key, one.source.partition) for one, _ in sent]
         outputs = [self._output(one, to) for (one, _), to in zip(sent, partitions, strict=True)]
+        for partition in set(partitions):
+            self._await_abort(partition)
+            self._written.add((self._ingress, partition))
         self._producer.send_watched(outputs, deliveries.append)
         # One partition's offsets rise in the order of sending.
         places = sorted((*place_of(m), m.timestamp()[1]) for m in deliveries)
@@ -116,8 +132,16 @@ class ReplaySender:
                 result.partitions.append(partition)
         return result
 
-    def commit(self, mark: ReplayMark | Dismissal, audit: AuditRecord) -> None:
-        self.commit_entry(mark.key, mark, audit)
+    def commit(self, mark: ReplayMark, records: Sequence[Queued], audit: AuditRecord) -> None:
+        """The letters of these records count as replayed only after `confirm`."""
+        placed = zip(mark.landed, records, strict=True)
+        clears = Counter((partition, *share) for partition, one in placed for share in one.shares)
+        audit = audit.model_copy(update={"details": audit.details | cleared_details(self._cleared)})
+        attempt = Attempt(mark=mark, audit=audit, clears=[(*at, n) for at, n in clears.items()])
+        self.commit_entry(attempt.key, attempt, audit)
+        self._attempts.append(attempt)
+        if len(self._attempts) >= MOST_ATTEMPTS:
+            self.confirm()
 
     def commit_entry(self, key: str, entry: Entry, audit: AuditRecord) -> None:
         rows = [(self._names.replays, key, entry), audit.row(self._names)]
@@ -125,6 +149,31 @@ class ReplaySender:
 
     def abort(self) -> None:
         self._producer.abort()
+        # It may have taken committed copies along, or have left its own for the next commit.
+        self.confirm()
+
+    def confirm(self) -> None:
+        """Marks what has been sent. Raises if any of it did not arrive."""
+        if not self._written:
+            return
+        attempts, places = self._attempts, self._written | {(self._names.replays, 0)}
+        self._attempts, self._written = [], set()
+        self._aborted |= abort_orphans(self._cluster, self._producer, places)
+        if missing := confirm(self._cluster, self._producer, attempts):
+            raise EnforcerError(
+                f"Kafka confirmed a commit to {self._ingress} but did not complete it, "
+                f"which leaves {counted(missing, 'dead letter')} pending"
+            )
+        for attempt in attempts:
+            for _, contract, rule, hour, letters in attempt.clears:
+                self._cleared[contract, rule, hour] += letters
+
+    def _await_abort(self, partition: int) -> None:
+        """The abort's marker can be skipped too, so readers must get past it before we commit."""
+        if (place := (self._ingress, partition)) in self._aborted:
+            self._aborted.remove(place)
+            end = self._cluster.watermarks(self._ingress, committed=False)[partition][1]
+            list(read_topic(self._cluster, self._ingress, start={partition: end - 1}, settled=True))
 
     def _output(self, record: Queued, partition: int) -> Output:
         timestamp = record.source.timestamp or EARLIEST_TIMESTAMP
