@@ -2,11 +2,15 @@
 
 import os
 import signal
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
 from benchmarks.chaos.wire import Trap, Wire
+from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.settings import Settings
 from tests.support import kafka
@@ -14,6 +18,29 @@ from tests.support.brokers import Broker
 from tests.support.line import Line
 from tests.support.processes import RelayProcess
 from tests.support.waiting import wait_until
+
+
+@contextmanager
+def two_nodes(folder: Path, namespace: str) -> Iterator[tuple[Wire, str, Broker, Broker]]:
+    """Gives the wire, its addresses for relays, and both nodes.
+
+    The first is the controller and the coordinator, and has our own topics but `events`. The
+    second may stop.
+    """
+    wire, first, names = Wire(), Broker(folder / "first"), Names(namespace)
+    second = Broker(folder / "second", {"process.roles": "broker"}, node=2)
+    second.cluster_id = first.cluster_id
+    second.settings["controller.quorum.voters"] = first.voter
+    second.settings["listeners"] = f"PLAINTEXT://{second.bootstrap}"
+    proxies = ",".join(map(wire.front, (first, second)))
+    with closing(wire), first:
+        for topic in ("__consumer_offsets", "__transaction_state"):
+            create_alone(first.bootstrap, first, topic, config={"cleanup.policy": "compact"})
+        for plan in names.topics():
+            if plan.name != names.events:
+                create_alone(first.bootstrap, first, plan.name, config=plan.config)
+        with second:
+            yield wire, proxies, first, second
 
 
 def create_alone(bootstrap: str, node: Broker, *topics: str, config=None) -> None:
@@ -32,9 +59,11 @@ def skip_marker(
     line: Line,
     *,
     commit: bool,
+    send: Callable[[], object] | None = None,
 ) -> int:
     """Sends records, and ends their transaction while `node`, which has the outputs, is stopped.
 
+    With its own `send`, `line` need only have `bootstrap`, `ingress` and `published`.
     Returns the offset from which the published topic hung before the relay could act.
     """
     cluster, place = Cluster(Settings(bootstrap=line.bootstrap)), (line.published, 0)
@@ -49,7 +78,10 @@ def skip_marker(
 
     wait_until(lambda: open_from() is None, "the last transaction to end")
     trap = wire.lay(Trap(instance, "end", commit, strike, lambda: open_from() is not None))
-    line.send(*line.mixed(100))
+    if send is None:
+        line.send(*line.mixed(100))
+    else:
+        send()
     wait_until(trap.sprung.is_set, f"{instance} to commit")
     if commit:  # the offsets are stable only once the request that the trap held has arrived
         cluster.committed(f"{namespace}.relay", line.ingress, stable=True)

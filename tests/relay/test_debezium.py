@@ -2,7 +2,9 @@
 
 import json
 import subprocess
+from collections import Counter
 from decimal import Decimal
+from functools import partial
 
 import pytest
 import yaml
@@ -11,9 +13,12 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from benchmarks.chaos.markers import create_alone, skip_marker, two_nodes
 from enforcer.contract.loading import load_contract
 from enforcer.journal.accepted import read_accepted
+from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
+from enforcer.ops.dlq.replay import sender
 from enforcer.ops.resume import halts_of
 from enforcer.schema.debezium import PLACEHOLDER
 from enforcer.settings import Settings
@@ -21,7 +26,7 @@ from tests.support import kafka
 from tests.support.connect import INGRESS_ROUTE, Connect, Postgres
 from tests.support.doorway import Doorway
 from tests.support.processes import invoke
-from tests.support.replica import ReplicatedTable
+from tests.support.replica import ROWS, ReplicatedTable
 
 TABLE = (
     "create type progress as enum ('placed', 'paid', 'cancelled')",
@@ -466,3 +471,80 @@ def expired_letter(table):
     assert not table.change("update orders set status = status where id = 6")
     table.run("dlq", "dismiss", table.name, "--lost", "--why", "the row was sent again")
     assert table.check()
+
+
+@pytest.mark.timeout(1500)
+def test_the_replica_holds_through_skipped_markers(
+    tmp_path, unique, registry_url, start_relay, monkeypatch
+):
+    """Ingress and the published topic are alone on a broker, which stops as transactions end."""
+    names = Names(f"{unique}-own")
+    with (
+        two_nodes(tmp_path, names.namespace) as (wire, proxies, first, second),
+        Connect(tmp_path / "connect", first.bootstrap, registry_url) as connect,
+        Postgres(tmp_path / "postgres.log") as database,
+    ):
+
+        def start_behind_the_wire(folder, **options):
+            patient = ("-X", "transaction.timeout.ms=60000", "-X", "session.timeout.ms=45000")
+            options |= {"bootstrap": proxies, "instance": "a"}
+            return start_relay(folder, "-X", "client.id=a", *patient, **options)
+
+        create_alone(first.bootstrap, first, names.events)
+        table = ReplicatedTable(
+            *(connect, database, tmp_path / "contracts", unique, start_behind_the_wire),
+            create_topics=lambda bootstrap, *topics: create_alone(bootstrap, second, *topics),
+            rules={"late": {"check": "after == null || after.status != 'late'"}},
+        )
+        skipped_relay_marker(table, wire, second, commit=False)
+        skipped_relay_marker(table, wire, second, commit=True)
+        skipped_replay_commit(table, second, monkeypatch)
+
+
+def assert_published_once(table, changes):
+    """The sink upserts, so it would hide a double. A replayed copy equals its original."""
+    ingress, published = (
+        [(record.key, record.value) for record in kafka.read_all(table.bootstrap, topic)]
+        for topic in (table.ingress, table.published)
+    )
+    assert Counter(published) == dict.fromkeys(ingress, 1)
+    assert len(published) == changes
+
+
+def skipped_relay_marker(table, wire, node, *, commit):
+    before = len(kafka.read_all(table.bootstrap, table.published))
+    update = partial(table.database.run, f"update orders set note = 'commit: {commit}'")
+    offset = skip_marker(
+        wire, table.relay, "a", table.namespace, node, table, commit=commit, send=update
+    )
+    assert table.change("update orders set status = 'paid' where id = 1")
+    assert_published_once(table, before + ROWS + 1)
+    # Healing aborts the records that hung. Had the marker been written, no abort would show.
+    written = kafka.read_all(table.bootstrap, table.published, committed=False)
+    assert any(record.key == b"enforcer.abort" and record.offset > offset for record in written)
+    assert bool(table.relay.logs("restored a commit")) == commit
+
+
+def skipped_replay_commit(table, node, monkeypatch):
+    before = len(kafka.read_all(table.bootstrap, table.published))
+    assert not table.change("update orders set status = 'late'")
+    table.waive("late")
+    commit = sender.ReplaySender.commit
+
+    def commit_without_a_leader(*arguments):
+        node.stop()
+        commit(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sender, "TRANSACTION_SECONDS", 120)
+        patch.setattr(sender.ReplaySender, "commit", commit_without_a_leader)
+        assert "leader" in table.run("dlq", "replay", table.name, status=2).output
+    node.start()
+    stable, end = (
+        table.cluster.watermarks(table.ingress, committed=one)[0][1] for one in (True, False)
+    )
+    assert end - stable == ROWS  # the copies, with no marker after them
+    assert not table.check()
+    table.run("dlq", "replay", table.name)
+    assert table.check()
+    assert_published_once(table, before + ROWS)

@@ -12,6 +12,7 @@ import heapq
 import json
 import re
 import subprocess
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -93,7 +94,7 @@ class ReplicatedTable:
     """`orders (id, status, note, customer)` with the ids 1 to `ROWS`, under `clauses`.
 
     `customers (id)` has a contract too, for references. The relay reaches the registry through
-    `relay_registry`, if that is given.
+    `relay_registry`, if that is given. `create_topics` may make ingress and the published topic.
     """
 
     def __init__(
@@ -104,6 +105,7 @@ class ReplicatedTable:
         prefix,
         start_relay,
         relay_registry=None,
+        create_topics=None,
         **clauses,
     ):
         self.database, self.folder = database, folder
@@ -120,7 +122,8 @@ class ReplicatedTable:
         self.sink = Sink(self.bootstrap, registry, self.published)
 
         database.run(*_TABLES)
-        kafka.create_topics(self.bootstrap, self.ingress, self.published, partitions=PARTITIONS)
+        create_topics = create_topics or partial(kafka.create_topics, partitions=PARTITIONS)
+        create_topics(self.bootstrap, self.ingress, self.published)
         connect.capture(database, prefix, **INGRESS_ROUTE, **_LARGE_ROWS)
         kafka.read_all(self.bootstrap, self.ingress, at_least=ROWS)
         self.run("init", "--topic", self.ingress, "--owner", "shop", "-o", folder)
