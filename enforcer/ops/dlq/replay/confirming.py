@@ -71,7 +71,7 @@ def _corrected(record: AuditRecord, cleared: Counter[Share], missing: int) -> Au
     details = record.details | cleared_details(cleared_in(record.details) + cleared)
     summary = record.summary
     if missing:
-        details["sent"] -= missing
+        details["sent"] = record.details["sent"] - missing
         summary += f", of which {missing:,} did not arrive"
     return record.model_copy(update={"details": details, "summary": summary})
 
