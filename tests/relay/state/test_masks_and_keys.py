@@ -120,8 +120,8 @@ def test_guessable_state_is_deleted_and_other_state_is_kept(bootstrap, unique, n
     stream = {"unique": {"fields": ["parent"], "within": "1h"}, "transitions": TRANSITIONS}
     flow = new_flow(stream=stream, fields={"parent": PII}, key={"format": "string", "equals": "id"})
     cluster, contract = Cluster(Settings(bootstrap, unique)), load_contract(flow.file)
-    changelog, salt = stream_topics(Names(unique), contract, 1)
-    cluster.create_topics([changelog, salt])
+    changelog, *others = stream_topics(Names(unique), contract, 1)
+    cluster.create_topics([changelog, *others])
     # What a relay without the key used to store.
     rules = remembering_rules(contract, Secrets(shared_salt(cluster)))
     memory, stored = Memory({rule.tag: 2**50 for rule in rules}), []
