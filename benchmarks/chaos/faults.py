@@ -11,6 +11,7 @@ from functools import partial
 from benchmarks.chaos.markers import create_alone, skip_marker
 from benchmarks.chaos.wire import STEPS, Trap
 from benchmarks.chaos.world import NAMESPACE, World
+from enforcer.journal.names import Names
 from tests.support import kafka
 from tests.support.line import Line
 
@@ -121,12 +122,22 @@ def all_brokers_down(world: World, _turn: int) -> str:
     return "every relay held for `broker`, and stayed healthy"
 
 
+class _UniqueLine(Line):
+    distinct_orders = 300
+
+
 def skipped_marker(commit: bool, world: World, turn: int) -> str:
-    """Only a partition with a single replica can lose its leader while the coordinator runs."""
+    """Only a partition with a single replica can lose its leader while the coordinator runs.
+
+    Those are the contract's two outputs, and one topic of ours: its stream rule's changelog.
+    """
     coordinators = {*world.leaders("__transaction_state"), *world.leaders("__consumer_offsets")}
     node = next(one for one in world.kafka.nodes if one.node not in coordinators)
     name = f"lone-{'commit' if commit else 'abort'}-{turn}"
-    line = Line(world.bootstrap, world.contracts, name, world.new_schema(), partitions=0)
+    stream = {"unique": {"fields": ["order_id"], "within": "1h"}}
+    changelog = Names(NAMESPACE).own("state", f"{name}.in")
+    create_alone(world.bootstrap, node, changelog, config={"cleanup.policy": "compact"})
+    line = _UniqueLine(world.bootstrap, world.contracts, name, world.new_schema(), 0, stream=stream)
     create_alone(world.bootstrap, node, line.published, line.dead_letter)
     kafka.create_topics(world.bootstrap, line.ingress)
     line.send(*line.mixed(10))
@@ -144,7 +155,9 @@ def skipped_marker(commit: bool, world: World, turn: int) -> str:
     )
     relay = world.relays[owner]
     offset = skip_marker(world.wire, relay, owner, NAMESPACE, node, line, commit=commit)
-    line.send(*line.mixed(10))
+    # The state must have ended as the records did, so each of these is a duplicate.
+    repeats = [line.bad(value=record.value) for record in line.expected_published]
+    line.send(*repeats, *line.mixed(10))
     line.assert_exactly_once()
     line.file.unlink()  # or every later loss of that broker would hold it
     return f"{name} hung from offset {offset}, and {owner} healed it"

@@ -11,6 +11,8 @@ BAD = orders.MISTAKES["currency:in"]
 
 
 class Line:
+    distinct_orders = 50  # good records repeat their values after this many
+
     def __init__(
         self, bootstrap, directory, name, schema_id, partitions=1, configs=None, **clauses
     ):
@@ -21,7 +23,9 @@ class Line:
         self.expected_published: list[Record] = []
         self.expected_dead: list[Record] = []
         self._numbers = count()
-        self._good = [orders.framed(order, schema_id) for order in orders.orders(50)]
+        self._good = [
+            orders.framed(order, schema_id) for order in orders.orders(self.distinct_orders)
+        ]
         self._bad = orders.framed(orders.order(**BAD), schema_id)
         self.file = self.write(**clauses)
         for role in ("ingress", "published", "dead_letter") if partitions else ():
