@@ -20,7 +20,7 @@ def assert_whole_story(done):
     assert done.stdout.count("owner team-payments  consumers ml_churn, revenue_job") == 6
     assert all(rule in done.stdout for rule in RULES)
     assert 'observed  "CHF"' in done.stdout
-    assert "7700" not in done.stdout  # the phone number in a pii field
+    assert "7700 9" not in done.stdout  # the phone number in a pii field
 
 
 def test_on_the_embedded_cluster(tmp_path):

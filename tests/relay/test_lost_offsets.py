@@ -55,6 +55,7 @@ def test_the_old_topics_halt_and_stream_state_do_not_apply(new_line, run):
     line.send(first, first._replace(key=b"a duplicate"))
     relay = run()
     relay.wait_until(lambda: relay.metric("enforcer_paused", reason="breaker"), "the halt")
+    line.assert_exactly_once()  # the gauge rises before the halt's transaction has committed
     replace_ingress(line)
     line.send(line.good(value=first.value), line.good())
     line.assert_exactly_once()

@@ -1,10 +1,13 @@
 """One process's memory and time, shared among contracts whose traffic is far from ordinary."""
 
+import json
 from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer
 
+from enforcer.clock import now_ms
+from enforcer.journal.names import Names
 from tests.support import kafka, orders
 
 SIDECAR_LIMIT_KB = 384 * 1024
@@ -34,7 +37,7 @@ def test_records_that_inflate_stay_within_the_sidecars_limit(
     assert peak_kb(relay) < SIDECAR_LIMIT_KB
 
 
-def test_a_quiet_contract_overtakes_a_neighbours_backlog(new_line, run):
+def test_a_quiet_contract_overtakes_a_neighbours_backlog(new_line, run, unique):
     """Measured in the neighbour's records, of which the consumer prefetches tens of thousands."""
     lines = [{"sku": "x" * 30, "quantity": 0, "unit_cents": 1}] * 10
     busy, quiet = new_line("a", partitions=3), new_line("b")
@@ -44,13 +47,20 @@ def test_a_quiet_contract_overtakes_a_neighbours_backlog(new_line, run):
     quiet.assert_exactly_once()
     backlog = [kafka.Record(costly, partition=number % 3) for number in range(90_000)]
     kafka.produce(busy.bootstrap, busy.ingress, backlog, **{"compression.type": "lz4"})
+    sent_at = []
     for total in (2, 3, 4):
         quiet.send(quiet.good())
-        before = judged(relay, busy)
+        sent_at.append(now_ms())
         relay.wait_until(lambda total=total: judged(relay, quiet) == total, "the quiet record")
-        after = judged(relay, busy)
-        assert after < len(backlog)
-        assert after - before < 8000
+
+    # The transactions' own counts give the order, however late this test gets to look.
+    events = [json.loads(record.value) for record in quiet.read(Names(unique).events)]
+    tallies = [(event["at"], tally) for event in events for tally in event["tallies"]]
+    letters = [(at, one["quarantined"]) for at, one in tallies if one["contract"] == busy.name]
+    published_at = [at for at, one in tallies if one["contract"] == quiet.name][1:]
+    for sent, published in zip(sent_at, published_at, strict=True):
+        assert sum(count for at, count in letters if at <= published) < len(backlog)
+        assert sum(count for at, count in letters if sent < at < published) < 8000
 
 
 def test_a_long_backlog_of_ordinary_records_goes_through_once(new_line, run):

@@ -159,6 +159,13 @@ class _Lock:
     __enter__, __exit__ = acquire, release
 
 
+def _timer(seconds, work, args):
+    """A real one would fire into whichever world runs by then, and change its schedule."""
+    return SimpleNamespace(
+        start=lambda: Scheduler.current.spawn(partial(work, *args), after=seconds)
+    )
+
+
 def _submit(_executor, work):
     scheduler, future = Scheduler.current, Future()
 
@@ -192,7 +199,9 @@ def virtual():
         time_ns=lambda: Scheduler.current.now_ms * 1_000_000,
         sleep=lambda seconds: Scheduler.current.sleep(seconds),
     )
-    threads = SimpleNamespace(**vars(threading) | {"Thread": _Thread, "Lock": _Lock})
+    threads = SimpleNamespace(
+        **vars(threading) | {"Thread": _Thread, "Lock": _Lock, "Timer": _timer}
+    )
     log = SimpleNamespace(debug=_log, info=_log, warning=_log, error=_log)
     packages = ("enforcer.relay", "enforcer.kafka", "enforcer.journal", "enforcer.clock")
     with ExitStack() as stack:
