@@ -21,11 +21,13 @@ from tests.support.waiting import wait_until
 
 
 @contextmanager
-def two_nodes(folder: Path, namespace: str) -> Iterator[tuple[Wire, str, Broker, Broker]]:
+def two_nodes(
+    folder: Path, namespace: str, *, offsets_stop: bool = False
+) -> Iterator[tuple[Wire, str, Broker, Broker]]:
     """Gives the wire, its addresses for relays, and both nodes.
 
     The first is the controller and the coordinator, and has our own topics but `events`. The
-    second may stop.
+    second may stop. With `offsets_stop`, it has the groups' offsets.
     """
     wire, first, names = Wire(), Broker(folder / "first"), Names(namespace)
     second = Broker(folder / "second", {"process.roles": "broker"}, node=2)
@@ -34,12 +36,14 @@ def two_nodes(folder: Path, namespace: str) -> Iterator[tuple[Wire, str, Broker,
     second.settings["listeners"] = f"PLAINTEXT://{second.bootstrap}"
     proxies = ",".join(map(wire.front, (first, second)))
     with closing(wire), first:
-        for topic in ("__consumer_offsets", "__transaction_state"):
-            create_alone(first.bootstrap, first, topic, config={"cleanup.policy": "compact"})
+        compact = {"cleanup.policy": "compact"}
+        create_alone(first.bootstrap, first, "__transaction_state", config=compact)
         for plan in names.topics():
             if plan.name != names.events:
                 create_alone(first.bootstrap, first, plan.name, config=plan.config)
         with second:
+            node = second if offsets_stop else first
+            create_alone(first.bootstrap, node, "__consumer_offsets", config=compact)
             yield wire, proxies, first, second
 
 

@@ -10,12 +10,13 @@ a trace, so orphans are always aborted, and the caller writes the committed ones
 
 import time
 from collections.abc import Collection
+from contextlib import closing
 from typing import TypeAlias
 
-from confluent_kafka import KafkaError
+from confluent_kafka import KafkaError, TopicPartition
 
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.failures import KafkaTrouble
+from enforcer.kafka.failures import UNANSWERED, KafkaTrouble
 from enforcer.kafka.transactions import TransactionalProducer, TransactionFailed
 
 Place: TypeAlias = tuple[str, int]
@@ -56,13 +57,27 @@ def abort_on(cluster: Cluster, producer: TransactionalProducer, places: Collecti
         raise cluster.trouble("abort an orphaned transaction", failure.error) from None
 
 
+def abort_offsets(cluster: Cluster, producer: TransactionalProducer, group: str, on: Place) -> None:
+    """Aborts the group's offsets that the producer's id has left undecided.
+
+    An offset of the partition `on` brings them into the abort, and is never committed.
+    """
+    try:
+        with closing(cluster.consumer(group)) as outsider:
+            producer.begin()
+            producer.abort([TopicPartition(*on, 0)], outsider.consumer_group_metadata())
+    except TransactionFailed as failure:
+        raise cluster.trouble("abort orphaned offsets", failure.error) from None
+
+
 def offsets_hang(cluster: Cluster, group: str, places: Collection[Place]) -> bool:
     """Whether the coordinator answers, but a transaction keeps some of these offsets undecided."""
     for _ in range(2):  # a dead replica's transaction may outlast one wait before it times out
         try:
             cluster.commits(group, places, stable=True)
         except KafkaTrouble as trouble:
-            if trouble.code not in (KafkaError._TIMED_OUT, KafkaError.UNSTABLE_OFFSET_COMMIT):
+            # After an outage, a timeout is reported as the connection error that preceded it.
+            if trouble.code not in (*UNANSWERED, KafkaError.UNSTABLE_OFFSET_COMMIT):
                 raise
             cluster.commits(group, places, stable=False)
         else:

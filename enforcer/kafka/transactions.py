@@ -25,6 +25,7 @@ from enforcer.kafka.failures import KafkaTrouble
 # timestamp and headers.
 Produce: TypeAlias = Callable[..., None]
 Output: TypeAlias = tuple[Any, ...]
+Offsets: TypeAlias = list[TopicPartition] | Callable[[list[Message]], list[TopicPartition]]
 
 DEFAULT_TIMEOUT_MS = 10_000
 DEFAULT_BATCH_BYTES = 1_000_000
@@ -200,7 +201,7 @@ class TransactionalProducer:
 
     def commit(
         self,
-        offsets: list[TopicPartition] | Callable[[list[Message]], list[TopicPartition]],
+        offsets: Offsets,
         group: object,
         outputs: Sequence[Output],
         seconds: float | None = None,
@@ -209,6 +210,20 @@ class TransactionalProducer:
 
         A callable `offsets` is called once every record is delivered, with the `outputs`' reports.
         """
+        self._end(self._connection().commit_transaction, offsets, group, outputs, seconds)
+
+    def abort(self, offsets: Sequence[TopicPartition] = (), group: object = None) -> None:
+        """Takes back a transaction in which nothing has failed, with these offsets in it."""
+        self._end(self._connection().abort_transaction, list(offsets), group, (), None)
+
+    def _end(
+        self,
+        end: Callable[[float], None],
+        offsets: Offsets,
+        group: object,
+        outputs: Sequence[Output],
+        seconds: float | None,
+    ) -> None:
         producer = self._connection()
         patience = seconds or self._patience
         deadline = time.monotonic() + patience
@@ -227,7 +242,7 @@ class TransactionalProducer:
                         lambda left: producer.send_offsets_to_transaction(final, group, left),
                         deadline,
                     )
-                _retrying(producer.commit_transaction, deadline)
+                _retrying(end, deadline)
                 outcome.append(None)
             except Exception as error:
                 outcome.append(error)
@@ -244,13 +259,6 @@ class TransactionalProducer:
         if outcome[0] is not None:
             self.disconnect()
             raise outcome[0]
-
-    def abort(self) -> None:
-        """Takes back a transaction in which nothing has failed."""
-        try:
-            self._connection().abort_transaction(self._patience)
-        except KafkaException as error:
-            raise self.failed(error) from None
 
     def failed(self, cause: KafkaException | BufferError) -> TransactionFailed:
         self.disconnect()

@@ -23,6 +23,7 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.transactions import Output, Produce, TransactionalProducer, TransactionFailed
 from enforcer.relay.commands import Commit
+from enforcer.relay.healing.offers import Offers
 from enforcer.relay.healing.spans import Claim, locate, outputs_of
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.fast_path import forward
@@ -65,6 +66,7 @@ class Checkpoint:
     ) -> None:
         """An `isolated` checkpoint sends nothing before it is sealed, so the loop never waits."""
         self.producer = TransactionalProducer(cluster, transactional_id)
+        self.offers = Offers()
         self.batch: Batch | None = None
         self._cluster = cluster
         self._names = Names.of(cluster)
@@ -193,9 +195,11 @@ class Checkpoint:
 
         def offsets(reports: list[Message]) -> list[TopicPartition]:
             try:
-                return locate(self._cluster, claims, partial(self._check_topics, known), reports)
+                found = locate(self._cluster, claims, partial(self._check_topics, known), reports)
             except KafkaTrouble as trouble:  # an output has no leader, or is gone
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, str(trouble))) from None
+            self.offers.sending(claims)
+            return found
 
         if self._isolated:
             self.producer.begin()

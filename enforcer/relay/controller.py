@@ -249,7 +249,7 @@ class Controller:
         if self.outage and time.monotonic() >= self._reconnect_at:
             connect = partial(
                 self._sweeper.connect,
-                self.checkpoint.producer,
+                self.checkpoint,
                 self._metadata.batch_bytes,
                 sweep=self._swept_round != self._sweep_round,
             )

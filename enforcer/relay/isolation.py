@@ -102,10 +102,10 @@ class Isolation:
         due = [slot for slot in self._slots if slot.swept_round != self._sweeper.round]
         for slot in due:
             if not slot.busy:
-                slot.busy, producer = True, slot.checkpoint.producer
-                producer.disconnect()
+                slot.busy = True
+                slot.checkpoint.producer.disconnect()
                 work = partial(
-                    self._sweeper.connect, producer, self._metadata.batch_bytes, sweep=True
+                    self._sweeper.connect, slot.checkpoint, self._metadata.batch_bytes, sweep=True
                 )
                 self.tasks.start(slot, work, partial(self._swept, slot, self._sweeper.round))
         return not due
@@ -162,7 +162,7 @@ class Isolation:
     def _attempt(self, checkpoint: Checkpoint, commit: Callable[[], None]) -> None:
         producer, batch_bytes = checkpoint.producer, self._metadata.batch_bytes
         if not producer.connected:
-            self._sweeper.connect(producer, batch_bytes, sweep=False)
+            self._sweeper.connect(checkpoint, batch_bytes, sweep=False)
             try:
                 if why := self._sweeper.offsets_obstacle():
                     raise Interrupted(why)
@@ -173,7 +173,7 @@ class Isolation:
             commit()
         except (TransactionFailed, Interrupted):
             # This settles the transaction now; readers would otherwise wait for its timeout.
-            self._sweeper.connect(producer, batch_bytes, sweep=False)
+            self._sweeper.connect(checkpoint, batch_bytes, sweep=False)
             producer.disconnect()  # a retry must check the offsets as it connects
             raise
 

@@ -84,6 +84,7 @@ class Partition:
         self._committed = -1
         self._committed_ms = 0
         self._held_at = -1  # the group's offset, while a hanging transaction prevents recovery
+        self._hanging = ""  # the advice, while a transaction keeps it from recovering
         self._next_offset = self._fetch_offset = 0
         self._in_doubt: tuple[int, Any] | None = None
         self._isolated_until = 0
@@ -246,13 +247,14 @@ class Partition:
 
     def recovery_stalled(self, why: str, *, needs_choice: bool = False) -> None:
         self._hold, self._why = "start" if needs_choice else "starting", why
+        self._hanging = ""
 
     def transaction_hangs(self, why: str, offset: int, log_end: int) -> None:
-        self._hold, self._why = "transaction", why
+        self._hold, self._why, self._hanging = "transaction", why, why
         self._held_at, self._log_end = offset, log_end
 
     def recovered(self, found: Recovered) -> None:
-        self.spans, self._held_at = {}, -1
+        self.spans, self._held_at, self._hanging = {}, -1, ""
         if found.progress and self._progress and found.progress.topic_id != self.topic_id:
             self._forget_topic()
         in_doubt, self._in_doubt = self._in_doubt, None
@@ -379,8 +381,10 @@ class Partition:
             return
         elif outage:
             self.pause("broker", outage)
+        elif self._hanging:  # an attempt to heal rewinds, which must not put off the page
+            self._hold, self._why = "transaction", self._hanging
         elif not self._recovered:
-            self._hold = self._hold if self._hold in ("start", "transaction") else "starting"
+            self._hold = "start" if self._hold == "start" else "starting"
         elif output is not None:
             self.pause(*output)
         elif self._stream is not None and not self._stream.ready():

@@ -16,7 +16,7 @@ from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.transactions import Output
 from enforcer.relay.commands import Recovered
 from enforcer.relay.healing.audit import Findings, audit
-from enforcer.relay.healing.sweeper import Sweeper
+from enforcer.relay.healing.sweeper import OFFSETS, Sweeper
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.relay.starts import OffsetEvidence, Start, Starts, observer_starts, relay_starts
@@ -116,7 +116,7 @@ class Recovery:
         doubts = self._doubts
         if doubts != self._doubts_cleared:
             if why := self._sweeper.offsets_obstacle():
-                return self._hanging(topic, Findings(held=dict.fromkeys(epochs, why)))
+                return self._hanging(topic, Findings({OFFSETS: 0}, dict.fromkeys(epochs, why)))
             self._doubts_cleared = doubts
         asked = [partition.number for partition in epochs]
         # The id comes first: if the topic is replaced after that, the next commit notices.
@@ -125,7 +125,7 @@ class Recovery:
             commits = cluster.commits(self._group, [(topic, n) for n in asked], stable=True)
         except KafkaTrouble:
             if why := self._sweeper.offsets_obstacle():
-                return self._hanging(topic, Findings(held=dict.fromkeys(epochs, why)))
+                return self._hanging(topic, Findings({OFFSETS: 0}, dict.fromkeys(epochs, why)))
             raise
         stable = {number: offset for (_, number), (offset, _) in commits.items()}
         spans = {p: decode_spans(commits.get((topic, p.number), (0, ""))[1]) for p in epochs}

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import KafkaError, Producer, TopicPartition
 
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.orphans import NO_LEADER, find_open, offsets_hang
@@ -26,6 +26,8 @@ def test_what_hangs_is_found_until_it_ends(bootstrap, unique, monkeypatch):
     assert find_open(cluster, [*places, (unique, 7)]) == {(unique, 1): 0, (unique, 7): NO_LEADER}
     with monkeypatch.context() as impatient:
         impatient.setattr("enforcer.kafka.cluster.TIMEOUT_SECONDS", 3)
+        assert offsets_hang(cluster, unique, places)
+        cluster.note_error(KafkaError(KafkaError._TRANSPORT))  # as after a broker's restart
         assert offsets_hang(cluster, unique, places)
 
     producer.abort_transaction(60)

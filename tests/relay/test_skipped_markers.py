@@ -40,3 +40,20 @@ def test_skipped_markers_are_healed(nodes, directory, unique, run, stub_registry
     tallies = [tally for event in events for tally in event["tallies"]]
     assert sum(tally["forwarded"] for tally in tallies) == len(line.expected_published)
     assert sum(tally["quarantined"] for tally in tallies) == len(line.expected_dead)
+
+
+@pytest.mark.timeout(600)
+def test_a_skipped_abort_on_the_offsets_is_healed(tmp_path, directory, unique, run, stub_registry):
+    with two_nodes(tmp_path, unique, offsets_stop=True) as (wire, proxies, first, second):
+        line = Line(first.bootstrap, directory, unique, stub_registry.add(orders.schema()), 0)
+        create_alone(first.bootstrap, first, line.ingress, line.dead_letter, Names(unique).events)
+        create_alone(first.bootstrap, second, line.published)
+        flags = ("-X", "client.id=a", "-X", "transaction.timeout.ms=60000")
+        relay = run(*flags, bootstrap=proxies, instance="a")
+        line.send(*line.mixed(50))
+        line.assert_exactly_once()
+
+        skip_marker(wire, relay, "a", unique, second, line, commit=False)
+        line.send(*line.mixed(50))
+        line.assert_exactly_once()
+        assert relay.logs("aborting whatever offsets")

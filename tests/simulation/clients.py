@@ -170,7 +170,7 @@ class Consumer(Client):
             self._callbacks[1](self, _partitions(self._cursors))
 
     def consumer_group_metadata(self):
-        return self._name, self._instance, self._member, self._group.generation
+        return self._name, self._instance, self._member, self._group and self._group.generation
 
     def incremental_assign(self, partitions):
         for at in partitions:
@@ -352,9 +352,10 @@ class Producer(Client):
         self._check()
         name, instance, member, generation = metadata
         group = self.broker.groups[name]
-        if member is None or group.members.get(instance) is not member:
+        # Kafka checks only a producer that claims to speak for a member.
+        if instance and (member is None or group.members.get(instance) is not member):
             raise failure(KafkaError.UNKNOWN_MEMBER_ID)
-        if generation != group.generation:
+        if instance and generation != group.generation:
             raise failure(KafkaError.ILLEGAL_GENERATION)
         if not all(self.broker.log(at.topic, at.partition) for at in offsets):
             raise failure(KafkaError.UNKNOWN_TOPIC_OR_PART)

@@ -26,13 +26,13 @@ class Skipping(Story):
     def __init__(self):
         super().__init__(1, ["unique"])
 
-    def skip(self, decision, topic):
-        """Relays some records, and then ends a transaction of more without that marker."""
+    def skip(self, decision, *topics):
+        """Relays some records, and then ends a transaction of more without those markers."""
         self.write("unique", KINDS)
         self.drain()
         self.scheduler.sleep(35)  # the partition is quiet, so its next commit writes its progress
         self.broker.late_markers = 0
-        self.skip_marker(decision, [topic])
+        self.skip_marker(decision, topics)
         decide = self.broker.decide
 
         def decide_otherwise(transaction, wanted):
@@ -110,6 +110,10 @@ def test_the_orphan_of_a_replica_that_is_gone_holds_its_partition():
         world.until(world.held)
         assert "old --instance-id" in world.held()["why"]
         assert world.held()["lag"] == len(world.waiting()) > 0
+        reported = len(checker.events(world.broker, "positions"))
+        world.scheduler.sleep(200)
+        since = checker.events(world.broker, "positions")[reported:]
+        assert {position.get("hold") for position in since} == {"transaction"}
 
     world.tell(story)
 
@@ -127,6 +131,45 @@ def test_hanging_offsets_hold_with_the_true_lag_and_are_left_undecided(decision)
         world.scheduler.sleep(60)
         assert "Stop every relay first" in world.held()["why"]
         assert world.held()["lag"] == 50 + len(KINDS)
+        assert world.broker.hanging_offsets
+
+    world.tell(story)
+
+
+@pytest.mark.parametrize("topics", [[None], [None, *TOPICS]])
+def test_the_hanging_offsets_of_an_abort_are_aborted(topics):
+    world = Skipping()
+
+    def story():
+        world.skip("aborted", *topics)
+        assert world.broker.hanging_offsets
+        world.ends_well()
+
+    world.tell(story)
+
+
+@pytest.mark.parametrize("marked", [[], *([topic] for topic in TOPICS)])
+def test_the_offsets_of_an_unanswered_commit_are_aborted_only_if_none_of_it_shows(marked):
+    world = Skipping()
+
+    def story():
+        decide = world.broker.decide
+
+        def decide_unheard(transaction, decision):
+            decide(transaction, decision)
+            if world.skipped:
+                world.rates = {"commit_answer": 1}
+
+        world.broker.decide = decide_unheard
+        world.skip("committed", None, *(topic for topic in TOPICS if topic not in marked))
+        world.until(lambda: world.struck["commit_answer"])
+        world.broker.decide, world.rates = decide, {}
+        if not marked:
+            world.ends_well()
+            return
+        world.until(world.held, 60)
+        world.scheduler.sleep(150)
+        assert "Stop every relay first" in world.held()["why"]
         assert world.broker.hanging_offsets
 
     world.tell(story)

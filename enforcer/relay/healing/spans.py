@@ -39,6 +39,16 @@ class Claim:
     spans: dict[Place, Span] = field(default_factory=dict)  # earlier ones stay until replaced
     outputs: list[Place] = field(default_factory=list)
     rows: set[tuple[str, bytes]] = field(default_factory=set)  # by topic and key
+    written: list[Span] = field(default_factory=list)  # the spans that this transaction adds
+
+    @property
+    def source(self) -> Place:
+        return self.offset.topic, self.offset.partition
+
+    @property
+    def commit(self) -> tuple[int, str]:
+        """The offset and its metadata, as the group stores them."""
+        return self.offset.offset, encode_spans(self.spans.values())
 
 
 def locate(
@@ -60,14 +70,12 @@ def locate(
     landed: dict[tuple[str, bytes], list[int]] = {}
     for row in rows:
         landed.setdefault((str(row.topic()), row.key() or b""), []).append(row.offset() or 0)
-    offsets = []
     for claim in claims:
         for place in claim.outputs:
             if found[place][0] < found[place][1]:
-                claim.spans[place] = Span(*place, ids.get(place[0]), *found[place])
+                claim.written.append(Span(*place, ids.get(place[0]), *found[place]))
         for topic, key in claim.rows & landed.keys():
             at = landed[topic, key]
-            claim.spans[topic, 0] = Span(topic, 0, ids.get(topic), min(at), max(at) + 1)
-        source, metadata = claim.offset, encode_spans(claim.spans.values())
-        offsets.append(TopicPartition(source.topic, source.partition, source.offset, metadata))
-    return offsets
+            claim.written.append(Span(topic, 0, ids.get(topic), min(at), max(at) + 1))
+        claim.spans |= {span.place: span for span in claim.written}
+    return [TopicPartition(*claim.source, *claim.commit) for claim in claims]

@@ -13,8 +13,16 @@ from enforcer.journal.stream import changelog_topic
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import DENIED, KafkaTrouble
 from enforcer.kafka.follower import Follower
-from enforcer.kafka.orphans import NO_LEADER, Place, abort_on, find_open, offsets_hang
+from enforcer.kafka.orphans import (
+    NO_LEADER,
+    Place,
+    abort_offsets,
+    abort_on,
+    find_open,
+    offsets_hang,
+)
 from enforcer.kafka.transactions import TransactionalProducer
+from enforcer.relay.checkpoint import Checkpoint
 from enforcer.relay.healing import advice
 from enforcer.relay.pipeline.pipeline import Pipeline
 
@@ -23,6 +31,8 @@ log = structlog.get_logger()
 WATCH_SECONDS = 5.0
 # What outlasts a sweep is probably another producer's, and each sweep interrupts the relay.
 SWEEP_AGAIN_SECONDS = 60.0
+# Stands for the group's offsets among the suspects, whichever partition has them.
+OFFSETS: Place = ("__consumer_offsets", 0)
 
 
 class Sweeper:
@@ -65,12 +75,12 @@ class Sweeper:
             self._swept_at |= dict.fromkeys(found, now)
             self._suspects = {*self._suspects, *found}
 
-    def connect(self, producer: TransactionalProducer, batch_bytes: int, *, sweep: bool) -> None:
+    def connect(self, checkpoint: Checkpoint, batch_bytes: int, *, sweep: bool) -> None:
         """Blocks. Every transaction writes to our own topics, so those are always swept.
 
         An output is swept only once it is suspected. Until then recovery keeps its writers away.
         """
-        suspects = self._suspects if sweep else ()
+        producer, suspects = checkpoint.producer, self._suspects if sweep else ()
         producer.connect(batch_bytes)
         try:
             counts = self._cluster.partition_counts()
@@ -84,15 +94,22 @@ class Sweeper:
         except KafkaTrouble:
             producer.disconnect()
             raise
-        others = [at for at in suspects if at[0] not in self._own and at[1] < counts.get(at[0], 0)]
+        others = [
+            at
+            for at in suspects
+            if at[0] not in (*self._own, OFFSETS[0]) and at[1] < counts.get(at[0], 0)
+        ]
         try:
             found = find_open(self._cluster, others)
             if places := [place for place, at in found.items() if self._restorable(place, at)]:
                 self._abort(producer, places)
+            if sweep and checkpoint.offers.to_abort(self._cluster, self._group):
+                log.info("aborting whatever offsets we have left open", group=self._group)
+                abort_offsets(self._cluster, producer, self._group, (self._names.halts, 0))
         except KafkaTrouble as trouble:  # one contract's output must not stop the others
             log.warning("cannot abort an orphaned transaction", why=str(trouble))
             producer.disconnect()
-            self.connect(producer, batch_bytes, sweep=False)
+            self.connect(checkpoint, batch_bytes, sweep=False)
 
     def offsets_obstacle(self) -> str:
         """Blocks. While this is not empty, a commit of any offset could decide the hanging ones."""
