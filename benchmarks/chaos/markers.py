@@ -12,6 +12,7 @@ from confluent_kafka.admin import NewTopic
 from benchmarks.chaos.wire import Trap, Wire
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.orphans import find_open
 from enforcer.settings import Settings
 from tests.support import kafka
 from tests.support.brokers import Broker
@@ -63,10 +64,12 @@ def skip_marker(
     line: Line,
     *,
     commit: bool,
+    answered: bool = False,
     send: Callable[[], object] | None = None,
 ) -> int:
     """Sends records, and ends their transaction while `node`, which has the outputs, is stopped.
 
+    With `answered` the relay hears of the commit, and `events` must be on the other node.
     With its own `send`, `line` need only have `bootstrap`, `ingress` and `published`.
     Returns the offset from which the published topic hung before the relay could act.
     """
@@ -81,13 +84,18 @@ def skip_marker(
         node.stop()
 
     wait_until(lambda: open_from() is None, "the last transaction to end")
-    trap = wire.lay(Trap(instance, "end", commit, strike, lambda: open_from() is not None))
+    trap = wire.lay(
+        Trap(instance, "end", commit, strike, lambda: open_from() is not None, answered)
+    )
     if send is None:
         line.send(*line.mixed(100))
     else:
         send()
     wait_until(trap.sprung.is_set, f"{instance} to commit")
-    if commit:  # the offsets are stable only once the request that the trap held has arrived
+    # A marker on the node that is still up shows that the request which the trap held has arrived.
+    if answered:
+        wait_until(lambda: not find_open(cluster, [(Names(namespace).events, 0)]), "the commit")
+    elif commit:
         cluster.committed(f"{namespace}.relay", line.ingress, stable=True)
     # Taking the id returns once its transaction has ended, by an abort unless it has committed.
     identity = {"transactional.id": f"{namespace}.relay.{instance}", "log_level": 0}

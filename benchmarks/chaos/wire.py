@@ -22,6 +22,7 @@ class Trap:
     deliver: bool  # whether the broker still gets the request
     action: Callable[[], None] = lambda: None
     when: Callable[[], bool] = lambda: True  # asked while the request waits
+    answered: bool = False  # whether the connection stays, with the request and its answer
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -49,7 +50,7 @@ class Wire:
         return f"127.0.0.1:{outer}"
 
     def lay(self, trap: Trap) -> Trap:
-        """The connection is cut when it springs, so the relay never hears the answer."""
+        """By default the connection is cut when it springs, so the relay never hears the answer."""
         self._trap = trap
         return trap
 
@@ -82,6 +83,10 @@ class Wire:
                     broker.sendall(length + request)
                     continue
                 trap.action()
+                if trap.answered:
+                    broker.sendall(length + request)
+                    trap.sprung.set()
+                    continue
                 _hang_up(client)
                 if trap.deliver:
                     with broker.dup() as kept:

@@ -5,7 +5,7 @@ The records stay open there, and the next marker from the same transactional id 
 whatever their true outcome was. The only sign is a last stable offset that stops moving.
 
 The client cannot commit on a partition without publishing a record there. It can abort without
-a trace, so orphans are always aborted, and the caller writes the committed ones again.
+a trace, so orphaned records are always aborted, and the caller writes the committed ones again.
 """
 
 import time
@@ -17,7 +17,7 @@ from confluent_kafka import KafkaError, TopicPartition
 
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import UNANSWERED, KafkaTrouble
-from enforcer.kafka.transactions import TransactionalProducer, TransactionFailed
+from enforcer.kafka.transactions import Outcome, TransactionalProducer, TransactionFailed
 
 Place: TypeAlias = tuple[str, int]
 
@@ -57,17 +57,25 @@ def abort_on(cluster: Cluster, producer: TransactionalProducer, places: Collecti
         raise cluster.trouble("abort an orphaned transaction", failure.error) from None
 
 
-def abort_offsets(cluster: Cluster, producer: TransactionalProducer, group: str, on: Place) -> None:
-    """Aborts the group's offsets that the producer's id has left undecided.
+def end_offsets(
+    cluster: Cluster, producer: TransactionalProducer, group: str, outcome: Outcome, spare: str
+) -> None:
+    """Decides the group's offsets that the producer's id has left open.
 
-    An offset of the partition `on` brings them into the abort, and is never committed.
+    A transaction reaches them only with an offset of its own. It takes the end of the topic
+    `spare`, which the group must not consume, so that Kafka lets that offset expire.
     """
+    offsets = [TopicPartition(spare, 0, cluster.watermarks(spare, committed=False)[0][1])]
+    with closing(cluster.consumer(group)) as outsider:
+        metadata = outsider.consumer_group_metadata()
     try:
-        with closing(cluster.consumer(group)) as outsider:
-            producer.begin()
-            producer.abort([TopicPartition(*on, 0)], outsider.consumer_group_metadata())
+        producer.begin()
+        if outcome == "commit":
+            producer.commit(offsets, metadata, ())
+        else:
+            producer.abort(offsets, metadata)
     except TransactionFailed as failure:
-        raise cluster.trouble("abort orphaned offsets", failure.error) from None
+        raise cluster.trouble(f"{outcome} orphaned offsets", failure.error) from None
 
 
 def offsets_hang(cluster: Cluster, group: str, places: Collection[Place]) -> bool:

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
@@ -25,6 +25,7 @@ from enforcer.kafka.failures import KafkaTrouble
 # timestamp and headers.
 Produce: TypeAlias = Callable[..., None]
 Output: TypeAlias = tuple[Any, ...]
+Outcome: TypeAlias = Literal["commit", "abort"]
 Offsets: TypeAlias = list[TopicPartition] | Callable[[list[Message]], list[TopicPartition]]
 
 DEFAULT_TIMEOUT_MS = 10_000

@@ -23,7 +23,7 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.transactions import Output, Produce, TransactionalProducer, TransactionFailed
 from enforcer.relay.commands import Commit
-from enforcer.relay.healing.offers import Offers
+from enforcer.relay.healing.offers import Offer, Offers
 from enforcer.relay.healing.spans import Claim, locate, outputs_of
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.fast_path import forward
@@ -192,19 +192,21 @@ class Checkpoint:
         rows: list[Output],
     ) -> None:
         known = {(topic, topic_id) for topic, topic_id in topic_ids if topic_id is not None}
+        offer = Offer(claims)
 
         def offsets(reports: list[Message]) -> list[TopicPartition]:
             try:
                 found = locate(self._cluster, claims, partial(self._check_topics, known), reports)
             except KafkaTrouble as trouble:  # an output has no leader, or is gone
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, str(trouble))) from None
-            self.offers.sending(claims)
+            self.offers.sending(offer)
             return found
 
         if self._isolated:
             self.producer.begin()
             self.producer.send_watched(batch.outputs)
         self.producer.commit(offsets if claims else [], group, rows)
+        offer.confirmed = True
 
     def _written(self, partition: Partition, receipt: Receipt) -> list[tuple[str, int]]:
         """The output partitions to which it may have written in this transaction."""

@@ -43,7 +43,7 @@ def test_skipped_markers_are_healed(nodes, directory, unique, run, stub_registry
 
 
 @pytest.mark.timeout(600)
-def test_a_skipped_abort_on_the_offsets_is_healed(tmp_path, directory, unique, run, stub_registry):
+def test_skipped_markers_on_the_offsets_are_healed(tmp_path, directory, unique, run, stub_registry):
     with two_nodes(tmp_path, unique, offsets_stop=True) as (wire, proxies, first, second):
         line = Line(first.bootstrap, directory, unique, stub_registry.add(orders.schema()), 0)
         create_alone(first.bootstrap, first, line.ingress, line.dead_letter, Names(unique).events)
@@ -53,7 +53,10 @@ def test_a_skipped_abort_on_the_offsets_is_healed(tmp_path, directory, unique, r
         line.send(*line.mixed(50))
         line.assert_exactly_once()
 
-        skip_marker(wire, relay, "a", unique, second, line, commit=False)
-        line.send(*line.mixed(50))
-        line.assert_exactly_once()
-        assert relay.logs("aborting whatever offsets")
+        for outcome in ("abort", "commit"):
+            commit = outcome == "commit"
+            skip_marker(wire, relay, "a", unique, second, line, commit=commit, answered=commit)
+            line.send(*line.mixed(50))
+            line.assert_exactly_once()
+            assert relay.logs("ending whatever offsets")[-1]["outcome"] == outcome
+        relay.wait_until(lambda: relay.metric("enforcer_records_total") == 350, "exact counts")

@@ -148,6 +148,24 @@ def test_the_hanging_offsets_of_an_abort_are_aborted(topics):
     world.tell(story)
 
 
+@pytest.mark.parametrize("topics", [[None], [None, "unique"], [None, *TOPICS]])
+def test_the_hanging_offsets_of_a_confirmed_commit_are_committed(topics):
+    world = Skipping()
+
+    def story():
+        world.skip("committed", *topics)
+        world.scheduler.sleep(0.02)
+        world.rates = {"produce": 1}  # so that no later offset decides them in passing
+        world.write("unique", ["good"] * 20)
+        world.until(lambda: world.struck["produce"])
+        world.rates = {}
+        world.broker.rebalance()
+        world.ends_well()
+        assert "{'outcome': 'commit'}" in world.scheduler.trace()
+
+    world.tell(story)
+
+
 @pytest.mark.parametrize("marked", [[], *([topic] for topic in TOPICS)])
 def test_the_offsets_of_an_unanswered_commit_are_aborted_only_if_none_of_it_shows(marked):
     world = Skipping()

@@ -16,8 +16,8 @@ from enforcer.kafka.follower import Follower
 from enforcer.kafka.orphans import (
     NO_LEADER,
     Place,
-    abort_offsets,
     abort_on,
+    end_offsets,
     find_open,
     offsets_hang,
 )
@@ -103,9 +103,9 @@ class Sweeper:
             found = find_open(self._cluster, others)
             if places := [place for place, at in found.items() if self._restorable(place, at)]:
                 self._abort(producer, places)
-            if sweep and checkpoint.offers.to_abort(self._cluster, self._group):
-                log.info("aborting whatever offsets we have left open", group=self._group)
-                abort_offsets(self._cluster, producer, self._group, (self._names.halts, 0))
+            if sweep and (outcome := checkpoint.offers.outcome(self._cluster, self._group)):
+                log.info("ending whatever offsets we have left open", outcome=outcome)
+                end_offsets(self._cluster, producer, self._group, outcome, self._names.halts)
         except KafkaTrouble as trouble:  # one contract's output must not stop the others
             log.warning("cannot abort an orphaned transaction", why=str(trouble))
             producer.disconnect()
