@@ -364,3 +364,17 @@ def test_a_long_replay_confirms_as_it_goes(monkeypatch):
         world.finish()
 
     world.scheduler.run(story)
+
+
+def test_a_replay_counts_its_letters_in_the_transaction_of_their_copies():
+    """The copies can end their breach, and its notice must not call them undelivered."""
+    world = Replaying()
+
+    def story():
+        world.connect()
+        world.send(LETTERS)
+        world.scheduler.sleep(0.5)
+        [record] = read_audit(world.cluster)
+        assert cleared_in(record.details)[SHARE] == len(LETTERS)
+
+    world.scheduler.run(story)

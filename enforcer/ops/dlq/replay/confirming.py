@@ -49,26 +49,28 @@ def confirm(cluster: Cluster, producer: TransactionalProducer, attempts: Sequenc
     names, committed = Names.of(cluster), _committed(cluster, attempts)
     rows: list[Row] = []
     audits: dict[str, AuditRecord] = {}  # each replay's latest
-    cleared: dict[str, Counter[Share]] = defaultdict(Counter)
+    uncleared: dict[str, Counter[Share]] = defaultdict(Counter)
     missing: Counter[str] = Counter()
     for attempt in attempts:
         mark, partitions = attempt.mark, committed[attempt.key]
         audits[mark.replay] = attempt.audit
         for partition, contract, rule, hour, letters in attempt.clears:
-            if partition in partitions:
-                cleared[mark.replay][contract, rule, hour] += letters
+            if partition not in partitions:
+                uncleared[mark.replay][contract, rule, hour] += letters
         missing[mark.replay] += sum(partition not in partitions for partition in mark.landed)
         if partitions:
             kept = mark.only_on(partitions)
             rows.append((names.replays, kept.key, kept))
         rows.append((names.replays, attempt.key, None))
-    rows += [_corrected(audits[one], cleared[one], missing[one]).row(names) for one in audits]
+    rows += [_corrected(audits[one], uncleared[one], missing[one]).row(names) for one in audits]
     producer.write(encoded(rows), "confirm the replayed records")
     return missing.total()
 
 
-def _corrected(record: AuditRecord, cleared: Counter[Share], missing: int) -> AuditRecord:
-    details = record.details | cleared_details(cleared_in(record.details) + cleared)
+def _corrected(record: AuditRecord, uncleared: Counter[Share], missing: int) -> AuditRecord:
+    cleared = cleared_in(record.details)
+    cleared.subtract(uncleared)  # keeps a count of zero, which replaces the monitor's
+    details = record.details | cleared_details(cleared)
     summary = record.summary
     if missing:
         details["sent"] = record.details["sent"] - missing

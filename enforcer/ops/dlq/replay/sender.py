@@ -84,7 +84,7 @@ class ReplaySender:
         self._producer.connect(batch_bytes, 2 * TRANSACTION_SECONDS)
         self._attempts: list[Attempt] = []
         self._written: set[Place] = set()  # since the last confirmation
-        self._cleared: Counter[Share] = Counter()  # by confirmed copies
+        self._cleared: Counter[Share] = Counter()  # by committed copies
         abort_orphans(cluster, self._producer, [(self._names.replays, 0)])
         left = read_attempts(cluster, ingress)
         # Copies that were to be aborted have no attempt, and our commit would publish them.
@@ -133,7 +133,12 @@ class ReplaySender:
         return result
 
     def commit(self, mark: ReplayMark, records: Sequence[Queued], audit: AuditRecord) -> None:
-        """The letters of these records count as replayed only after `confirm`."""
+        """The letters of these records are marked as replayed only by `confirm`.
+
+        The audit record counts them at once, since the copies can end their breach, whose notice
+        would call them undelivered. `confirm` takes off any that did not arrive.
+        """
+        self._cleared.update(share for one in records for share in one.shares)
         placed = zip(mark.landed, records, strict=True)
         clears = Counter((partition, *share) for partition, one in placed for share in one.shares)
         audit = audit.model_copy(update={"details": audit.details | cleared_details(self._cleared)})
@@ -164,9 +169,6 @@ class ReplaySender:
                 f"Kafka confirmed a commit to {self._ingress} but did not complete it, "
                 f"which leaves {counted(missing, 'dead letter')} pending"
             )
-        for attempt in attempts:
-            for _, contract, rule, hour, letters in attempt.clears:
-                self._cleared[contract, rule, hour] += letters
 
     def _await_abort(self, partition: int) -> None:
         """The abort's marker can be skipped too, so readers must get past it before we commit."""
