@@ -88,6 +88,8 @@ def compile_in_place(root: Path) -> None:
 def _stamp(root: Path, source: Path) -> Path:
     """Named for the contents: a checkout or a copy may give an older file a newer time."""
     digest = hashlib.sha256(source.read_bytes())
+    for header in sorted(source.parent.glob("*.pxd")):
+        digest.update(header.read_bytes())
     folder = root / "build" / source.relative_to(root).with_suffix(SUFFIX)
     return folder / f"{digest.hexdigest()}.stamp"
 

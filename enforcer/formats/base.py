@@ -11,8 +11,10 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from enforcer.engine.faults import Fault
+from enforcer.engine.hooks import Watch
+from enforcer.engine.walker import Scanner
 from enforcer.errors import EnforcerError
-from enforcer.formats.hooks import Scanner, Watch
 from enforcer.formats.masks import Masker, Masks
 from enforcer.formats.reach import Place
 from enforcer.schema import compatibility
@@ -148,7 +150,6 @@ class Format(ABC):
     suffix: str  # of a schema file
     names_its_type = True  # whether a body alone shows which of several types it is
     keyed_by_name = False  # whether a mask can find a field where no type declares it
-    compiled = True  # false where a missing C compiler makes it slow
 
     def __init__(self, wire: str) -> None:
         """A format that adds to a framing sets its own subclass of that wire."""
@@ -291,9 +292,10 @@ class Format(ABC):
         """Where a valid body can fit several event types: gives those after the first."""
         return None
 
-    @abstractmethod
-    def describe_fault(self, fault: Any, *, private: bool) -> Violation:
-        """Puts a scanner's `fault` into words. The caller adds the path."""
+    def describe_fault(self, fault: Fault, *, private: bool) -> Violation:
+        """A scanner's `fault` as a violation. The caller adds the path."""
+        observed = fault.observed if private else fault.detail or fault.observed
+        return Violation(f"{self.name}.{fault.rule}", "", fault.expected, observed)
 
     @abstractmethod
     def masker(self, writer: Schema, masks: Masks) -> Masker:

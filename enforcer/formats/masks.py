@@ -1,11 +1,12 @@
 """Which values a contract masks, and what takes their place."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 from uuid import UUID
 
-from enforcer.formats.hasher import Hasher
+from enforcer.engine.faults import Fault, starred_path
+from enforcer.engine.hasher import Hasher
 from enforcer.formats.reach import Place as Place
 from enforcer.formats.reach import spread, statements
 from enforcer.schema.compatibility import record_pairs
@@ -48,6 +49,11 @@ class Unmaskable(Exception):
     def __init__(self, faults: list[tuple[str, str, str]]) -> None:
         self.faults = faults  # each a path, what was expected and what was observed
 
+    @classmethod
+    def at(cls, fault: Fault, trail: Sequence[Any]) -> "Unmaskable":
+        """For a fault that the engine met at the end of that trail."""
+        return cls([(starred_path(trail), fault.expected, fault.observed)])
+
 
 def fits(mask: str, node: Schema) -> bool:
     """Whether `redact` or `hash` can write a valid value of this type, which is no union."""
@@ -57,7 +63,7 @@ def fits(mask: str, node: Schema) -> bool:
 
 
 def redacted(node: Schema) -> Any:
-    """What `redact` writes, in the form that `decoded` describes. Raises `Unmaskable`."""
+    """What `redact` writes, as the walker would build it. Raises `Unmaskable`."""
     budget = MAX_BLANK_VALUES
 
     def of(declared: Schema, depth: int) -> Any:
@@ -123,6 +129,10 @@ class Masks:
         """Whether any part of the field's value is masked."""
         return field in self.names or field.schema in self._leading
 
+    def of(self, writer: Schema) -> "Masks":
+        """The same masks on the writer's own fields."""
+        return self if self.reader is writer else self.over(writer, ())
+
     def over(self, writer: Schema, blanked: Iterable[Field]) -> "Masks":
         """The same masks with `writer` as their reader, so that its unknown fields are seen."""
         places = {place: mask for place, mask in self.places.items() if place[0] is None}
@@ -148,6 +158,12 @@ class Masks:
             return None
         return _hasher(key, _WRAPPED.get(name or ""), as_uuid=name == _UUID).hashed
 
-    def keeps(self, value: Any) -> bool:
-        """A sink knows the placeholder by its text, and would store anything else as the value."""
-        return self.cdc and isinstance(value, str | bytes) and is_placeholder(value)
+    @property
+    def kept(self) -> Callable[[Any], bool] | None:
+        """Tells the values that no mask replaces, if there are any."""
+        return _is_placeholder if self.cdc else None
+
+
+def _is_placeholder(value: Any) -> bool:
+    """A sink knows the placeholder by its text, and would store anything else as the value."""
+    return isinstance(value, str | bytes) and is_placeholder(value)

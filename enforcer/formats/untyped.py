@@ -5,8 +5,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from enforcer.formats.json_values import unscaled
-from enforcer.schema.kinds import ANY_DECIMAL, kind_of, logical_of
+from enforcer.engine.plan import Candidates
+from enforcer.engine.tape import TOKEN_KINDS
+from enforcer.schema.kinds import ANY_DECIMAL, branches_of, kind_of
 from enforcer.schema.model import Array, Map, Primitive, Schema, Union
 
 LEVELS = 4  # of arrays and objects; one that lies deeper is seen as its JSON text
@@ -15,6 +16,7 @@ NULL, BOOLEAN = Primitive("null"), Primitive("boolean")
 NUMBER, TEXT = Primitive("bytes", ANY_DECIMAL), Primitive("string")
 _DEEPEST = Primitive("string", native="deepest")
 
+NUMBERS = {int, float, Decimal}
 # Among a union's branches, the kinds that can stand for a value of each Python type.
 _NUMBERS = ("decimal", "integer")
 KINDS: dict[type, tuple[str, ...]] = {
@@ -44,18 +46,18 @@ def is_deepest(node: Schema) -> bool:
     return bool(node.native == _DEEPEST.native)
 
 
-def picker(union: Schema) -> Callable[[Any], tuple[int, Any]]:
-    assert isinstance(union, Union)
-    kinds = [kind_of(branch) for branch in union.branches]
-    indexes = {
+def candidates(union: Schema) -> Candidates:
+    """For a union of untyped JSON, in which a value's own type picks the branch."""
+    kinds = [kind_of(branch) for branch in branches_of(union)]
+    first = {
         held: next((i for i, kind in enumerate(kinds) if kind in wanted), len(kinds) - 1)
         for held, wanted in KINDS.items()
     }
-    return lambda value: (indexes[type(value)], value)
+    return {TOKEN_KINDS[held]: [(None, index)] for held, index in first.items()}
 
 
 def converter(node: Schema) -> Callable[[Any], Any] | None:
-    return unscaled if logical_of(node) is ANY_DECIMAL else _text if is_deepest(node) else None
+    return _text if is_deepest(node) else None
 
 
 def _text(value: Any) -> str:

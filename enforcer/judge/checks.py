@@ -4,7 +4,7 @@ from typing import Any
 
 from enforcer.contract.checked import checked_fields
 from enforcer.contract.contract import Contract
-from enforcer.formats.hooks import Capture, Mark, Shape, Test, watch_for
+from enforcer.engine.hooks import Capture, Mark, Shape, Test, watch_for
 from enforcer.judge.dispatch import RuleCall
 from enforcer.judge.failures import FieldCheck, RuleCheck
 from enforcer.judge.typed_rules import TypedRule, typed_rules
@@ -38,7 +38,7 @@ class Checks:
             for typed in typed_rules(rule, schema):
                 rules[typed.step].append((name, typed))
         for step in steps:
-            self.watch.mark(step, Mark(0, step, optional=True))
+            self.watch.mark(step, Mark(0, step))
         self.calls_by_type: dict[str, list[RuleCall]] = {}
         most = 0
         for step, own in rules.items():

@@ -5,9 +5,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 from enforcer.contract.contract import Contract
-from enforcer.formats import format_named
+from enforcer.engine.hooks import Mark, Shape, watch_for
 from enforcer.formats.base import Format
-from enforcer.formats.hooks import Mark, Shape, watch_for
 from enforcer.judge import dispatch
 from enforcer.judge.admission import Admission
 from enforcer.judge.checks import Checks
@@ -24,7 +23,7 @@ from enforcer.rules.values import WITHHELD, shortened
 from enforcer.schema.events import type_steps
 from enforcer.wire.resemblance import ID_HEADERS
 
-COMPILED: bool = format_named().compiled and dispatch.COMPILED
+COMPILED: bool = dispatch.COMPILED
 NOT_COMPILED = (
     "enforcer was installed without a C compiler, so it gives the same verdicts far more slowly; "
     "install gcc or clang and Python's headers, then install enforcer again"

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.model import KEY_WIDTHS
-from enforcer.formats.hooks import PathWatch, Shape
+from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.judge.checks import Checks
 from enforcer.judge.enforcement import Enforcement
 from enforcer.judge.verdict import Headers, Violation

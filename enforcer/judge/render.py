@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from enforcer.contract.contract import Contract
-from enforcer.formats.hooks import PathWatch, Shape
+from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.judge.verdict import Headers, SchemaNeeded
 from enforcer.judge.writers import Writers
 from enforcer.rules.values import WITHHELD, counted, plain

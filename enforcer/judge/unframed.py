@@ -9,13 +9,13 @@ from uuid import UUID
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.model import KEY_WIDTHS, ContractSpec, Key
+from enforcer.engine.faults import starred_path
 from enforcer.formats import format_named
 from enforcer.formats.base import MISSING, PLAIN, Misfit, SchemaFile
 from enforcer.judge.dispatch import Plan
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Ruling, Violation
-from enforcer.judge.violations import contract_path
 from enforcer.rules.cel.syntax import SyntaxNode, parse
 from enforcer.rules.values import WITHHELD, quoted, shortened
 from enforcer.schema.events import type_steps
@@ -130,7 +130,7 @@ class UnframedJudge:
             return self._encode(self._contract.schema.parsed, record, unknown)
         except Misfit as misfit:
             # Text in a record's place may be that record, serialized once too often.
-            private = self._contract.holds_pii(contract_path(misfit.trail))
+            private = self._contract.holds_pii(starred_path(misfit.trail))
             observed = "more" if misfit.rule == limit else _observed(misfit.value, private)
             refusal = self.refusal(misfit.rule, misfit.expected, observed, misfit.trail)
             if isinstance(misfit.branch, Record):

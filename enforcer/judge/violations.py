@@ -9,6 +9,7 @@ from typing import Any
 import cython
 
 from enforcer.contract.contract import Contract
+from enforcer.engine.faults import starred_path
 from enforcer.formats.masks import Hidden, Unmaskable
 from enforcer.judge.dispatch import Plan
 from enforcer.judge.enforcement import Enforcement
@@ -159,7 +160,7 @@ class Explainer:
             # Where bytes are out of step, any map's key may be made of another field's.
             path += f".{step}" if isinstance(step, str) else subscript(step, self._private)
         path = path.lstrip(".") + "..." * (len(trail) > MAX_PATH_STEPS)
-        read_by = self.read_by(contract_path(trail))
+        read_by = self.read_by(starred_path(trail))
         return Violation(rule, path, expected, observed, read_by, self._enforcement.strictly)
 
     def tombstone(self, key: bytes | None, headers: Headers | None, now_ms: int) -> Ruling:
@@ -189,7 +190,3 @@ class Explainer:
     ) -> list[Violation]:
         settle = self._enforcement.settle
         return [Violation(*one[:5], settle(one, key, now_ms)) for one in violations]
-
-
-def contract_path(trail: list[Any]) -> str:
-    return ".".join([step if isinstance(step, str) else "*" for step in reversed(trail)])

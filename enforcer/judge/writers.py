@@ -13,8 +13,8 @@ from weakref import WeakValueDictionary
 from cachetools import FIFOCache
 
 from enforcer.contract.contract import Contract
+from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError, SchemaFile
-from enforcer.formats.hooks import Scanner
 from enforcer.formats.masks import Masker
 from enforcer.judge.dispatch import Framing, Plan, RuleCall
 from enforcer.judge.enforcement import Enforcement

@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from enforcer.engine.hooks import Mark, watch_for
+from enforcer.engine.walker import Scanner
 from enforcer.errors import EnforcerError
 from enforcer.formats import DEFAULT, NAMES, format_named
 from enforcer.formats.base import Format, Misfit, SchemaFileError
-from enforcer.formats.hooks import Mark, Scanner, watch_for
 from enforcer.judge.verdict import SchemaRef
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.headers import UnreadableHeaders, headers_of

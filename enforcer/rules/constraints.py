@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 from enforcer.contract.values import format_duration
-from enforcer.formats.hooks import UNBOUNDED, Shortcut
+from enforcer.engine.hooks import UNBOUNDED, Shortcut
 from enforcer.rules.formats import FORMATS
 from enforcer.rules.regex.automaton import choices_automaton, pattern_automaton
 from enforcer.rules.regex.patterns import compile_pattern
@@ -181,7 +181,7 @@ def _choices(choices: list[Any], node: Schema, *, negated: bool) -> _Test:
     else:
         raw = frozenset(one for one in choices if isinstance(one, str | bool))
         texts = [one for one in choices if isinstance(one, str)]
-        if kind == "string" and (automaton := choices_automaton(texts, negated=negated)):
+        if kind in ("string", "enum") and (automaton := choices_automaton(texts, negated=negated)):
             shortcut = Shortcut("automaton", automaton)
     listed = ", ".join(
         str(one).lower() if isinstance(one, bool) else shortened(str(one)) or '""'

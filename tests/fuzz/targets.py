@@ -7,9 +7,9 @@ from decimal import Decimal
 from pathlib import Path
 
 from enforcer.contract.problems import ContractError
+from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.formats.avro.parse import SchemaError, parse_schema
-from enforcer.formats.avro.scanner_table import build_scanner
-from enforcer.formats.hooks import PathWatch, Shape
+from enforcer.formats.avro.scanning import build_scanner
 from enforcer.judge.dead_letter import DeadLetters, parse_dead_letter
 from enforcer.judge.unframed import UnframedJudge
 from enforcer.rules.cel import RuleError, compile_rule

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from enforcer.engine.avro import LIMITS
+from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.formats.avro.encoding import Encoder, encode_bytes
 from enforcer.formats.avro.parse import parse_schema
-from enforcer.formats.avro.scanner import LIMITS
-from enforcer.formats.avro.scanner_table import build_scanner
-from enforcer.formats.hooks import PathWatch, Shape
+from enforcer.formats.avro.scanning import build_scanner
 from enforcer.schema.varint import encode_long
 from tests.support import generated
 from tests.support.judging import (
@@ -17,7 +17,6 @@ from tests.support.judging import (
     array,
     decode,
     encode,
-    interpreting,
     logical,
     map_of,
     record,
@@ -139,7 +138,7 @@ def test_a_schema_that_doubles_at_each_level_is_not_unfolded():
     assert rules(Court(schema).body(b"")) == []
     scanner = decoder(schema)
     assert scanner.scan(b"", 0, 0) == -1
-    assert scanner.fault[0] == "built"
+    assert scanner.fault.rule == "limit"
 
 
 def test_generated_data_is_read_as_fastavro_reads_it():
@@ -160,17 +159,12 @@ def test_damaged_data_is_refused_or_is_what_fastavro_reads():
     for _ in range(150):
         schema = generated.schema(chance)
         scanner = decoder(schema)
-        with interpreting():
-            twin = decoder(schema)
         body = encode(schema, generated.value(chance, schema))
         for _ in range(30):
             data = generated.damaged(chance, body)
-            outcome = scanner.scan(data, 0, 0)
-            assert twin.scan(data, 0, 0) == outcome
-            if outcome == 0:
+            if scanner.scan(data, 0, 0) == 0:
                 accepted += 1
                 assert repr(scanner.slots[0]) == repr(decode(schema, data))
             else:
                 refused += 1
-                assert (scanner.fault, scanner.trail) == (twin.fault, twin.trail)
     assert min(accepted, refused) > 200

@@ -17,7 +17,6 @@ from tests.support.judging import (
     contract,
     decode,
     encode,
-    interpreting,
     logical,
     map_of,
     record,
@@ -68,9 +67,8 @@ def test_a_spelled_time_or_decimal_counts_as_what_it_means(kind, clause, good, b
     assert rules(court({"x": bad, "y": 1})) == [f"x:{next(iter(clause))}"]
 
 
-def test_each_decimal_of_an_array_is_shown_as_a_number_without_a_compiler_too():
-    with interpreting():
-        court = Court(record(x=array(NUMERIC)), fields={"x.*": {"min": 0}})
+def test_each_decimal_of_an_array_is_shown_as_a_number():
+    court = Court(record(x=array(NUMERIC)), fields={"x.*": {"min": 0}})
     found = court({"x": [numeric(-15, 1), numeric(1, 0), numeric(-2, 0)]}).violations
     assert [(one.path, one.observed) for one in found] == [("x[0]", "-1.5"), ("x[2]", "-2")]
 

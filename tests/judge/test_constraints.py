@@ -151,8 +151,8 @@ def test_constraints_see_what_the_reader_sees():
     )
     ruling = court({"colour": "BLUE", "skipped": "", "n": 2})
     assert [(one.path, one.observed) for one in ruling.violations] == [
-        ("colour", "GREEN"),
         ("renamed", "2.0"),
+        ("colour", "GREEN"),
         ("added[1]", "0"),
         ("note", "null"),
     ]

@@ -1,12 +1,10 @@
 """Small contracts made in memory, and the judge both compiled and interpreted."""
 
-import contextlib
 import functools
 import importlib.util
 import io
 import json
 from pathlib import Path
-from unittest import mock
 
 import fastavro
 
@@ -111,18 +109,3 @@ def interpreted(module: str):
     spec.loader.exec_module(loaded)
     assert not loaded.COMPILED
     return loaded
-
-
-@contextlib.contextmanager
-def interpreting():
-    """Judges and scanners made within it run as they would without a C compiler."""
-    scanner, dispatch = interpreted("formats.avro.scanner"), interpreted("judge.dispatch")
-    with (
-        mock.patch("enforcer.formats.avro.scanner_table.Scanner", scanner.Scanner),
-        mock.patch("enforcer.judge.writers.Framing", dispatch.Framing),
-        mock.patch("enforcer.judge.writers.Plan", dispatch.Plan),
-        mock.patch("enforcer.judge.checks.RuleCall", dispatch.RuleCall),
-        mock.patch("enforcer.judge.judge.Dispatcher", dispatch.Dispatcher),
-        mock.patch("enforcer.judge.judge.Reader", dispatch.Reader),
-    ):
-        yield

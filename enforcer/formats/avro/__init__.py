@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from enforcer.formats import hooks
+from enforcer.engine import hooks
+from enforcer.engine.walker import Scanner
 from enforcer.formats.avro import canonical, containers, documents
 from enforcer.formats.avro.declarations import declarations_of
 from enforcer.formats.avro.edits import edit_at
 from enforcer.formats.avro.encoding import AVRO_JSON, Encoder
+from enforcer.formats.avro.faults import MALFORMED
 from enforcer.formats.avro.masking import masker
 from enforcer.formats.avro.parse import Parser, parse_schema
-from enforcer.formats.avro.scanner import COMPILED
-from enforcer.formats.avro.scanner_faults import MALFORMED, describe_fault
-from enforcer.formats.avro.scanner_table import build_scanner, is_plain_bytes
+from enforcer.formats.avro.scanning import build_scanner, is_plain_bytes
 from enforcer.formats.base import (
     Container,
     Declarations,
@@ -30,7 +30,6 @@ from enforcer.formats.base import (
 from enforcer.formats.json_text import JsonFile, parse_json
 from enforcer.formats.masks import Masker, Masks
 from enforcer.schema.model import Field, Record, Schema
-from enforcer.violation import Violation
 
 _FROM_IDL = (
     "Avro IDL is not read: generate .avsc files with `avro-tools idl2schemata FILE.avdl FOLDER`, "
@@ -40,7 +39,6 @@ _FROM_IDL = (
 
 class Avro(Format):
     name, noun, suffix = "avro", "an Avro", ".avsc"
-    compiled = COMPILED
 
     def load(self, texts: Sequence[tuple[Path, str]]) -> SchemaFile:
         return self._load(texts, Parser())
@@ -109,14 +107,11 @@ class Avro(Format):
 
     def scanner(
         self, writer: Schema, reader: Schema, watch: hooks.Watch | None = None, slots: int = 0
-    ) -> hooks.Scanner:
+    ) -> Scanner:
         return build_scanner(writer, reader, watch, slots, raw_bytes=self._is_raw(writer))
 
-    def describe_fault(self, fault: Any, *, private: bool) -> Violation:
-        return describe_fault(fault, private=private)
-
     def masker(self, writer: Schema, masks: Masks) -> Masker:
-        return masker(writer, masks, raw=self._is_raw(writer))
+        return masker(writer, masks.of(writer), raw=self._is_raw(writer))
 
     def encode(self, schema: Schema, value: Any, unknown: set[str]) -> bytes:
         return Encoder(unknown=unknown).encode(schema, value)

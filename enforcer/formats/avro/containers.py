@@ -11,7 +11,7 @@ import cramjam
 
 from enforcer.formats.avro.canonical import canonical_form
 from enforcer.formats.avro.parse import parse_schema
-from enforcer.formats.avro.scanner_table import build_scanner
+from enforcer.formats.avro.scanning import build_scanner
 from enforcer.formats.base import DamagedContainer
 from enforcer.schema.model import Schema
 
@@ -47,10 +47,10 @@ class AvroContainer:
             at = 0
             for left in range(count, 0, -1):
                 unfinished = splitter.scan(data, at, 0) < 0
-                lost = unfinished and splitter.fault[0] != "trailing"
+                lost = unfinished and splitter.fault.rule != "trailing_bytes"
                 # The last record takes all that is left, so that stray bytes count against it.
                 whole = lost or not unfinished or left == 1
-                end = len(data) if whole else len(data) - splitter.fault[1]
+                end = len(data) if whole else len(data) - splitter.fault.number
                 if lost or end == at:
                     # The rest of the block can't be found, or is the same empty record again.
                     yield data[at:end], left

@@ -13,8 +13,8 @@ from numbers import Integral, Real
 from typing import Any
 from uuid import UUID
 
-from enforcer.formats.avro.scanner import LIMITS
-from enforcer.formats.avro.scanner_faults import LIMIT, LOGICAL_TYPE, MALFORMED
+from enforcer.engine.avro import LIMITS
+from enforcer.formats.avro.faults import LIMIT, LOGICAL_TYPE, MALFORMED
 from enforcer.formats.base import MISSING, Misfit
 from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, tick_nanos
 from enforcer.schema.model import (

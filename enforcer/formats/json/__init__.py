@@ -1,4 +1,4 @@
-"""JSON with a JSON Schema. msgspec decodes a record, and jsonschema-rs validates it."""
+"""JSON with a JSON Schema."""
 
 import json
 import posixpath
@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from enforcer.formats import hooks
+from enforcer.engine import hooks
+from enforcer.engine.faults import Undecodable
+from enforcer.engine.json import decode
+from enforcer.engine.walker import Scanner
 from enforcer.formats.base import (
     Declarations,
     Format,
@@ -18,7 +21,6 @@ from enforcer.formats.base import (
     SchemaFile,
     SchemaFileError,
 )
-from enforcer.formats.decoded import COMPILED, DecodedScanner, Reading, Undecodable
 from enforcer.formats.json import (
     compatibility,
     connect,
@@ -26,12 +28,9 @@ from enforcer.formats.json import (
     inference,
     masking,
     scanning,
-    skimming,
     uses,
 )
-from enforcer.formats.json.demands import Undemanded, demands_of
 from enforcer.formats.json.documents import Joiner, ScopedSchema
-from enforcer.formats.json.guards import GuardedReading
 from enforcer.formats.json.parse import Modeller
 from enforcer.formats.json_text import JsonFile
 from enforcer.formats.masks import Masker, Masks
@@ -41,7 +40,6 @@ from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Field, Record, Schema, Union
 from enforcer.schema.resolution import pair_branch
-from enforcer.violation import Violation
 
 _TOO_DEEP = "its subschemas or references are nested too deeply"
 _AVRO_TYPES = ("record", "enum", "fixed")
@@ -49,7 +47,6 @@ _AVRO_TYPES = ("record", "enum", "fixed")
 
 class Json(Format):
     name, noun, suffix = "json", "a JSON", ".json"
-    compiled = COMPILED
     keyed_by_name = True
 
     def __init__(self, wire: str) -> None:
@@ -141,8 +138,8 @@ class Json(Format):
 
     def scanner(
         self, writer: Schema, reader: Schema, watch: hooks.Watch | None = None, slots: int = 0
-    ) -> hooks.Scanner:
-        return self._scanner(writer, reader, watch, slots, scanning.JsonReading(reader))
+    ) -> Scanner:
+        return scanning.build_scanner(writer, reader, watch, slots, None, enveloped=self._enveloped)
 
     def guarding_scanner(
         self,
@@ -151,33 +148,12 @@ class Json(Format):
         watch: hooks.Watch,
         slots: int,
         checked: Collection[Field],
-    ) -> hooks.Scanner:
-        return self._scanner(writer, reader, watch, slots, GuardedReading(reader, checked))
-
-    def _scanner(
-        self, writer: Schema, reader: Schema, watch: hooks.Watch | None, slots: int, full: Reading
-    ) -> hooks.Scanner:
-        decode = scanning.decoder(writer, reader, enveloped=self._enveloped)
-        scanner = DecodedScanner(decode, full, reader, watch, slots)
-        # The compiled pass needs no guards, since it gives up on whatever they look for.
-        reading = scanning.JsonReading(reader)
-        if self._enveloped or not isinstance(reader, Record):
-            return scanner
-        if writer is reader or self.identity(writer) == self.identity(reader):
-            skimmer = partial(skimming.skimmer, reader.native)
-            scanner.try_first(skimmer, reading, reader, watch)
-            # Where a demand is not met, the pass above finds which test has failed.
-            if watch is not None and (demands := demands_of(reader, watch, reading)):
-                rest = Undemanded(watch, demands)
-                scanner.try_first(partial(skimmer, demands=demands), reading, reader, rest)
-        return scanner
+    ) -> Scanner:
+        enveloped = self._enveloped
+        return scanning.build_scanner(writer, reader, watch, slots, checked, enveloped=enveloped)
 
     def other_types(self, writer: Schema) -> Callable[[bytes, int], list[Schema]] | None:
         return scanning.other_types(writer, enveloped=self._enveloped)
-
-    def describe_fault(self, fault: Any, *, private: bool) -> Violation:
-        rule, expected, observed, detail = fault
-        return Violation(f"json.{rule}", "", expected, observed if private else detail or observed)
 
     def masker(self, writer: Schema, masks: Masks) -> Masker:
         return masking.masker(writer, masks, enveloped=self._enveloped)
@@ -209,7 +185,7 @@ class Json(Format):
     def _opened(self, body: bytes) -> tuple[Any, Any]:
         """All of a body, and its datum. One of another format has neither."""
         try:
-            whole = scanning.strict_decoder()(body, 0)
+            whole = decode(body, 0)
         except Undecodable:
             return None, None
         return whole, whole["payload"] if self._enveloped and connect.is_envelope(whole) else whole
@@ -227,14 +203,12 @@ class Json(Format):
         return json.dumps(schema, indent=2, default=float) + "\n", "connect"
 
     def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
-        decode = scanning.decoder(writer, reader, enveloped=self._enveloped)
+        scanner = self.scanner(writer, reader)
 
         def read(body: bytes) -> Any:
-            try:
-                datum = decode(body, 0)
-                return datum[1] if type(datum) is tuple else datum
-            except Undecodable as refusal:
-                raise Misfit(refusal.fault[1], body, f"json.{refusal.fault[0]}") from None
+            if scanner.scan(body, 0, 0) < 0:
+                raise Misfit(scanner.fault.expected, body, f"json.{scanner.fault.rule}")
+            return self._opened(body)[1]
 
         return read
 

@@ -4,9 +4,11 @@ The contract's JSON Schema describes the payload. A payload doesn't show its uni
 contract states one, the envelope's own schema must state the same.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from enforcer.formats.decoded import Undecodable
+from enforcer.engine.faults import Undecodable
+from enforcer.engine.json import decode
 from enforcer.schema.kinds import branches_of, logical_of, scale_of
 from enforcer.schema.model import Array, Primitive, Record, Schema
 
@@ -25,17 +27,10 @@ def is_envelope(value: Any) -> bool:
     return isinstance(value, dict) and value.keys() == _KEYS
 
 
-class Unwrapper:
-    def __init__(self, reader: Schema) -> None:
-        self._units = _units(reader, ())
-
-    def __call__(self, envelope: Any) -> Any:
-        if not is_envelope(envelope):  # Connect's converter refuses any other key, too
-            expected = 'Kafka Connect\'s {"schema", "payload"} envelope'
-            raise Undecodable("malformed", expected, "other JSON, which is `wire: bare`")
-        if self._units is not None:
-            _compare(self._units, envelope["schema"], [])
-        return envelope["payload"]
+def units_checker(reader: Schema) -> Callable[[bytes], None]:
+    """Takes the text of an envelope's schema, and raises `Undecodable`."""
+    units = _units(reader, ())
+    return lambda text: None if units is None else _compare(units, decode(text, 0), [])
 
 
 def _units(declared: Schema, above: tuple[Schema, ...]) -> _Units | None:

@@ -3,7 +3,6 @@
 import base64
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -15,10 +14,10 @@ from uuid import UUID
 
 import msgspec
 
+from enforcer.engine.json import MAX_DEPTH, MAX_NUMBER_CHARACTERS
+from enforcer.engine.times import nanoseconds
 from enforcer.formats.base import Misfit
-from enforcer.formats.decoded import Undecodable
 from enforcer.formats.json.parse import is_base64_decimal, is_timestamp
-from enforcer.formats.json_values import MAX_DEPTH, MAX_NUMBER_CHARACTERS, nanoseconds
 from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, scale_of
 from enforcer.schema.model import Array, Field, Map, Primitive, Record, Schema
 from enforcer.text.times import iso_nanos
@@ -79,10 +78,8 @@ def spelled(declared: Schema, value: Any, before: Any = None) -> Any:
         branches = [branches_of(declared)[tag]] if is_index else [*named, *primitive]
     node = next(iter(branches), None)
     if node is not None and is_timestamp(node) and type(value) is int:
-        with suppress(Undecodable):
-            if isinstance(before, str) and nanoseconds(before) == value:
-                return before
-        return _rfc_3339(value)
+        is_same = isinstance(before, str) and nanoseconds(before) == value
+        return before if is_same else _rfc_3339(value)
     if node is not None and is_base64_decimal(node) and isinstance(value, int | Decimal):
         unscaled = Fraction(value) * 10 ** scale_of(node)
         if unscaled.denominator != 1:

@@ -7,9 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from enforcer.formats.decoded import Undecodable
+from enforcer.engine.times import nanoseconds
 from enforcer.formats.json.documents import DRAFT_7
-from enforcer.formats.json_values import nanoseconds
 
 MAX_PROPERTIES = 300
 MAX_DEPTH = 20
@@ -62,11 +61,7 @@ def _object(objects: list[dict[str, Any]], depth: int) -> dict[str, Any]:
 
 
 def _is_time(text: str) -> bool:
-    try:
-        nanoseconds(text)
-    except Undecodable:
-        return False
-    return True
+    return nanoseconds(text) is not None
 
 
 def from_connect(schema: Any) -> dict[str, Any] | None:

@@ -4,9 +4,10 @@ Go's `encoding/json` matches keys without regard to case, and the last one wins.
 `{"total": 5, "Total": -5}` a check sees 5 and that consumer reads -5.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+from enforcer.engine.faults import Undecodable
 from enforcer.formats.json.documents import asserted, parts_of
 from enforcer.schema.model import Field
 
@@ -22,22 +23,19 @@ def folded(name: str) -> str:
     return name.upper().casefold()
 
 
-def observed(key: str, name: str) -> str:
-    return f"{key}, which a reader that ignores case takes for {name}. Spell it {name}, or omit it"
+def guard(
+    guarded: Iterable[str], declared: Collection[str] = ()
+) -> Callable[[str], Undecodable | None]:
+    """Gives the refusal of an undeclared key that resembles a guarded name."""
+    names = {folded(name): name for name in guarded}
 
+    def refusal(key: str) -> Undecodable | None:
+        if (name := names.get(folded(key))) is None or key in declared:
+            return None
+        observed = f"{key}, which a reader that ignores case takes for {name}"
+        return Undecodable("schema", EXPECTED, f"{observed}. Spell it {name}, or omit it", [name])
 
-class Lookalikes:
-    def __init__(self, declared: Iterable[str], guarded: Iterable[str]) -> None:
-        self._declared = frozenset(declared)
-        self._guarded = {folded(name): name for name in guarded}
-
-    def first(self, keys: Collection[str]) -> tuple[str, str] | None:
-        """An undeclared key, and the guarded name that it resembles."""
-        if self._guarded and not self._declared.issuperset(keys):
-            for key in keys:
-                if key not in self._declared and (name := self._guarded.get(folded(key))):
-                    return key, name
-        return None
+    return refusal
 
 
 def is_constrained(field: Field) -> bool:

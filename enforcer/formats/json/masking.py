@@ -1,49 +1,56 @@
-"""Masks a JSON record. It is written anew, with the same keys in the same order.
+"""Plans the masks of a JSON record.
 
-An open schema admits properties that no schema declares, and any keyword can make a masked
-record invalid. Neither shows before a record does, so the masker can refuse one.
+The plan follows every branch that a value could be of, so that no choice of branch dodges a mask.
+An open schema admits properties that no schema declares, and any keyword can make a masked record
+invalid. Neither shows before a record does, so the masker can refuse one.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
+from enforcer.engine.faults import Fault, Undecodable
+from enforcer.engine.nodes import FieldPlan, TypePlan
+from enforcer.engine.rewrite import Rewrite, Splicer
+from enforcer.engine.tape import TOKEN_KINDS
+from enforcer.engine.walker import Scanner
 from enforcer.formats import untyped
 from enforcer.formats.json import lookalikes
 from enforcer.formats.json.encoding import dumps, spelled
-from enforcer.formats.json.scanning import holders, refusal, strict_decoder
-from enforcer.formats.json.uses import Use, Uses, below
-from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Unmaskable, redacted
+from enforcer.formats.json.scanning import holders, writer_reader
+from enforcer.formats.json.uses import Step, Use, Uses, below
+from enforcer.formats.masks import BLANK, Masker, Masks, Unmaskable, redacted
 from enforcer.formats.reach import Place, statement_paths
 from enforcer.schema.debezium import ROWS, is_envelope, is_metadata, rows_of
 from enforcer.schema.kinds import branches_of, holders_within, is_null, item_type, types_holding
 from enforcer.schema.model import Array, Field, Map, Record, Schema
-from enforcer.schema.paths import find, join
+from enforcer.schema.paths import find
 
-MAX_REMEMBERED_TYPES = 10_000
+MAX_PLANS = 200_000
 
-_GONE: Any = object()
 _HASHES = ("0123456789abcdef" * 4, "f" * 64, "0" * 64)
 _UNTYPED = frozenset(holders_within(untyped.ANY))
+_HELD = [held for held in TOKEN_KINDS if held is not type(None)]
+_BY_KIND = {TOKEN_KINDS[held]: [(None, index)] for index, held in enumerate(_HELD)}
+_UNTOUCHED = TypePlan(None, "scalar")
 
 
 def masker(writer: Schema, masks: Masks, *, enveloped: bool) -> Masker:
-    decode, rewriter = strict_decoder(), _Rewriter(masks)
-    validator = writer.native.validator()
+    scanner = Scanner(writer_reader(writer, enveloped=enveloped, resumes=False), None, 0, 0)
 
-    def mask(value: bytes, start: int, hidden: list[Hidden]) -> bytes | None:
-        whole = decode(value, start)
-        datum = whole["payload"] if enveloped else whole
-        masked = rewriter.datum(datum, hidden)
-        if masked == datum:
-            return None
-        if not validator.is_valid(masked):
-            why = refusal(validator, writer, masked)
-            path = ".".join(step if isinstance(step, str) else "*" for step in why.trail[::-1])
+    def recheck(masked: bytes, start: int) -> None:
+        if scanner.scan(masked, start, 0) < 0:
             expected = "a record that its schema still accepts once it is masked"
-            raise Unmaskable([(path, expected, f"the schema wants {why.fault[1]}")])
-        return value[:start] + dumps(whole | {"payload": masked} if enveloped else masked)
+            fault = Fault("unlisted", expected, f"the schema wants {scanner.fault.expected}")
+            raise Unmaskable.at(fault, scanner.trail)
 
-    return mask
+    reader = writer_reader(writer, enveloped=enveloped, resumes=True)
+    return Splicer(reader, _Planner(masks).root(), 0, 0, masks.kept, _refusal, recheck).mask
+
+
+def _refusal(fault: Fault, trail: list[Any]) -> Unmaskable:
+    """An undeclared key is the record's own text, so a declared name, if any, takes its place."""
+    return Unmaskable.at(fault, [*filter(None, [fault.detail]), *trail[1:]])
 
 
 def misfits(masks: Masks) -> list[str]:
@@ -62,24 +69,22 @@ def misfits(masks: Masks) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-class _Within(NamedTuple):
-    """What some types say about a value of one Python type."""
+class _Value(NamedTuple):
+    """All that a value at one place of a record could be."""
 
-    nodes: list[Schema]  # those that can hold it, the most specific first
-    items: list[Schema]
-    declared: dict[str, list[Field]]
-    lookalikes: lookalikes.Lookalikes
+    types: tuple[Schema, ...]
+    places: tuple[Place, ...]
+    uses: tuple[Use, ...]
+    region: Literal["root", "metadata", "data"]
 
 
-class _Rewriter:
-    """Follows every branch that a value could be of, so that no choice of branch dodges a mask."""
-
+class _Planner:
     def __init__(self, masks: Masks) -> None:
         self._masks, ours = masks, masks.origin.reader
         self._places = {**masks.origin.places, **masks.places}
         self._is_envelope = masks.cdc and is_envelope(ours)
-        self._inner: dict[Any, _Within] = {}
-        self._hidden: list[Hidden] = []
+        self._plans: dict[_Value, list[TypePlan]] = {}
+        self._unfilled: list[tuple[TypePlan, _Value, type]] = []
         # A writer may send a masked property without declaring it, so the contract's types count.
         schemas = list(dict.fromkeys([ours, masks.reader]))
         own = [self._with_both_rows(root) for root in branches_of(ours)] + self._statements()
@@ -138,92 +143,129 @@ class _Rewriter:
         either = {"properties": {name: {"allOf": rows} for name in ROWS}}
         return Uses(schema.native, self._marked).of({"allOf": [schema.native.schema, either]})
 
-    def datum(self, datum: Any, hidden: list[Hidden]) -> Any:
-        self._hidden = hidden
-        return self._value(self._roots, datum, [(None, 0)], self._uses, "")
+    def root(self) -> FieldPlan:
+        root = self._field(None, _Value(tuple(self._roots), ((None, 0),), self._uses, "root"))
+        self._fill_all()
+        return root or _always(None, None)
 
-    def _value(
-        self, types: list[Schema], value: Any, places: list[Place], uses: tuple[Use, ...], path: str
-    ) -> Any:
-        place = next(filter(self._places.get, places), None)
-        if value is None or (place is None and not isinstance(value, dict | list)):
-            return value
-        nodes, items, declared, alike = self._within(tuple(types), type(value), uses)
-        if place is not None:
-            masked = self._masked(self._places[place], nodes, value, types, places)
-            if masked is not value:
-                self._hidden.append((place, value, None if masked is _GONE else masked))
-            return masked
-        each: list[Place] = [(field, stars + 1) for field, stars in places] if items else []
-        starred = join(path, "*")
-        if isinstance(value, list):
-            return [
-                self._value(items, item, each, uses and below(uses, index), starred)
-                for index, item in enumerate(value)
-            ]
-        if found := alike.first(value):
-            fault = join(path, found[1]), lookalikes.EXPECTED, lookalikes.observed(*found)
-            raise Unmaskable([fault])
-        masked = {}
-        for name, item in value.items():
-            inner = below(uses, name) if uses and isinstance(item, dict | list) else ()
-            if fields := declared.get(name):
-                here = [(field, 0) for field in fields] + each
-                kinds = [field.schema for field in fields] + items
-                item = self._value(kinds, item, here, inner, join(path, name))
-            elif items or not nodes or self._passes_undeclared(path, name):
-                item = self._value(items, item, each, inner, starred)
-            else:
-                continue
-            if item is not _GONE:
-                masked[name] = item
-        return masked
-
-    def _masked(
-        self, mask: str, nodes: list[Schema], value: Any, types: list[Schema], places: list[Place]
-    ) -> Any:
-        if self._masks.keeps(value):
-            return value
-        if mask == "remove" or (mask == BLANK and any(map(is_null, branches_of(types[-1])))):
-            is_optional = all(field and field.has_default and not stars for field, stars in places)
-            return _GONE if is_optional else None
-        if not nodes:
+    def _field(self, name: Any, value: _Value) -> FieldPlan | None:
+        """None where nothing in such a value can be masked or refused."""
+        if value not in self._plans:
+            if len(self._plans) >= MAX_PLANS:
+                raise Unmaskable([("", "a schema whose masks can be planned", "a larger one")])
+            self._plans[value] = [self._type(value, held) for held in _HELD]
+        if all(plan is _UNTOUCHED for plan in self._plans[value]):
             return None
-        hashed = self._masks.hasher(mask, nodes[0]) if isinstance(value, str) else None
-        return hashed(value) if hashed else spelled(nodes[0], redacted(nodes[0]))
+        return FieldPlan(name, self._plans[value], _UNTOUCHED, None, _BY_KIND)
 
-    def _passes_undeclared(self, path: str, name: str) -> bool:
-        unlisted = self._masks.unlisted
-        if unlisted == "forward" or (self._is_envelope and is_metadata(join(path, name))):
-            return True
-        if unlisted == "remove":
-            return False
-        expected = "only properties that the contract declares, as it has masks"
-        way = "declare it, or set `unlisted_fields: remove`"
-        raise Unmaskable([(path, expected, f"an undeclared property; {way}")])
+    def _type(self, value: _Value, held: type) -> TypePlan:
+        if (place := next(filter(self._places.get, value.places), None)) is not None:
+            plan = TypePlan(None, "scalar")
+            plan.rewrite = self._rewrite(place, value, held)
+        elif held in (dict, list) and (value.uses or _holding(value, held)):
+            plan = TypePlan(None, "record" if held is dict else "array")
+            self._unfilled.append((plan, value, held))
+        else:
+            plan = _UNTOUCHED
+        return plan
 
-    def _within(self, types: tuple[Schema, ...], held: type, uses: tuple[Use, ...]) -> _Within:
-        if (known := self._inner.get((types, held, uses))) is not None:
-            return known
-        every = dict.fromkeys(branch for one in types for branch in branches_of(one))
-        nodes = sorted((one for one in every if held in holders(one)), key=_UNTYPED.__contains__)
-        items = dict.fromkeys(item_type(one) for one in nodes if isinstance(one, Array | Map))
+    def _rewrite(self, place: Place, value: _Value, held: type) -> Rewrite:
+        mask, nodes = self._places[place], _holding(value, held)
+        if mask == "remove" or (mask == BLANK and any(map(is_null, branches_of(value.types[-1])))):
+            if all(field and field.has_default and not stars for field, stars in value.places):
+                return Rewrite(place, lambda _: b"", drops=True)
+            nodes = []
+        if nodes and held is str and (hashed := self._masks.hasher(mask, nodes[0])):
+            return Rewrite(place, dumps, "", hashed=hashed)
+        published = spelled(nodes[0], redacted(nodes[0])) if nodes else None
+        keeps_type = type(published) is held or {type(published), held} <= untyped.NUMBERS
+        return Rewrite(place, dumps, published, reshapes=held in (dict, list) or not keeps_type)
+
+    def _fill_all(self) -> None:
+        while self._unfilled:
+            plan, value, held = self._unfilled.pop()
+            nodes = _holding(value, held)
+            items = dict.fromkeys(item_type(one) for one in nodes if isinstance(one, Array | Map))
+            starred = [(field, stars + 1) for field, stars in value.places] if items else []
+            places = (one for one in starred if one[0] is None or one[0] in self._marked)
+            each = _Value(tuple(items), tuple(places), (), _region(value, 0))
+            if held is dict:
+                self._fill_object(plan, value, each, nodes)
+            elif value.uses:
+                plan.others = partial(self._other, value, each, None, True)
+            else:
+                plan.items = self._field("*", each)
+
+    def _fill_object(self, plan: TypePlan, value: _Value, each: _Value, nodes: list[Any]) -> None:
         fields = [field for one in nodes if isinstance(one, Record) for field in one.fields]
-        fields += (field for use in uses for named in use.fields.values() for field in named)
+        fields += (field for use in value.uses for named in use.fields.values() for field in named)
+        if not fields and not value.uses and each.types:
+            plan.items = self._field("*", each)
+            return
         declared: dict[str, list[Field]] = {}
         for field in dict.fromkeys(fields):
             declared.setdefault(field.name, []).append(field)
         # Only the contract's own schema can declare a second spelling of a name.
-        own = [use for use in uses if use.source is self._masks.origin.reader.native]
-        alike = lookalikes.Lookalikes(
-            [f.name for f in fields if f in self._ours] + [n for use in own for n in use.names],
-            [f.name for f in fields if f in self._guarded] + [n for u in own for n in u.leading],
-        )
-        if len(self._inner) >= MAX_REMEMBERED_TYPES:
-            self._inner.clear()
-        known = self._inner[types, held, uses] = _Within(nodes, list(items), declared, alike)
-        return known
+        own = [use for use in value.uses if use.source is self._masks.origin.reader.native]
+        spellings = {f.name for f in fields if f in self._ours}.union(*(use.names for use in own))
+        guarded = [f.name for f in fields if f in self._guarded]
+        guard = lookalikes.guard(guarded + [name for use in own for name in use.leading], spellings)
+        parts = []
+        for name, named in declared.items():
+            types = (*(field.schema for field in named), *each.types)
+            places = (*((field, 0) for field in named), *each.places)
+            part = _Value(types, places, below(value.uses, name), _region(value, name))
+            refusal = guard(name)
+            parts.append(_refusing(name, refusal) if refusal else self._field(name, part))
+        plan.set_parts(list(declared), list(filter(None, parts)), True)
+        plan.others = partial(self._other, value, each, guard, bool(each.types or not nodes))
+
+    def _other(
+        self, holder: _Value, each: _Value, guard: Any, is_listed: bool, step: Step
+    ) -> FieldPlan | None:
+        """For an item, or a key that no type declares. Its plan is made when it is first met."""
+        if guard is not None and (refusal := guard(step)):
+            return _refusing(step, refusal)
+        region = _region(holder, step)
+        is_ours = self._is_envelope and region == "metadata"
+        if is_listed or is_ours or self._masks.unlisted == "forward":
+            plan = self._field(step, each._replace(uses=below(holder.uses, step), region=region))
+            self._fill_all()
+            return plan
+        if self._masks.unlisted == "remove":
+            return _DROPPED
+        expected = "only properties that the contract declares, as it has masks"
+        way = "declare it, or set `unlisted_fields: remove`"
+        return _refusing(step, Undecodable("unlisted", expected, f"an undeclared property; {way}"))
+
+
+def _holding(value: _Value, held: type) -> list[Schema]:
+    """Its types that can hold such a Python value, the most specific first."""
+    every = dict.fromkeys(branch for one in value.types for branch in branches_of(one))
+    return sorted((one for one in every if held in holders(one)), key=_UNTYPED.__contains__)
+
+
+def _region(holder: _Value, step: Step) -> Literal["metadata", "data"]:
+    starts_metadata = holder.region == "root" and is_metadata(str(step))
+    return "metadata" if starts_metadata or holder.region == "metadata" else "data"
+
+
+def _always(name: Any, rewrite: Any) -> FieldPlan:
+    """The same for a value of any type, even null."""
+    plan = TypePlan(None, "scalar")
+    plan.rewrite = rewrite
+    return FieldPlan(name, [plan], plan, plan)
+
+
+def _refusing(name: Any, refusal: Undecodable) -> FieldPlan:
+    def refuse(data: bytes, hidden: list[Any]) -> None:
+        raise Undecodable(*refusal.fault[:3], detail=next(iter(refusal.trail), ""))
+
+    return _always(name, refuse)
 
 
 def _has_record(field: Field) -> bool:
     return any(isinstance(node, Record) for node in branches_of(field.schema))
+
+
+_DROPPED = _always(None, Rewrite(None, lambda _: b"", drops=True))

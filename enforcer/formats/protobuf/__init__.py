@@ -16,8 +16,11 @@ from typing import Any
 from google.protobuf import json_format
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
+from enforcer.engine import hooks
+from enforcer.engine.plan import plan_for
+from enforcer.engine.protobuf import ProtobufReader
+from enforcer.engine.walker import Scanner
 from enforcer.errors import EnforcerError
-from enforcer.formats import hooks
 from enforcer.formats.base import (
     Declarations,
     Format,
@@ -27,9 +30,8 @@ from enforcer.formats.base import (
     SchemaFileError,
     SchemaText,
 )
-from enforcer.formats.decoded import COMPILED, DecodedScanner, Undecodable
-from enforcer.formats.masks import Masker, Masks
-from enforcer.formats.protobuf import compatibility, compiler, encoding, masking, scanning, skimming
+from enforcer.formats.masks import Hidden, Masker, Masks
+from enforcer.formats.protobuf import compatibility, compiler, encoding, masking, scanning
 from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
 from enforcer.formats.protobuf.parse import Types
 from enforcer.schema.compatibility import Mismatch
@@ -37,7 +39,6 @@ from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Field, Record, Schema, Union
 from enforcer.schema.resolution import pair_branch
 from enforcer.schema.varint import encode_long
-from enforcer.violation import Violation
 from enforcer.wire.base import Rooted, SchemaId
 
 _MAIN = "schema-of-the-record.proto"  # a registry gives names only to references
@@ -47,7 +48,6 @@ _MESSAGE = re.compile(r"\bmessage\s+(\w+)\s*\{")
 
 class Protobuf(Format):
     name, noun, suffix = "protobuf", "a Protobuf", ".proto"
-    compiled = COMPILED
     names_its_type = False
 
     def __init__(self, wire: str) -> None:
@@ -194,34 +194,27 @@ class Protobuf(Format):
 
     def scanner(
         self, writer: Schema, reader: Schema, watch: hooks.Watch | None = None, slots: int = 0
-    ) -> hooks.Scanner:
-        decoders, is_writer = [], True
+    ) -> Scanner:
+        plan = plan_for(reader, watch, scanning.ProtobufReading())
+        strictly, as_consumer = scanning.Layout("writer"), scanning.Layout("consumer")
+        roots = []
         for record in _records(writer):
             taker = pair_branch(reader, record)
             if not isinstance(taker, Record):
                 raise SchemaError(f"a schema of another message, {record.full_name}")
-            is_same = taker is record or self.identity(taker) == self.identity(record)
-            is_writer &= is_same
-            decode = scanning.decoder(record, None if is_same else taker)
-            if isinstance(reader, Union):
-                decode = partial(_as_branch, reader.branches.index(taker), decode)
-            decoders.append(decode)
-        decode = partial(_by_number, decoders) if isinstance(writer, Union) else decoders[0]
-        reading = scanning.ProtobufReading(reader, is_writer=is_writer)
-        scanner = DecodedScanner(decode, reading, reader, watch, slots)
-        if is_writer and isinstance(writer, Record):
-            tag = reader.branches.index(taker) if isinstance(reader, Union) else None
-            skimmer = partial(skimming.skimmer, writer, tag)
-            scanner.try_first(skimmer, skimming.SkimmedReading(), reader, watch)
-        return scanner
-
-    def describe_fault(self, fault: Any, *, private: bool) -> Violation:
-        rule, expected, observed, detail = fault
-        shown = observed if private else detail or observed
-        return Violation(f"protobuf.{rule}", "", expected, shown)
+            if taker is record or self.identity(taker) == self.identity(record):
+                passes = [strictly.pass_over(taker, (plan.root,))]
+            else:  # it is read again, as its consumers would read it
+                passes = [
+                    strictly.pass_over(record, ()),
+                    as_consumer.pass_over(taker, (plan.root,)),
+                ]
+            roots.append((branches_of(reader).index(taker), passes))
+        size = plan.size + strictly.size + as_consumer.size
+        return Scanner(ProtobufReader(roots, isinstance(writer, Union)), plan.root, slots, size)
 
     def masker(self, writer: Schema, masks: Masks) -> Masker:
-        own = masks if masks.reader is writer else masks.over(writer, ())
+        own = masks.of(writer)
         maskers = [masking.masker(record, own) for record in _records(writer)]
         return partial(_by_number, maskers) if isinstance(writer, Union) else maskers[0]
 
@@ -289,15 +282,11 @@ def _line(types: Types, name: str, top: Record, field: Field | None) -> int | No
     return line if file == name else None
 
 
-def _as_branch(index: int, decode: scanning.Decode, value: bytes, start: int) -> Any:
-    return index, decode(value, start)
-
-
-def _by_number(each: Sequence[Callable[..., Any]], value: bytes, start: int, *more: Any) -> Any:
+def _by_number(
+    maskers: Sequence[Masker], value: bytes, start: int, hidden: list[Hidden]
+) -> bytes | None:
     number, start = read_number(value, start)
-    if not 0 <= number < len(each):
-        raise Undecodable("malformed", "a record that names its event type", "one that doesn't")
-    return each[number](value, start, *more)
+    return maskers[number](value, start, hidden)
 
 
 FORMAT = Protobuf

@@ -9,14 +9,15 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from google.protobuf import json_format
+from google.protobuf import empty_pb2, json_format, message_factory
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import EncodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from enforcer.formats.base import MISSING, Misfit
+from enforcer.formats.protobuf.library import MAX_DEPTH
 from enforcer.formats.protobuf.parse import is_map
-from enforcer.formats.protobuf.scanning import MAX_DEPTH
-from enforcer.formats.protobuf.times import EPOCH_DAY
+from enforcer.formats.protobuf.well_known import EPOCH_DAY
 from enforcer.schema.kinds import branches_of, describe, item_type
 from enforcer.schema.model import Array, Enum, Field, Map, Primitive, Record, Schema
 
@@ -50,11 +51,20 @@ def likeliest(types: list[Record], value: Any) -> tuple[Record, Any]:
     return min(able, key=lambda one: len(keys.difference(_fields_of(one)))), value
 
 
-def assign(holder: Any, field: Field, value: Any) -> None:
-    """Replaces one field of a message."""
-    holder.ClearField(field.name)
-    if value is not None:
-        _Filler(set(), True).field(holder, field, value, 0)
+def occurrence(field: Field, stars: int, value: Any) -> bytes:
+    """A value with its tag: the field's own, or with a star that of one of its items."""
+    own = field.native.descriptor
+    holder = message_factory.GetMessageClass(own.containing_type)()
+    keys = own.message_type.fields_by_name["key"] if stars and is_map(own) else None
+    if stars:
+        value = [value] if keys is None else {keys.default_value: value}
+    _Filler(set(), True).field(holder, field, value, 0)
+    data: bytes = holder.SerializePartialToString()
+    if keys is None:
+        return data
+    # The library writes an entry's key before its value, and this key is zero.
+    entry: Any = UnknownFieldSet(empty_pb2.Empty.FromString(data))[0].data
+    return bytes(entry[{1: 9, 5: 5}.get(entry[0] & 7, 2) :])
 
 
 def _fields_of(record: Record) -> dict[str, Field]:

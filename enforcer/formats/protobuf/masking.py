@@ -1,27 +1,35 @@
-"""Masks a message and writes it anew, which also drops any earlier copy of a repeated number.
+"""What takes the place of a masked Protobuf value.
 
 An Any is opened and masked in the same way. Only a record shows what an Any holds, so the masker
 can refuse one.
 """
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from google.protobuf.message import DecodeError, Message
-from google.protobuf.unknown_fields import UnknownFieldSet
-
-from enforcer.formats.decoded import Undecodable
+from enforcer.engine.faults import Fault, Undecodable
+from enforcer.engine.rewrite import Rewrite, Splicer
+from enforcer.formats.mask_watch import MaskWatch
 from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Place, Unmaskable, fits, redacted
-from enforcer.formats.protobuf.encoding import assign
+from enforcer.formats.protobuf import library
+from enforcer.formats.protobuf.encoding import occurrence
 from enforcer.formats.protobuf.packing import PackedTypes, is_any
-from enforcer.formats.protobuf.scanning import MAX_DEPTH, keyed
-from enforcer.schema.kinds import branches_of, describe, item_type, types_holding
-from enforcer.schema.model import Array, Map, Record, Schema, Union
-from enforcer.schema.paths import join
+from enforcer.formats.protobuf.scanning import lenient_reader
+from enforcer.schema.kinds import (
+    branches_of,
+    describe,
+    holders_within,
+    is_null,
+    item_type,
+    kind_of,
+    types_holding,
+)
+from enforcer.schema.model import Array, Field, Map, Record, Schema, Union
+from enforcer.schema.varint import varint
 
-# The last three are how a proto2 map fails on a key that is not UTF-8.
-_UNREADABLE = (DecodeError, Undecodable, UnicodeError, KeyError)
+MAX_PACKINGS = library.MAX_DEPTH // 2  # an Any and its message are two levels
+
 _EXPECTED = "an Any that holds only what the contract declares, as it has masks"
 _OR_REMOVE = "or set `unlisted_fields: remove`"
 
@@ -32,14 +40,20 @@ def masker(writer: Record, masks: Masks) -> Masker:
     places = {**packed.places, **masks.places}
     if faults := _misfits(places):
         raise Unmaskable(faults)
-    parse, rewriter = writer.native.message_class.FromString, _Rewriter(masks, places, packed)
+    maskers = _Maskers(masks, places, packed)
+    if not packed.by_name:
+        return maskers.of(writer, 0)
 
     def mask(value: bytes, start: int, hidden: list[Hidden]) -> bytes | None:
-        rewriter.hidden = hidden
-        message = parse(value[start:])
-        rewriter.record(writer, message, "", False, 0)
-        masked: bytes = value[:start] + message.SerializeToString(deterministic=True)
-        return None if masked == value else masked
+        try:
+            if not is_any(writer):
+                return maskers.of(writer, 0)(value, start, hidden)
+            masked = value[:start] + maskers.masked_body(writer, value[start:], hidden, 0)
+            return None if masked == value else masked
+        except Undecodable as refusal:
+            raise Unmaskable.at(refusal.fault, []) from None
+        finally:  # a key or a header would repeat what a removed Any held, and not its bytes
+            hidden[:] = [(place, packed.opened(clear), new) for place, clear, new in hidden]
 
     return mask
 
@@ -70,137 +84,133 @@ def _misfits(places: Mapping[Place, str]) -> list[tuple[str, str, str]]:
     return faults
 
 
-class _Rewriter:
-    """Each step is told its `path`, which ends at the outermost Any once it `is_packed`."""
+class _Maskers:
+    """One for each message and each depth of Any around it, since a masker is not re-entrant."""
 
     def __init__(self, masks: Masks, places: dict[Place, str], packed: PackedTypes) -> None:
         self._masks, self._places, self._packed = masks, places, packed
-        marked = {field for field, _ in places} | packed.unlisted
-        leading = types_holding(
+        self._marked = {field for field, _ in places} | packed.unlisted
+        self._leading = types_holding(
             Union((masks.reader, *packed.by_name.values())),
             lambda node: (
                 isinstance(node, Record)
-                and (is_any(node) or node in packed.suspect or not marked.isdisjoint(node.fields))
+                and (is_any(node) or not self._marked.isdisjoint(node.fields))
             ),
         )
-        self._concerned = {
-            node: [one for one in node.fields if one in marked or one.schema in leading]
-            for node in leading
-            if isinstance(node, Record)
-        }
+        self._suspect_fields = {field for record in packed.suspect for field in record.fields}
+        self._made: dict[tuple[Record, int], Masker] = {}
+
+    def of(self, record: Record, depth: int) -> Masker:
+        if (record, depth) not in self._made:
+            watch = MaskWatch(self._concerns, partial(self._rewrite, depth))
+            reader, root = lenient_reader(record, watch)
+            refusal = _within_any if depth else Unmaskable.at
+            self._made[record, depth] = Splicer(
+                reader, root, 0, 0, self._masks.kept, refusal, None
+            ).mask
+        return self._made[record, depth]
+
+    def _concerns(self, field: Field) -> bool:
+        return field in self._marked or field.schema in self._leading
+
+    def _rewrite(self, depth: int, place: Place, node: Schema, declared: Schema) -> Any:
+        field, stars = place
+        if field is None or is_null(node):
+            return None
+        is_suspect = field in self._suspect_fields
+        is_forwarded = self._masks.unlisted == "forward" and not is_suspect
+        if depth and not stars and field in self._packed.unlisted and not is_forwarded:
+            return partial(self._unlisted, field, is_suspect)
+        if (mask := self._places.get(place)) is None:
+            return partial(self._repacked, node, depth) if is_any(node) else None
+        if mask in ("remove", BLANK) and not stars and not field.native.descriptor.is_required:
+            return Rewrite(place, lambda _: b"", outer=True)
+        encode = partial(occurrence, field, stars)
+        if hashed := self._masks.hasher(mask, node):
+            sample = b"" if kind_of(node) == "bytes" else ""
+            return Rewrite(place, encode, sample, hashed=hashed, outer=True)
+        return Rewrite(place, encode, redacted(node), outer=True, packed=_packed_zero(field))
+
+    def _unlisted(self, field: Field, is_suspect: bool, data: bytes, hidden: Any) -> bytes | None:
+        if not data:
+            return None
+        name = field.native.descriptor.containing_type.name
+        self._removes(f"a {name} with a field that the contract lacks; declare it", is_suspect)
+        is_required = field.native.descriptor.is_required
+        return occurrence(field, 0, redacted(field.schema)) if is_required else b""
+
+    def _repacked(self, record: Any, depth: int, data: bytes, hidden: list[Hidden]) -> bytes:
+        """`data` is an Any with its tag, and with its length or its group's last tag."""
+        tag = data[: _past_varint(data, 0)]
+        if tag[0] & 7 == 3:
+            body = data[len(tag) : -len(tag)]
+            return tag + self.masked_body(record, body, hidden, depth) + data[-len(tag) :]
+        body = self.masked_body(record, data[_past_varint(data, len(tag)) :], hidden, depth)
+        return tag + varint(len(body)) + body
+
+    def masked_body(self, record: Record, body: bytes, hidden: list[Hidden], depth: int) -> bytes:
         # An Any whose bytes have a mask of their own needs no opening.
-        self._anys = {
-            node
-            for node in self._concerned
-            if any(one.opaque and (one, 0) not in places for one in node.fields)
-        }
-        self.hidden: list[Hidden] = []
+        if any(field.opaque and (field, 0) not in self._places for field in record.fields):
+            holder = library.parsed(record.native.message_class, body)
+            if (
+                holder.value
+                and (packed := self._packed_bytes(holder, hidden, depth)) != holder.value
+            ):
+                holder.value = packed
+                body = holder.SerializeToString()
+        # The masker of this depth may be the caller, so the message counts as one level deeper.
+        masked = self.of(record, depth + 1)(body, 0, hidden)
+        return body if masked is None else masked
 
-    def record(self, record: Record, message: Any, path: str, is_packed: bool, depth: int) -> None:
-        if depth > MAX_DEPTH:
-            raise Unmaskable([(path, f"at most {MAX_DEPTH} levels of nesting", "more")])
-        if record in self._anys and message.value:
-            self._repack(message, path, depth)
-        if is_packed:
-            self._unlisted_fields(record, message, path)
-        for field in self._concerned.get(record, ()):
-            descriptor = field.native.descriptor
-            if descriptor.has_presence and not message.HasField(field.name):
-                continue
-            node, value = branches_of(field.schema)[-1], getattr(message, field.name)
-            if is_packed and node.native == "keyed":
-                keyed(value)  # no scan has seen these keys
-            mask, each = (self._places.get((field, stars)) for stars in (0, 1))
-            if mask in ("remove", BLANK) and not descriptor.is_required:
-                if not self._masks.keeps(value):
-                    self.hidden.append(((field, 0), self._plain(value), None))
-                    message.ClearField(field.name)
-            elif mask:
-                assign(message, field, self._masked((field, 0), node, value))
-            elif each and isinstance(node, Map):
-                masked = {key: self._masked((field, 1), node.values, value[key]) for key in value}
-                assign(message, field, masked)
-            elif each and isinstance(node, Array):
-                items = [self._masked((field, 1), node.items, item) for item in value]
-                assign(message, field, items)
-            elif isinstance(node, Record):
-                below = path if is_packed else join(path, field.name)
-                self.record(node, value, below, is_packed, depth + 1)
-            elif isinstance(node, Array | Map) and isinstance(inner := item_type(node), Record):
-                below = path if is_packed else join(path, f"{field.name}.*")
-                for item in value.values() if isinstance(node, Map) else value:
-                    self.record(inner, item, below, is_packed, depth + 1)
-
-    def _repack(self, holder: Any, path: str, depth: int) -> None:
+    def _packed_bytes(self, holder: Any, hidden: list[Hidden], depth: int) -> bytes:
         """The type's name is not quoted in a refusal, since it is the record's own text."""
-        record = self._type_within(holder)
+        if depth >= MAX_PACKINGS:
+            raise Undecodable("unlisted", f"at most {library.MAX_DEPTH} levels of nesting", "more")
+        record = self._packed.named_by(holder.type_url)
         observed = "an unknown type; add its file to `schema`"
         if record is not None:
             try:
-                holder.value = self._masked_bytes(record, holder.value, path, depth)
-                return
-            except _UNREADABLE:
+                body = self._known_part(record, holder.value)
+                return self.masked_body(record, body, hidden, depth + is_any(record))
+            except Undecodable as refusal:
+                if refusal.fault.rule == "unlisted":
+                    raise
                 observed = "bytes that are not of its type; mend the producer"
-        if self._removes(path, observed):
-            holder.ClearField("value")
+        return b"" if self._removes(observed, False) else bytes(holder.value)
 
-    def _masked_bytes(self, record: Record, body: bytes, path: str, depth: int) -> bytes:
-        message = record.native.message_class.FromString(body)
-        self.record(record, message, path, True, depth + 1)
-        whole: bytes = message.SerializePartialToString(deterministic=True)
-        message.DiscardUnknownFields()
-        known: bytes = message.SerializePartialToString(deterministic=True)
-        observed = "a field that its type lacks; declare it"
-        return known if len(known) == len(whole) or self._removes(path, observed) else whole
+    def _known_part(self, record: Record, body: bytes) -> bytes:
+        """The body less the fields that its type lacks, unless those are to be forwarded."""
+        whole = library.as_read(record.native.message_class, body, keeps_unknown=True)
+        known = library.as_read(record.native.message_class, body)
+        if len(known) == len(whole):
+            return body
+        is_suspect = not self._packed.suspect.isdisjoint(holders_within(record))
+        return (
+            known if self._removes("a field that its type lacks; declare it", is_suspect) else body
+        )
 
-    def _unlisted_fields(self, record: Record, message: Any, path: str) -> None:
-        is_suspect = record in self._packed.suspect
-        observed = f"a {record.name} with a field that the contract lacks; declare it"
-        if is_suspect and len(UnknownFieldSet(message)):
-            self._removes(path, observed, is_suspect=True)  # or else `_masked_bytes` drops it
-        if unlisted := self._packed.unlisted.intersection(self._concerned.get(record, ())):
-            present = {field.name for field, _ in message.ListFields()}
-            for field in (one for one in unlisted if one.name in present):
-                if self._removes(path, observed, is_suspect=is_suspect):
-                    message.ClearField(field.name)
-                    if field.native.descriptor.is_required:
-                        assign(message, field, redacted(field.schema))
-
-    def _removes(self, path: str, observed: str, *, is_suspect: bool = False) -> bool:
+    def _removes(self, observed: str, is_suspect: bool) -> bool:
         """What `unlisted_fields` does with such a part: True to remove it, False to forward it."""
         policy = self._masks.unlisted
         if policy == "quarantine" or (policy == "forward" and is_suspect):
-            raise Unmaskable([(path, _EXPECTED, f"{observed}, {_OR_REMOVE}")])
+            raise Undecodable("unlisted", _EXPECTED, f"{observed}, {_OR_REMOVE}")
         return policy == "remove"
 
-    def _masked(self, place: Place, node: Schema, value: Any) -> Any:
-        value = value.value if node.native == "wrapper" else value
-        if node.native == "unchecked" and isinstance(value, bytes):
-            value = value.decode(errors="replace")  # inside an Any, where no scan has refused it
-        if self._masks.keeps(value):
-            return value
-        hashed = self._masks.hasher(self._places[place], node)
-        published = hashed(value) if hashed else redacted(node)
-        self.hidden.append((place, self._plain(value), published))
-        return published
 
-    def _plain(self, value: Any, depth: int = 0) -> Any:
-        """A copy in Python's own types, which outlives the field's being cleared."""
-        if isinstance(value, str | bytes | int | float):
-            return value
-        if isinstance(value, Mapping):
-            return {key: self._plain(part, depth + 1) for key, part in value.items()}
-        if not isinstance(value, Message):
-            return [self._plain(item, depth + 1) for item in value]
-        if depth < MAX_DEPTH and (record := self._type_within(value)):
-            with suppress(*_UNREADABLE):
-                body = value.value  # type: ignore[attr-defined]
-                return self._plain(record.native.message_class.FromString(body), depth + 1)
-        return {field.name: self._plain(part, depth + 1) for field, part in value.ListFields()}
+def _within_any(fault: Fault, trail: Sequence[Any]) -> Undecodable:
+    """A refusal's path ends at the outermost Any."""
+    return Undecodable(*fault[:3])
 
-    def _type_within(self, message: Any) -> Record | None:
-        """None unless the message is an Any of a known type."""
-        own = self._packed.by_name.get(message.DESCRIPTOR.full_name)
-        if own is None or not is_any(own):
-            return None
-        return self._packed.by_name.get(str(message.type_url).rpartition("/")[2])
+
+def _past_varint(data: bytes, at: int) -> int:
+    while data[at] & 0x80:
+        at += 1
+    return at + 1
+
+
+def _packed_zero(field: Field) -> bytes:
+    """A mask writes zero for any number, and this is how a packed list has it."""
+    own = field.native.descriptor
+    if own.type in (own.TYPE_DOUBLE, own.TYPE_FIXED64, own.TYPE_SFIXED64):
+        return bytes(8)
+    return bytes(4 if own.type in (own.TYPE_FLOAT, own.TYPE_FIXED32, own.TYPE_SFIXED32) else 1)

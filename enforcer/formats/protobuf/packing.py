@@ -4,9 +4,15 @@ An Any may hold any message of the writer's files or the contract's. Admission c
 types that the root reaches, so here the two sides' messages are paired by their full names.
 """
 
+from typing import Any
+
+from enforcer.engine.hooks import PathWatch, Shape
+from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError
 from enforcer.formats.masks import Masks, Place, Unmaskable
 from enforcer.formats.protobuf.compatibility import reads_alike
+from enforcer.formats.protobuf.library import MAX_DEPTH
+from enforcer.formats.protobuf.scanning import lenient_reader
 from enforcer.schema.kinds import branches_of, holders_within
 from enforcer.schema.model import Array, Field, Record, Schema
 
@@ -25,6 +31,7 @@ class PackedTypes:
         # The writer's messages that have lost a field which could hold a masked value. Any
         # unlisted field of theirs may be that field in another form.
         self.suspect: set[Record] = set()
+        self._builders: dict[Record, Scanner] = {}
         if not any(map(is_any, holders_within(writer))):
             return
         contract = masks.origin
@@ -34,6 +41,25 @@ class PackedTypes:
         for name, record in theirs.items():
             if (known := ours.get(name)) is not record:
                 self._pair(known.fields if known else [], record, contract)
+
+    def named_by(self, type_url: Any) -> Record | None:
+        return self.by_name.get(str(type_url).rpartition("/")[2])
+
+    def opened(self, value: Any, depth: int = 0) -> Any:
+        """A built value in which each Any of a known type is replaced by its message's values."""
+        if type(value) is list:
+            return [self.opened(item, depth + 1) for item in value]
+        if type(value) is not dict or depth >= MAX_DEPTH:
+            return value
+        record = value.keys() == {"type_url", "value"} and self.named_by(value["type_url"])
+        if record and type(value["value"]) is bytes:
+            if record not in self._builders:
+                watch = PathWatch()
+                watch.capture((), 0, Shape())
+                self._builders[record] = Scanner(*lenient_reader(record, watch), 1, 0)
+            if self._builders[record].scan(value["value"], 0, 0) >= 0:
+                return self.opened(self._builders[record].slots[0], depth + 1)
+        return {name: self.opened(part, depth + 1) for name, part in value.items()}
 
     def _pair(self, known: list[Field], record: Record, contract: Masks) -> None:
         by_name = {field.name: field for field in known}

@@ -160,9 +160,7 @@ class Types:
                 raise SchemaError(f"Python's protobuf can't read a field that is named {own.name}")
             if is_map(descriptor):
                 values = self._type(descriptor.message_type.fields_by_name["value"])
-                keys = descriptor.message_type.fields_by_name["key"]
-                is_text = keys.type == FieldDescriptor.TYPE_STRING and self._checks_utf8(keys)
-                node: Schema = Map(values, native=None if is_text else "keyed")
+                node: Schema = Map(values)
             elif descriptor.is_repeated:
                 node = Array(self._type(descriptor))
             else:
@@ -189,12 +187,8 @@ class Types:
             named: Schema = self._named(message or field.enum_type)
             return named
         if field.type == FieldDescriptor.TYPE_STRING:
-            return Primitive("string", native=None if self._checks_utf8(field) else "unchecked")
+            return Primitive("string")
         return Primitive(_SCALARS.get(field.cpp_type, "bytes"))
-
-    def _checks_utf8(self, field: Any) -> bool:
-        """The library is sure to only in proto3. Elsewhere it may give bad text as bytes."""
-        return self.files[field.containing_type.file.name].descriptor.syntax == "proto3"
 
     def _noted(self, node: Any, file: str, path: tuple[int, ...]) -> str | None:
         """Notes its line, and gives its comment."""

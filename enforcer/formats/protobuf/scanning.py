@@ -1,221 +1,170 @@
-"""Parses a Protobuf body, refuses what the library lets pass, and says how to read the result."""
+"""Lays out the Protobuf reader's nodes for a message, and the plans that look at its fields."""
 
-from collections.abc import Callable, Iterable
-from decimal import Decimal
-from operator import attrgetter
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal
 
-from google.protobuf.message import DecodeError, EncodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
+from google.protobuf import message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 
+from enforcer.engine import protobuf as nodes
+from enforcer.engine.faults import Undecodable
+from enforcer.engine.hooks import Watch
+from enforcer.engine.nodes import FieldPlan
+from enforcer.engine.plan import (
+    BYTES_PER_PLAN,
+    Candidates,
+    Interest,
+    Reading,
+    interests_within,
+    plan_for,
+)
 from enforcer.formats import untyped
-from enforcer.formats.decoded import DecodedScanner, Reading, Undecodable
-from enforcer.formats.json_values import unscaled
-from enforcer.formats.protobuf import times
+from enforcer.formats.protobuf import library, well_known
 from enforcer.formats.protobuf.parse import is_map
-from enforcer.schema.kinds import holders_within
-from enforcer.schema.model import Enum, Field, Record, Schema
+from enforcer.schema.kinds import branches_of, item_type
+from enforcer.schema.model import Array, Map, Record, Schema
 
-MAX_BYTES = 16 * 1024 * 1024
-MAX_DEPTH = 100  # the library's
-MAX_DECIMAL_BYTES = 160
+# As the writer's schema, which refuses all that it lacks; as a consumer with another schema; or
+# only to find the masked values, in a message that may have any fault but damage.
+Stance = Literal["writer", "consumer", "masker"]
 
-# The types whose converters can refuse a value that the library has parsed.
-_CHECKED = ("unchecked", "keyed", "timestamp", "duration")
-
-Decode = Callable[[bytes, int], Any]
-
-
-def decoder(writer: Record, reader: Record | None = None) -> Decode:
-    """With a `reader` that is another message, the body is parsed again as its consumers would."""
-    parse = writer.native.message_class.FromString
-    nodes = holders_within(writer)
-    records = (node for node in nodes if isinstance(node, Record))
-    has_required = any(not field.has_default for record in records for field in record.fields)
-
-    def strictly(value: bytes, start: int) -> Any:
-        if len(value) > MAX_BYTES + start:
-            raise Undecodable("limit", f"at most {MAX_BYTES >> 20} MiB", f"{len(value):,} bytes")
-        try:
-            message = parse(value[start:])
-            if has_required and not message.IsInitialized():
-                raise _incomplete(message)
-            size = message.ByteSize()
-        except (DecodeError, EncodeError) as error:
-            raise _malformed(error, value[start:]) from None
-        # The library keeps a number or a wire type that it doesn't know, at any depth.
-        message.DiscardUnknownFields()
-        if message.ByteSize() != size:
-            raise _unknown(parse(value[start:]))
-        return message
-
-    # A date needs a scan of its own, since a partial one is valid until a check reads it.
-    if reader is None and not any(node.native == "date" for node in nodes):
-        return strictly
-    own = DecodedScanner(strictly, _Validation(), writer, None, 0)
-    parse_again = (reader or writer).native.message_class.FromString
-
-    def twice(value: bytes, start: int) -> Any:
-        if own.scan(value, start, 0) < 0:
-            rule, expected, observed, detail = own.fault
-            raise Undecodable(rule, expected, observed, own.trail, detail)
-        try:
-            return parse_again(value[start:])
-        except DecodeError as error:
-            raise _malformed(error, value[start:]) from None
-
-    return twice
-
-
-def _malformed(error: Exception, body: bytes) -> Undecodable:
-    """The library's messages name types and fields, and never a value."""
-    why = str(error)
-    if "MaxDepth" in why or "depth" in why.rpartition("'")[2].lower():
-        return Undecodable("limit", f"at most {MAX_DEPTH} levels of nesting", "more")
-    if body.startswith(b"\0"):
-        return Undecodable("malformed", "one message", "byte 0, as a schema id begins")
-    observed = "text that is not UTF-8" if "UTF-8" in why else "bytes that are cut short or corrupt"
-    return Undecodable("malformed", "one message", observed)
-
-
-def _incomplete(root: Any) -> Undecodable:
-    """The library's own account would quote the keys of maps, which may not even be text."""
-    missing = (
-        field.name
-        for message, _ in _messages_within(root)
-        for field in message.DESCRIPTOR.fields
-        if field.is_required and not message.HasField(field.name)
-    )
-    return Undecodable("malformed", "every required field", f"none for {next(missing, 'one')}")
-
-
-def _unknown(root: Any) -> Undecodable:
-    # All are listed first, so that a malformed key outranks an unknown field wherever it is.
-    for message, trail in _messages_within(root):
-        strangers: Any = UnknownFieldSet(message)
-        for unknown in strangers:
-            number, wire_type = unknown.field_number, unknown.wire_type
-            if (field := message.DESCRIPTOR.fields_by_number.get(number)) is None:
-                expected = "only the fields of the writer's schema"
-                return Undecodable("unknown_field", expected, "another", trail, f"number {number}")
-            observed = "another wire type, or an unknown enum number"
-            detail = observed if field.enum_type or is_map(field) else f"wire type {wire_type}"
-            expected = f"a value of the type of field {number}"
-            return Undecodable("unknown_field", expected, observed, [field.name, *trail], detail)
-    return Undecodable("unknown_field", "only the fields of the writer's schema", "another")
-
-
-def _messages_within(root: Any) -> list[tuple[Any, list[Any]]]:
-    """Each with its trail, the outer ones first. Raises `Undecodable` for a key that is no text."""
-    pending: list[tuple[Any, list[Any]]] = [(root, [])]
-    for message, trail in pending:
-        for field, value in message.ListFields():
-            steps = [field.name, *trail]
-            if is_map(field):
-                parts = [(item, [(key,), *steps]) for key, item in keyed(value, steps).items()]
-            elif field.is_repeated:
-                parts = [(item, [index, *steps]) for index, item in enumerate(value)]
-            else:
-                parts = [(value, steps)]
-            pending += (part for part in parts if hasattr(part[0], "ListFields"))
-    return pending
-
-
-class _Symbols(dict[int, str]):
-    is_strict = True
-
-    def __missing__(self, number: int) -> str:
-        if not self.is_strict:
-            return str(number)  # the writer has a name for it, and consumers have only this
-        expected = "a number that the writer's enum has"
-        raise Undecodable("unknown_field", expected, "another", (), str(number))
+_UNTYPED = ("struct", "list", "value")
+_TIMES = {"timestamp": well_known.timestamp_nanos, "duration": well_known.duration_nanos}
 
 
 class ProtobufReading(Reading):
-    def __init__(self, root: Schema | None = None, *, is_writer: bool = True) -> None:
-        """Unless the schema `is_writer`'s, another scan has checked the message already."""
-        self._root, self._is_writer = root, is_writer
-
-    def is_attribute(self, field: Field) -> bool:
-        return True
-
-    def has_presence(self, field: Field) -> bool:
-        return bool(field.native.descriptor.has_presence)
-
-    def picker(self, union: Schema) -> Any:
-        if union is self._root:
-            return None
-        pick = untyped.picker(union)
-        if union.native != "value":
-            return pick
-        return lambda value: (0, None) if (plain := _value(value)) is None else pick(plain)
-
     def converter(self, node: Schema) -> Callable[[Any], Any] | None:
-        if isinstance(node, Enum):
-            values = reversed(node.native.descriptor.values)
-            symbols = _Symbols({value.number: value.name for value in values})
-            symbols.is_strict = self._is_writer
-            return symbols.__getitem__
-        is_known = isinstance(node.native, str) and node.native in _CONVERTERS
-        return _CONVERTERS[node.native] if is_known else untyped.converter(node)
+        return untyped.converter(node)
 
-    def is_checked(self, node: Schema) -> bool:
-        may_be_bad = isinstance(node, Enum) or node.native in _CHECKED
-        return self._is_writer and may_be_bad
+    def candidates(self, union: Schema) -> Candidates | None:
+        return untyped.candidates(union) if untyped.NUMBER in branches_of(union) else None
 
 
-class _Validation(ProtobufReading):
-    """For a scan that only refuses, and whose values nothing reads."""
-
-    def converter(self, node: Schema) -> Callable[[Any], Any] | None:
-        return times.check_date if node.native == "date" else super().converter(node)
-
-    def is_checked(self, node: Schema) -> bool:
-        return node.native == "date" or super().is_checked(node)
+def lenient_reader(record: Record, watch: Watch) -> tuple[nodes.ProtobufReader, FieldPlan]:
+    """A reader for a masker, and the plan whose values it gives."""
+    root = plan_for(record, watch, ProtobufReading()).root
+    return nodes.ProtobufReader([(0, [Layout("masker").pass_over(record, (root,))])], False), root
 
 
-def _text(value: Any) -> Any:
-    if type(value) is bytes:
-        raise Undecodable("malformed", "UTF-8 text", "other bytes")
-    return value
+class Layout:
+    def __init__(self, stance: Stance) -> None:
+        self._stance = stance
+        self._messages: dict[Any, nodes.Message] = {}
+        self._unfilled: list[tuple[nodes.Message, Any, Record | None, Interest, bool]] = []
+        self.size = 0
+
+    def pass_over(self, record: Record, interest: Interest) -> tuple[nodes.Message, Any]:
+        """One of a `ProtobufReader`'s passes."""
+        message = self._message(record.native.descriptor, record, interest)
+        while self._unfilled:
+            self._fill(*self._unfilled.pop())
+        if self._stance == "writer":
+            return message, partial(library.as_written, record.native.message_class)
+        keeps = self._stance == "masker"
+        return message, partial(library.as_read, record.native.message_class, keeps_unknown=keeps)
+
+    def _message(
+        self, descriptor: Any, record: Record | None, interest: Interest = (), whole: bool = False
+    ) -> nodes.Message:
+        """A well-known type has no `record`. With `whole`, each of its fields gets a token."""
+        key = descriptor.full_name, record, interest, whole
+        if key not in self._messages:
+            self._messages[key] = nodes.Message(self._stance != "writer")
+            self._unfilled.append((self._messages[key], descriptor, record, interest, whole))
+        return self._messages[key]
+
+    def _fill(
+        self, message: nodes.Message, own: Any, record: Record | None, above: Interest, whole: bool
+    ) -> None:
+        within = interests_within(above, record) if record else {}
+        modelled = {one.name: (i, one) for i, one in enumerate(record.fields if record else ())}
+        slots = {oneof.name: message.new_slot() for oneof in own.oneofs}
+        for index, descriptor in enumerate(sorted(own.fields, key=lambda one: one.number)):
+            key, model = modelled.get(descriptor.name, (index, None))
+            interest = within.get(descriptor.name, ())
+            field = self._field(descriptor, model.schema if model else None, interest, whole)
+            field.key, oneof = key, descriptor.containing_oneof
+            is_required = descriptor.is_required and self._stance == "writer"
+            slot = slots[oneof.name] if oneof else message.new_slot()
+            message.add(field, slot, is_required, not descriptor.has_presence)
+            self.size += BYTES_PER_PLAN // 2
+
+    def _field(self, own: Any, declared: Schema | None, interest: Interest, whole: bool) -> Any:
+        name = None if declared is None else own.name
+        if not own.is_repeated:
+            return self._values(name, own, declared, interest, whole or bool(interest))
+        inner = None
+        each: Interest = ()
+        if isinstance(declared, Array | Map):
+            inner, each = item_type(declared), interests_within(interest, declared).get("*", ())
+        if is_map(own):
+            field = nodes.Field(name, own.number, "entry", True)
+            key, value = (own.message_type.fields_by_name[part] for part in ("key", "value"))
+            field.map_key = self._values(None, key, None, (), True)
+            field.map_key.takes_any_text = True
+            # Only its values' tokens can show that a key is repeated.
+            field.map_value = self._values(None, value, inner, each, bool(interest))
+        else:
+            field = self._values(name, own, inner, each, bool(each))
+        field.emits_list = bool(interest)
+        return field
+
+    def _values(
+        self, name: str | None, own: Any, declared: Schema | None, interest: Interest, emits: bool
+    ) -> nodes.Field:
+        kind = FieldDescriptorProto.Type.Name(own.type).removeprefix("TYPE_").lower()
+        message, convert = None, None
+        if own.message_type is not None:
+            kind, message, convert = self._nested(kind, own, declared, interest, emits)
+        field = nodes.Field(name, own.number, kind, own.is_repeated)
+        field.emits, field.message, field.convert = emits, message, convert
+        field.takes_any_text = self._stance == "masker"
+        if own.enum_type is not None:
+            values = reversed(own.enum_type.values)
+            field.symbols = {one.number: (one.name.encode(), one.name) for one in values}
+            # A consumer sees the number of an open enum, and no value at all for a closed one.
+            is_refused = own.enum_type.is_closed and self._stance == "consumer"
+            is_refused |= self._stance == "writer" and declared is not None
+            field.convert = _unknown_symbol if is_refused else str
+        return field
+
+    def _nested(
+        self, kind: str, own: Any, declared: Schema | None, interest: Interest, emits: bool
+    ) -> tuple[str, nodes.Message, Any]:
+        inner = own.message_type
+        node = None if declared is None else branches_of(declared)[-1]
+        if isinstance(node, Record):
+            return kind, self._message(inner, node, interest), None
+        meaning = "value" if declared and declared.native == "value" else node and node.native
+        convert: Any = None
+        if meaning in _UNTYPED and emits:
+            convert = partial(well_known.json_text, message_factory.GetMessageClass(inner))
+            return "struct", self._message(inner, None), self._lenient(convert, b"0")
+        if meaning == "wrapper":
+            return "wrapper", self._message(inner, None, whole=emits), None
+        if meaning in _TIMES and (emits or self._stance == "writer"):
+            kind, convert = "time", _TIMES[meaning]
+        elif meaning == "date" and (emits or self._stance == "writer"):
+            kind, convert = "combined", well_known.epoch_days if emits else well_known.check_date
+        elif meaning == "decimal" and emits:
+            kind, convert = "combined", well_known.decimal_unscaled
+        if convert is None:
+            return kind, self._message(inner, None), None
+        return kind, self._message(inner, None, whole=True), self._lenient(convert, None)
+
+    def _lenient(self, convert: Callable[..., Any], otherwise: Any) -> Callable[..., Any]:
+        """A masker replaces a value whether or not a check could read it."""
+
+        def lenient(*parts: Any) -> Any:
+            with suppress(Undecodable):
+                return convert(*parts)
+            return otherwise
+
+        return lenient if self._stance == "masker" else convert
 
 
-def _key(key: Any) -> str:
-    return str(key).lower() if isinstance(key, bool) else str(key)
-
-
-def keyed(entries: Any, trail: Iterable[Any] = ()) -> dict[str, Any]:
-    """A map by its keys as text. Outside proto3, the library parses keys that it can't give."""
-    try:
-        return {_key(_text(key)): item for key, item in entries.items()}
-    except (UnicodeError, KeyError, Undecodable):
-        raise Undecodable("malformed", "UTF-8 text", "other bytes", trail) from None
-
-
-def _value(value: Any) -> Any:
-    """A `google.protobuf.Value` as the JSON that it stands for."""
-    kind = value.WhichOneof("kind")
-    if kind == "number_value" and not Decimal(value.number_value).is_finite():
-        raise Undecodable("malformed", "a number that JSON can hold", "NaN or an infinity")
-    if kind in ("struct_value", "list_value"):
-        return _CONVERTERS[kind.removesuffix("_value")](getattr(value, kind))
-    return None if kind in (None, "null_value") else getattr(value, kind)
-
-
-def _decimal(number: Any) -> Any:
-    if len(number.value) > MAX_DECIMAL_BYTES or abs(number.scale) > 400:
-        raise Undecodable("limit", f"a decimal of at most {MAX_DECIMAL_BYTES} bytes", "a vast one")
-    return unscaled(Decimal(f"{int.from_bytes(number.value, signed=True)}e{-number.scale}"))
-
-
-_CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    "timestamp": times.timestamp_nanos,
-    "duration": times.duration_nanos,
-    "wrapper": attrgetter("value"),
-    "struct": lambda struct: {key: _value(item) for key, item in struct.fields.items()},
-    "list": lambda items: [_value(item) for item in items.values],
-    "date": times.epoch_days,
-    "decimal": _decimal,
-    "unchecked": _text,
-    "keyed": keyed,
-}
+def _unknown_symbol(number: int) -> str:
+    expected = "a number that the writer's enum has"
+    raise Undecodable("unknown_field", expected, "another", (), str(number))

@@ -7,7 +7,7 @@ from typing import Any
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.masked_keys import masked_paths
-from enforcer.formats.hooks import watch_for
+from enforcer.engine.hooks import watch_for
 from enforcer.formats.masks import Hidden
 from enforcer.judge.repeats.screening import suspects
 from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller, Spellings

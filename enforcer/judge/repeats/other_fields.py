@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from enforcer.contract.masked_keys import masked_paths
-from enforcer.formats.hooks import PathWatch, Shape
+from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.formats.masks import Hidden, Unmaskable
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller

@@ -118,12 +118,8 @@ def _within(name: str, types: list[Schema], clear: Any, published: Any) -> Itera
 
 
 def _meant(types: list[Schema], parts: dict[Any, Any]) -> Any:
-    """The one value that a record stands for, as Protobuf's Timestamp and wrappers do."""
+    """The one value that a record stands for, as Debezium's decimal of any scale does."""
     for node in types:
-        if kind_of(node) == "timestamp":
-            return parts.get("seconds", 0) * 10**9 + parts.get("nanos", 0)
-        if node.native == "wrapper":
-            return parts.get("value")
         if isinstance(node, Record) and spelled_kind(node):
             with suppress(ValueError):
                 data = parts.get("value")

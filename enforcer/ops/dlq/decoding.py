@@ -5,8 +5,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from enforcer.contract.contract import Contract
+from enforcer.engine.hooks import PathWatch, Shape
+from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError
-from enforcer.formats.hooks import PathWatch, Scanner, Shape
 from enforcer.judge.verdict import Headers
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_writer

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import lru_cache, partial
 from typing import Any
 
-from enforcer.formats.hooks import STRAYS
+from enforcer.engine.hooks import STRAYS
 from enforcer.rules.cel.numbers import EXACT, as_decimal, from_unscaled
 from enforcer.rules.cel.types import DYN, STRING, Type, common_type
 from enforcer.rules.cel.values import Duration, Kind, Timestamp, fail

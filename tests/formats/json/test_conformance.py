@@ -5,8 +5,8 @@ import json
 import pytest
 
 from enforcer.contract.problems import ContractError
+from enforcer.engine.json import decode
 from enforcer.formats.json.encoding import dumps
-from enforcer.formats.json.scanning import strict_decoder
 from tests.support.formats import judge_of
 
 REFUSALS = ("dynamic reference", "nothing is fetched", "must name a draft")
@@ -16,7 +16,7 @@ REFUSALS = ("dynamic reference", "nothing is fetched", "must name a draft")
 def test_every_case_gets_its_verdict_or_is_refused_at_load(public, draft):
     judged, refused, wrong = 0, 0, []
     for file in sorted((public / "json-schema" / draft).glob("*.json")):
-        exact = strict_decoder()(file.read_bytes(), 0)
+        exact = decode(file.read_bytes(), 0)
         for group, as_written in zip(json.loads(file.read_bytes()), exact, strict=True):
             try:
                 judge = judge_of("json", group["schema"])

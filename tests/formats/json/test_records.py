@@ -6,11 +6,11 @@ from decimal import Decimal
 import pytest
 
 import enforcer
-from enforcer.formats import json_values
-from enforcer.formats.decoded import Undecodable
+from enforcer.engine.json import MAX_BYTES
+from enforcer.engine.numbers import unscaled
+from enforcer.engine.times import nanoseconds
 from enforcer.judge.judge import ContractJudge
 from tests.support.formats import DRAFT_2020, contract_of, found, judge_of, obj
-from tests.support.judging import interpreted
 
 TIME = {"type": "string", "format": "date-time"}
 MICROS = {"type": "integer", "title": "io.debezium.time.MicroTimestamp"}
@@ -36,7 +36,7 @@ CENTS = {
         (b"[1e-999, 1E+999, " + b"9" * 400 + b"]", None),
         (b"1e1000", "json.limit"),
         (b"9" * 401, "json.limit"),
-        (b'"' + b"a" * json_values.MAX_BYTES + b'"', "json.limit"),
+        (b'"' + b"a" * MAX_BYTES + b'"', "json.limit"),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -84,25 +84,21 @@ def test_numbers_are_exact():
     assert found(cents, b'{"a": 19.991}') == [("json.schema", "a")]
 
 
-@pytest.mark.parametrize("compiled", [True, False])
-def test_short_floats_and_times_agree_with_the_standard_library(compiled):
-    module, chance = (
-        json_values if compiled else interpreted("formats.json_values"),
-        random.Random(1),
-    )
+def test_short_floats_and_times_agree_with_the_standard_library():
+    chance, read = random.Random(1), judge_of("json", obj(a="number")).reader(["a"])
     for _ in range(3000):
         digits = str(chance.randrange(10 ** chance.randint(1, 14)))
         exact = Decimal(chance.choice("+-") + digits).scaleb(-chance.randrange(len(digits) + 1))
-        assert module.unscaled(float(exact)) == module.unscaled(exact) == exact.scaleb(60)
+        assert read(f'{{"a": {exact:f}}}'.encode(), None) == (exact.scaleb(60),)
+        assert unscaled(exact) == exact.scaleb(60)
         since = timedelta(microseconds=chance.randrange(-62 * 10**15, 25 * 10**16))
         zone = timezone(timedelta(minutes=chance.randrange(-1439, 1440)))
         text = (datetime(1970, 1, 1, tzinfo=UTC) + since).astimezone(zone).isoformat()
-        assert module.nanoseconds(text) == since // timedelta(microseconds=1) * 1000
+        assert nanoseconds(text) == since // timedelta(microseconds=1) * 1000
     days = ("2026-02-29", "2026-13-01", "2026-00-01", "2026-04-31", "2026-1-1  ", "1900-02-29")
     times = ("24:00:00Z", "00:00:00", "00:00:00.Z", "00:00:00+0100", "00:00Z", "00:00:00Zz")
     for text in [*(f"{d}T00:00:00Z" for d in days), *(f"2026-01-01T{t}" for t in times), ""]:
-        with pytest.raises(Undecodable):
-            module.nanoseconds(text)
+        assert nanoseconds(text) is None
 
 
 def test_unions_untyped_values_and_recursion():
@@ -190,13 +186,13 @@ def test_an_open_writer_cannot_slip_a_value_past_the_contract_or_a_mask():
     assert judge.learn("value", 1, (obj(id="string"), []))
     assert found(judge, b'\0\0\0\0\1{"n": "text"}')[-1] == ("json.schema", "n")
     ruling = judge.judge(b'\0\0\0\0\1{"email": "secret", "n": 1.0e0}', None, None, 0)
-    assert ruling.value == b'\0\0\0\0\1{"email":"[redacted]","n":1.0}'
+    assert ruling.value == b'\0\0\0\0\1{"email": "[redacted]", "n": 1.0e0}'
     assert not judge.learn("value", 2, (older, []))
 
 
 @pytest.mark.parametrize(
     ("policy", "published"),
-    [("quarantine", None), ("remove", b'{"b":null}'), ("forward", b'{"b":null,"new":"x"}')],
+    [("quarantine", None), ("remove", b'{"b": null}'), ("forward", b'{"b": null, "new": "x"}')],
 )
 def test_a_property_that_no_schema_declares_under_a_mask(policy, published):
     fields = {"a": {"mask": "remove"}, "b": {"mask": "remove"}}

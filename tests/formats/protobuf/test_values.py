@@ -1,10 +1,7 @@
 """Values that the library parses, although their type forbids them."""
 
-from unittest import mock
-
 import pytest
 
-from enforcer.formats.protobuf import skimming
 from enforcer.wire.base import Rooted
 from tests.support.formats import found, judge_of, proto
 
@@ -63,14 +60,15 @@ def parts(*numbers):
 
 
 @pytest.mark.parametrize("is_read", [False, True])
-@pytest.mark.parametrize("path", ["compiled", "library", "another writer"])
+@pytest.mark.parametrize("path", ["plain", "library", "another writer"])
 def test_a_time_out_of_range_never_passes(path, is_read):
     rules = {"r": {"check": "[at, took, day].size() == 3"}} if is_read else {}
     writer = TIMES.replace("= 4;", "= 4; bool b = 9;") if path == "another writer" else TIMES
     judge = judge_of("protobuf", TIMES, wire="confluent", unlisted_schemas="allow", rules=rules)
-    with mock.patch.object(skimming, "skim", skimming.skim if path == "compiled" else None):
-        assert judge.learn("value", Rooted(1, (0,)), (writer, []))
+    assert judge.learn("value", Rooted(1, (0,)), (writer, []))
     frame = b"\0\0\0\0\1\0"
+    if path == "library":  # an entry without its message is odd, so the library reads first
+        frame += field(5, field(1, b"a"))
     for name, numbers in GOOD:
         assert found(judge, frame + field(NUMBERS[name], parts(*numbers))) == [], numbers
     for name, numbers in BAD:

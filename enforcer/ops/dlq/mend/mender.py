@@ -5,10 +5,10 @@ from collections.abc import Container, Sequence
 
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
+from enforcer.engine.faults import starred_path
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import MISSING, Misfit
 from enforcer.judge.verdict import Headers
-from enforcer.judge.violations import contract_path
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.record import record_time
 from enforcer.ops.dlq.decoding import Decoded, Decoder
@@ -67,7 +67,7 @@ class Mender:
         try:
             datum = format.reencode(schema, conversion.to(schema), found.body)
         except Misfit as misfit:
-            path = contract_path(misfit.trail) or "the record"
+            path = starred_path(misfit.trail) or "the record"
             if misfit.value is MISSING:
                 raise Unmendable(f"{path} is missing; give it a value with --set") from None
             raise Unmendable(

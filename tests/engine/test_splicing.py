@@ -4,11 +4,11 @@ import random
 from unittest import mock
 
 import pytest
-
-from enforcer.formats.avro import Avro
-from enforcer.formats.avro.scanner import LIMITS
 from enforcer.formats.decoded import DecodedScanner, Reading, Undecodable
-from enforcer.formats.hooks import MAX_FAILURES_PER_CHECK, PathWatch, Shape
+
+from enforcer.engine.avro import LIMITS
+from enforcer.engine.hooks import MAX_FAILURES_PER_CHECK, PathWatch, Shape
+from enforcer.formats.avro import Avro
 from enforcer.formats.masks import BLANK, Masks, redacted
 from enforcer.schema.kinds import branches_of, is_null, untag
 from enforcer.schema.model import Array, Map, Record

@@ -1,13 +1,14 @@
-"""Puts the scanner's refusals into words."""
+"""Puts the Avro reader's refusals into words."""
 
 from typing import NamedTuple
 
-from enforcer.formats.avro.scanner import LIMITS
-from enforcer.violation import Violation
+from enforcer.engine.avro import LIMITS
+from enforcer.engine.faults import Fault
 
 MALFORMED = "avro.malformed"
 LOGICAL_TYPE = "avro.logical_type"
 LIMIT = "avro.limit"
+TRAILING = "avro.trailing_bytes"
 
 
 class _Wording(NamedTuple):
@@ -32,7 +33,7 @@ FAULTS = {
     "time": _Wording(LOGICAL_TYPE, "a time of day", "a value outside the day", "{}"),
     "empty_decimal": _Wording(LOGICAL_TYPE, "a decimal of at least one byte", "no bytes"),
     "precision": _Wording(LOGICAL_TYPE, "a decimal of at most {} digits", "more digits"),
-    "trailing": _Wording("avro.trailing_bytes", "the end of the record", "{} more bytes"),
+    "trailing": _Wording(TRAILING, "the end of the record", "{} more bytes"),
     "depth": _Wording(LIMIT, f"at most {LIMITS['depth']} levels of nesting", "more"),
     "items": _Wording(LIMIT, f"at most {LIMITS['items']:,} items in a record", "more"),
     "empty_items": _Wording(
@@ -41,17 +42,10 @@ FAULTS = {
     "decimal_bytes": _Wording(
         LIMIT, f"a decimal of at most {LIMITS['decimal_bytes']} bytes", "{} bytes"
     ),
-    "built": _Wording(
-        LIMIT,
-        f"at most {LIMITS['built_per_record']:,} values for rules to read, "
-        f"plus {LIMITS['built_per_byte']} for each byte",
-        "more",
-    ),
 }
 
 
-def describe_fault(fault: tuple[str, int], *, private: bool) -> Violation:
-    reason, number = fault
-    rule, expected, observed, in_detail = FAULTS[reason]
-    shown = observed if private else in_detail or observed
-    return Violation(rule, "", expected.format(number), shown.format(number))
+def fault_for(reason: str, number: int) -> Fault:
+    rule, *texts = FAULTS[reason]
+    expected, observed, detail = (text.format(number) for text in texts)
+    return Fault(rule.removeprefix("avro."), expected, observed, detail, number)

@@ -17,36 +17,6 @@ UNBOUNDED = 2**63  # the open side of a shortcut's range
 STRAYS = "\ud800"
 
 
-class Scanner(Protocol):
-    """Single-threaded: what `scan` found stays in the attributes until the next call.
-
-    A trail lists steps, innermost first: a field's name, an array's index, or `(a map's key,)`.
-    """
-
-    @property
-    def slots(self) -> list[Any]:
-        """Always the same list. It holds the captures, and None where no value was reached."""
-
-    @property
-    def failures(self) -> list[list[Any]]:
-        """For each failed test: its check, the value, and the trail less the fields' names."""
-
-    @property
-    def fault(self) -> Any:
-        """Why the body is no datum, for `Format.describe_fault`."""
-
-    @property
-    def trail(self) -> list[Any]:
-        """To the fault."""
-
-    @property
-    def size(self) -> int:
-        """About how many bytes it holds."""
-
-    def scan(self, value: bytes, start: int, now_ms: int) -> int:
-        """Returns how many tests failed, or -1 if the bytes are not exactly one datum."""
-
-
 class Holds(Protocol):
     def holds(self, value: Any, now_ms: int) -> bool: ...
 
@@ -54,14 +24,15 @@ class Holds(Protocol):
 class Shortcut(NamedTuple):
     """A test that the scanner runs without Python. It may refuse too much, never too little.
 
-    `low` and `high` are inclusive bounds for "integer", "real" and "length". "automaton" has
+    `low` and `high` are inclusive bounds for "integer", "real" and "length", and
+    exclusive ones for "number", which is a JSON number in its own digits. "automaton" has
     its table in `low`. "recent" and "not_future" have a span in milliseconds in `low`, and the
     value's units per millisecond in `high`. "ask" never says yes. Nor does "whole", which has
     a record or a collection built for the check, where others give it only a length.
     """
 
     kind: Literal[
-        "integer", "real", "length", "automaton", "recent", "not_future", "ask", "whole"
+        "integer", "real", "number", "length", "automaton", "recent", "not_future", "ask", "whole"
     ] = "ask"
     low: Any = 0
     high: Any = 0
@@ -78,9 +49,9 @@ class Capture(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Notes where the value lies, so that it can be replaced."""
+    """Replaces the value's bytes."""
 
-    label: Any
+    rewrite: Any  # a `Rewrite`, or a function as `rewrite.Splicer` describes it
 
 
 class Mark(NamedTuple):
@@ -88,7 +59,6 @@ class Mark(NamedTuple):
 
     slot: int
     value: Any
-    optional: bool = False  # it may be left out where the writer's schema is that one record
 
 
 Hook: TypeAlias = Test | Capture | Span | Mark
@@ -97,11 +67,8 @@ Hook: TypeAlias = Test | Capture | Span | Mark
 class Watch(Protocol):
     """The hooks at one place in the reader's schema. Nodes given to it are never unions."""
 
-    @property
-    def sees_defaults(self) -> bool: ...
-
-    def hooks(self, writer: Schema, reader: Schema, declared: Schema) -> Sequence[Hook]:
-        """`declared` is the writer's type here: `writer`, or the union that holds it."""
+    def hooks(self, reader: Schema, declared: Schema) -> Sequence[Hook]:
+        """`declared` is `reader`, or the union that holds it."""
 
     def child(self, reader: Schema, step: str) -> Watch | None: ...
 
@@ -116,7 +83,6 @@ class Shape:
     picks: bool = False
     # Where a union has several types besides null, its value is (branch index, value).
     tagged: bool = False
-    sees_defaults = True
 
     @classmethod
     def along(cls, steps: Iterable[str]) -> Shape:
@@ -126,7 +92,7 @@ class Shape:
             shape = cls({step: shape}, picks=True)
         return shape
 
-    def hooks(self, writer: Schema, reader: Schema, declared: Schema) -> Sequence[Hook]:
+    def hooks(self, reader: Schema, declared: Schema) -> Sequence[Hook]:
         return ()
 
     def child(self, reader: Schema, step: str) -> Shape | None:
@@ -154,7 +120,6 @@ class PathWatch:
 
     factories: list[HookFactory] = field(default_factory=list)
     children: dict[str, PathWatch] = field(default_factory=dict)
-    sees_defaults = True
 
     def add(self, steps: Iterable[str], factory: HookFactory) -> None:
         watch = self
@@ -174,7 +139,7 @@ class PathWatch:
         split = steps.index("*") if "*" in steps else len(steps)
         self.capture(steps[:split], slot, Shape.along(steps[split:]))
 
-    def hooks(self, writer: Schema, reader: Schema, declared: Schema) -> Sequence[Hook]:
+    def hooks(self, reader: Schema, declared: Schema) -> Sequence[Hook]:
         return [hook for factory in self.factories if (hook := factory(reader)) is not None]
 
     def child(self, reader: Schema, step: str) -> PathWatch | None:
@@ -197,8 +162,8 @@ class EventWatch(PathWatch):
             for watch in self._types.values():
                 watch.add(steps, factory)
 
-    def hooks(self, writer: Schema, reader: Schema, declared: Schema) -> Sequence[Hook]:
-        return self._types[reader].hooks(writer, reader, declared) if reader in self._types else ()
+    def hooks(self, reader: Schema, declared: Schema) -> Sequence[Hook]:
+        return self._types[reader].hooks(reader, declared) if reader in self._types else ()
 
     def child(self, reader: Schema, step: str) -> PathWatch | None:
         return self._types[reader].child(reader, step)

@@ -1,0 +1,34 @@
+from collections.abc import Callable
+from typing import Any
+
+from enforcer.engine.faults import Fault
+from enforcer.engine.nodes import FieldPlan, TypePlan
+from enforcer.engine.tape import Reader
+
+class Rewrite:
+    whole: TypePlan | None
+    def __init__(
+        self,
+        place: Any,
+        encode: Callable[[Any], bytes],
+        published: Any = None,
+        *,
+        hashed: Callable[[Any], Any] | None = None,
+        outer: bool = False,
+        packed: bytes | None = None,
+        drops: bool = False,
+        reshapes: bool = False,
+    ) -> None: ...
+
+class Splicer:
+    def __init__(
+        self,
+        reader: Reader,
+        root: FieldPlan,
+        slots: int,
+        size: int,
+        keeps: Callable[[Any], bool] | None,
+        refusal: Callable[[Fault, list[Any]], Exception],
+        recheck: Callable[[bytes, int], None] | None,
+    ) -> None: ...
+    def mask(self, value: bytes, start: int, hidden: list[Any]) -> bytes | None: ...

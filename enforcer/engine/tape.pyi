@@ -1,0 +1,5 @@
+VALUES_PER_RECORD: int
+VALUES_PER_BYTE: int
+TOKEN_KINDS: dict[type, int]
+
+class Reader: ...

@@ -1,0 +1,111 @@
+"""Makes the engine's `Validator` of a subschema, from the keywords that it can test on a tape."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from enforcer.engine.checks import Check
+from enforcer.engine.hooks import UNBOUNDED, Shortcut
+from enforcer.engine.json_schema import Validator
+from enforcer.formats.json.documents import Definitions, ScopedSchema, Subschema, asserted
+from enforcer.formats.json.parse import types_of
+
+_LAYOUT = {"type", "format", "properties", "required", "additionalProperties", "items"}
+_LAYOUT |= {"minItems", "maxItems", "$ref", "allOf", "anyOf", "oneOf"}
+_LOWER, _UPPER = ("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")
+_OF_SCALARS = {*_LOWER, *_UPPER, "multipleOf", "minLength", "maxLength", "pattern", "enum", "const"}
+_MOST_ITEMS = 2**62
+
+
+class Validators:
+    """For one scanner. Each subschema gets one validator, however many places use it."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Validator, Subschema]] = {}
+        self._unfilled: list[tuple[Validator, ScopedSchema]] = []
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def of(self, source: ScopedSchema) -> Validator:
+        validator = self._made(*source)
+        while self._unfilled:
+            self._fill(*self._unfilled.pop())
+        return validator
+
+    def _made(self, definitions: Definitions, schema: Subschema) -> Validator:
+        schema = definitions.followed(schema)
+        if id(schema) not in self._known:
+            source = ScopedSchema(definitions, schema)
+            types = () if schema is False else types_of(asserted(schema))
+            self._known[id(schema)] = Validator(types, _library(source)), schema
+            self._unfilled.append((self._known[id(schema)][0], source))
+        return self._known[id(schema)][0]
+
+    def _fill(self, validator: Validator, source: ScopedSchema) -> None:
+        definitions, own = source.definitions, asserted(source.schema)
+        if not _is_held(own):
+            validator.delegates = True
+            return
+
+        def part(schema: Subschema) -> Any:
+            return self._made(definitions, schema) if asserted(schema) else None
+
+        validator.is_layout = _LAYOUT.issuperset(own) and _are_apart(definitions, own)
+        validator.others = others = part(own.get("additionalProperties", True))
+        required = dict.fromkeys(own.get("required", ()), others)
+        members = required | {name: part(one) for name, one in own.get("properties", {}).items()}
+        if members:
+            validator.set_members(members, required)
+        validator.items = part(own.get("items", True))
+        validator.min_items = min(int(own.get("minItems", 0)), _MOST_ITEMS)
+        validator.max_items = min(int(own.get("maxItems", _MOST_ITEMS)), _MOST_ITEMS)
+        if not own.keys().isdisjoint({"$ref", "allOf", "anyOf", "oneOf"}):
+            referred = [definitions.target(own)] if "$ref" in own else []
+            validator.all_of = list(map(part, [*referred, *own.get("allOf", ())]))
+            validator.any_of = list(map(part, own["anyOf"])) if "anyOf" in own else None
+            validator.one_of = list(map(part, own["oneOf"])) if "oneOf" in own else None
+        _add_scalar_checks(validator, own)
+
+
+def _library(source: ScopedSchema) -> Callable[[Any], bool]:
+    validator = cache(source.validator)  # most are never needed
+    return lambda value: validator().is_valid(value)
+
+
+def _choices(own: dict[str, Any]) -> list[Any] | None:
+    return [own["const"]] if "const" in own else own.get("enum")
+
+
+def _is_held(own: dict[str, Any]) -> bool:
+    is_text = all(one is None or type(one) is str for one in _choices(own) or ())
+    is_plain = not isinstance(own.get("items"), list) and not own.keys() >= {"enum", "const"}
+    return is_text and is_plain and own.keys() <= _LAYOUT | _OF_SCALARS
+
+
+def _are_apart(definitions: Definitions, own: dict[str, Any]) -> bool:
+    """Whether a value's type alone decides which branch it can be of."""
+    for branches in (own.get("anyOf", ()), own.get("oneOf", ())):
+        types = [kind for one in branches for kind in types_of(asserted(definitions.followed(one)))]
+        if len(types) > len(set(types)):
+            return False
+    return True
+
+
+def _add_scalar_checks(validator: Validator, own: dict[str, Any]) -> None:
+    if (choices := _choices(own)) is not None:
+        validator.set_choices([one for one in choices if one is not None])
+    texts = [Shortcut()] * ("pattern" in own)
+    if "minLength" in own or "maxLength" in own:
+        limits = int(own.get("minLength", 0)), int(own.get("maxLength", UNBOUNDED))
+        texts.append(Shortcut("length", *limits))
+    bounds = [Shortcut("number", _real(own[key]), math.inf) for key in _LOWER if key in own]
+    bounds += [Shortcut("number", -math.inf, _real(own[key])) for key in _UPPER if key in own]
+    bounds += [Shortcut()] * ("multipleOf" in own)
+    validator.text_checks = list(map(Check, texts)) or None
+    validator.number_checks = list(map(Check, bounds)) or None
+
+
+def _real(bound: float) -> float:
+    return float(max(-1e300, min(bound, 1e300)))
