@@ -7,27 +7,20 @@ from typing import Any
 from enforcer.contract.contract import Contract
 from enforcer.engine.hooks import Mark, Shape, watch_for
 from enforcer.formats.base import Format
-from enforcer.judge import dispatch
 from enforcer.judge.admission import Admission
 from enforcer.judge.checks import Checks
-from enforcer.judge.dispatch import Dispatcher, Plan, Reader
+from enforcer.judge.dispatch import Dispatcher, PathReader
 from enforcer.judge.enforcement import Enforcement
+from enforcer.judge.explainer import Explainer
+from enforcer.judge.framing import WriterPlan
 from enforcer.judge.keys import KeyCheck
 from enforcer.judge.render import RecordViewer
 from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Part, Ruling, SchemaNeeded, SchemaRef, Violation
-from enforcer.judge.violations import Explainer
 from enforcer.judge.writers import Answer, Writers
-from enforcer.rules.cel import EvaluationError
 from enforcer.rules.values import WITHHELD, shortened
 from enforcer.schema.events import type_steps
 from enforcer.wire.resemblance import ID_HEADERS
-
-COMPILED: bool = dispatch.COMPILED
-NOT_COMPILED = (
-    "enforcer was installed without a C compiler, so it gives the same verdicts far more slowly; "
-    "install gcc or clang and Python's headers, then install enforcer again"
-)
 
 
 class ContractJudge:
@@ -61,7 +54,6 @@ class ContractJudge:
         self.dispatcher = Dispatcher(
             self.writers.framing,
             self.checks.calls,
-            EvaluationError,
             self._check_key,
             self.explainer,
         )
@@ -74,12 +66,12 @@ class ContractJudge:
         self.install(part, ref, plan)
         return plan is not None and plan.scanner is not None
 
-    def prepare(self, part: Part, ref: SchemaRef, answer: Answer) -> Plan | None:
+    def prepare(self, part: Part, ref: SchemaRef, answer: Answer) -> WriterPlan | None:
         """The costly half of `learn`, and the one method that any thread may call."""
         writers = self._writers_of(part)
         return None if writers is None or answer is None else writers.prepare(ref, answer)
 
-    def install(self, part: Part, ref: SchemaRef, plan: Plan | None) -> None:
+    def install(self, part: Part, ref: SchemaRef, plan: WriterPlan | None) -> None:
         if writers := self._writers_of(part):
             writers.install(ref, plan)
 
@@ -168,7 +160,7 @@ class ContractJudge:
             checked=self.checks.fields,
         )
         self.writers.readers[name] = build
-        return Reader(self.writers.framing, name, build, nested, len(paths)).read
+        return PathReader(self.writers.framing, name, build, nested).read
 
 
 def _unchecked(contract: Contract) -> tuple[str, ...]:
@@ -176,3 +168,6 @@ def _unchecked(contract: Contract) -> tuple[str, ...]:
     stream = {"stream.unique": spec.stream.unique, "stream.transitions": spec.stream.transitions}
     references = [f"{path}:references" for path, one in spec.fields.items() if one.references]
     return (*(rule for rule, clause in stream.items() if clause), *references)
+
+
+COMPILED, NOT_COMPILED = True, ""

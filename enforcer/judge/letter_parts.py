@@ -13,8 +13,7 @@ import struct
 from collections.abc import Iterator
 
 from enforcer.judge import headers as names
-from enforcer.judge.letter_writer import Letter
-from enforcer.judge.verdict import Headers
+from enforcer.judge.verdict import Headers, Letter
 
 _LENGTH = struct.Struct(">i")
 _COUNT = re.compile(rb"[0-9]{1,9}")

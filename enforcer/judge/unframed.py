@@ -12,7 +12,7 @@ from enforcer.contract.model import KEY_WIDTHS, ContractSpec, Key
 from enforcer.engine.faults import starred_path
 from enforcer.formats import format_named
 from enforcer.formats.base import MISSING, PLAIN, Misfit, SchemaFile
-from enforcer.judge.dispatch import Plan
+from enforcer.judge.framing import WriterPlan
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Ruling, Violation
@@ -69,11 +69,11 @@ class UnframedJudge:
         lacking = {"key": key is MISSING, "header": headers is None}
         return [rule for rule, needs in self._needs.items() if any(map(lacking.get, needs))]
 
-    def plan(self, document: Any, references: Sequence[Any] = ()) -> Plan:
+    def plan(self, document: Any, references: Sequence[Any] = ()) -> WriterPlan:
         """For a writer schema as its format's document."""
         return self.judge.writers.prepare(None, (document, references))
 
-    def schema(self, plan: Plan, now_ms: int) -> Ruling:
+    def schema(self, plan: WriterPlan, now_ms: int) -> Ruling:
         if plan.scanner is None:
             refusal: Ruling = plan.ruling
             return refusal
@@ -82,7 +82,7 @@ class UnframedJudge:
 
     def datum(
         self,
-        plan: Plan,
+        plan: WriterPlan,
         data: bytes,
         now_ms: int,
         key: bytes | None = MISSING,

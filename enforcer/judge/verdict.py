@@ -1,6 +1,7 @@
 """What the judge says about a record."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from enforcer.judge.ruling import MAX_VIOLATIONS as MAX_VIOLATIONS
 from enforcer.judge.ruling import SEVERITY as SEVERITY
@@ -10,6 +11,8 @@ from enforcer.violation import Violation as Violation
 from enforcer.wire.base import Headers as Headers
 from enforcer.wire.base import Part as Part
 from enforcer.wire.base import SchemaRef as SchemaRef
+
+Letter: TypeAlias = tuple[bytes | None, bytes | None, Headers]  # key, value and headers
 
 UNCHECKABLE = "an error: "  # starts what is observed of a rule that could not be evaluated
 

@@ -16,8 +16,9 @@ from enforcer.contract.contract import Contract
 from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError, SchemaFile
 from enforcer.formats.masks import Masker
-from enforcer.judge.dispatch import Framing, Plan, RuleCall
+from enforcer.judge.dispatch import RuleCall
 from enforcer.judge.enforcement import Enforcement
+from enforcer.judge.framing import Framing, WriterPlan
 from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Ruling
 from enforcer.rules.values import counted, shortened, shown_bytes
@@ -78,10 +79,12 @@ class Writers:
         self._everyone = contract.read_by("")
         self._compiling = threading.Lock()
         self._by_digest: WeakValueDictionary[bytes, Writer] = WeakValueDictionary()
-        self._plans: dict[Any, Plan] = {}  # a plain dict, since every record is looked up in it
+        self._plans: dict[
+            Any, WriterPlan
+        ] = {}  # a plain dict, since every record is looked up in it
         self._kept = _KeptWriters(self._plans)
         # Apart from the plans, so that a flood of made-up ids evicts no real one.
-        self._unknown: FIFOCache[SchemaRef, Plan] = FIFOCache(MAX_UNKNOWN_IDS)
+        self._unknown: FIFOCache[SchemaRef, WriterPlan] = FIFOCache(MAX_UNKNOWN_IDS)
         wire = self.format.wire
         self.framing = Framing(wire, part, self._plans, self._missing, self._misframed)
         if wire.name == "bare":
@@ -93,7 +96,7 @@ class Writers:
                     mark = self.format.fingerprint(schema)
                     self._plans[mark] = self.plan(schema, mark)
 
-    def prepare(self, ref: SchemaRef | None, answer: tuple[Any, Sequence[Any]] | str) -> Plan:
+    def prepare(self, ref: SchemaRef | None, answer: tuple[Any, Sequence[Any]] | str) -> WriterPlan:
         schema_id = None if ref is None else id_of(ref)
         if not isinstance(answer, str):
             try:
@@ -104,7 +107,7 @@ class Writers:
         expected = f"{self.format.noun} schema"
         return self._refusal("schema.invalid", expected, shortened(answer, 300), schema_id)
 
-    def install(self, ref: SchemaRef, plan: Plan | None) -> None:
+    def install(self, ref: SchemaRef, plan: WriterPlan | None) -> None:
         """None says that the registry has no such schema."""
         if plan is None:
             self._unknown[ref] = self._unknown_plan(id_of(ref), "the registry")
@@ -119,10 +122,10 @@ class Writers:
     def forget_unknown(self) -> None:
         self._unknown = FIFOCache(MAX_UNKNOWN_IDS)
 
-    def plan(self, schema: Schema, schema_id: SchemaId | None) -> Plan:
+    def plan(self, schema: Schema, schema_id: SchemaId | None) -> WriterPlan:
         return self._plan(self._writer(schema), schema_id)
 
-    def _plan(self, writer: Writer, schema_id: SchemaId | None) -> Plan:
+    def _plan(self, writer: Writer, schema_id: SchemaId | None) -> WriterPlan:
         like = Ruling("forward", (), schema_id, writer.listed, type=writer.type)
         ruling = ruling_of(writer.findings, like, readable=writer.scanner is not None)
         plain = not writer.findings and writer.mask is None
@@ -133,7 +136,9 @@ class Writers:
             if one.scanner is not None
         }
         calls = writer.calls
-        return Plan(ruling, writer.scanner, writer, plain, calls, by_type or None, alone or None)
+        return WriterPlan(
+            ruling, writer.scanner, writer, plain, calls, by_type or None, alone or None
+        )
 
     def _writer(self, schema: Schema) -> Writer:
         """Equal schemas share one, whatever their ids."""
@@ -154,7 +159,7 @@ class Writers:
                 self._by_digest[digest] = writer
         return writer
 
-    def _missing(self, ref: SchemaRef, data: bytes, headers: Headers | None) -> Plan | None:
+    def _missing(self, ref: SchemaRef, data: bytes, headers: Headers | None) -> WriterPlan | None:
         if not self.format.wire.uses_registry:
             return self._unknown_plan(id_of(ref), "the contract")
         plan = self._unknown.get(ref)
@@ -165,7 +170,7 @@ class Writers:
     def _hint(self, data: bytes, headers: Headers | None) -> str:
         return wire_hint(self.format.wire.name, data, headers, self._part)
 
-    def _unknown_plan(self, ref: SchemaId, source: str, hint: str = "") -> Plan:
+    def _unknown_plan(self, ref: SchemaId, source: str, hint: str = "") -> WriterPlan:
         # What passes for an id may be the first bytes of something else, which can be personal.
         private = self._contract.has_pii and isinstance(ref, str)
         observed = "an unknown id" if private else f"schema {ref}"
@@ -173,7 +178,7 @@ class Writers:
         expected = f"a schema that {source} has"
         return self._refusal("wire.unknown_schema", expected, observed, None if private else ref)
 
-    def _misframed(self, fault: Misframed, data: bytes, headers: Headers | None) -> Plan:
+    def _misframed(self, fault: Misframed, data: bytes, headers: Headers | None) -> WriterPlan:
         hint = self._hint(data, headers)
         where, data = ("", data) if fault.header is None else ("a header of ", fault.header)
         observed = where + counted(len(data), "byte")
@@ -181,17 +186,17 @@ class Writers:
             observed += f" that start {shown_bytes(data[:16], private=False)}"
         return self._refusal("wire.framing", fault.expected, observed + hint, None)
 
-    def _refusal(self, rule: str, expected: str, observed: str, ref: SchemaId | None) -> Plan:
+    def _refusal(self, rule: str, expected: str, observed: str, ref: SchemaId | None) -> WriterPlan:
         refused = self._contract.spec.on_refused_schema
         action = refused if rule == "schema.invalid" else self._enforcement.strictly
         violation = Violation(rule, "", expected, observed, self._everyone, action)
-        return Plan(Ruling(action, (violation,), ref))
+        return WriterPlan(Ruling(action, (violation,), ref))
 
 
 class _KeptWriters(FIFOCache[Writer, int]):
     """Writers and their sizes. Evicting one forgets every id that names it."""
 
-    def __init__(self, plans: dict[Any, Plan]) -> None:
+    def __init__(self, plans: dict[Any, WriterPlan]) -> None:
         super().__init__(MAX_WRITER_BYTES, getsizeof=int)
         self._plans = plans
 

@@ -13,7 +13,7 @@ import structlog
 
 from enforcer.errors import EnforcerError
 from enforcer.executor import Executor, Tasks
-from enforcer.judge.dispatch import Plan
+from enforcer.judge.framing import WriterPlan
 from enforcer.judge.verdict import Part, SchemaRef
 from enforcer.registry.client import RegisteredSchema, Registry
 from enforcer.registry.judging import fetch_writer
@@ -100,7 +100,7 @@ class Lookups:
                     wanted, partial(self._fetch, wanted), partial(self._install, wanted)
                 )
 
-    def _fetch(self, wanted: _Wanted) -> Plan | None:
+    def _fetch(self, wanted: _Wanted) -> WriterPlan | None:
         pipeline, part, ref = wanted
         contract, judge = pipeline.contract, pipeline.judge
         schema = fetch_writer(self._registry, contract, part, ref, [pipeline.source])
@@ -118,7 +118,7 @@ class Lookups:
             self._mirror.offer(contract, part, schema, plan.writer.schema, admit)
         return plan
 
-    def _install(self, wanted: _Wanted, plan: Plan | EnforcerError | None) -> None:
+    def _install(self, wanted: _Wanted, plan: WriterPlan | EnforcerError | None) -> None:
         pipeline, part, ref = wanted
         self._asking -= Counter([pipeline])
         if isinstance(plan, EnforcerError):

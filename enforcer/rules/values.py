@@ -1,4 +1,3 @@
-# cython: language_level=3, annotation_typing=False
 """Turns the scanner's raw values into what a person would write."""
 
 import math

@@ -1,17 +1,16 @@
-"""A format that decodes to Python values gets the verdicts that Avro's scanner gives."""
+"""Masks change the masked values, and leave every other byte of a record as it was."""
 
 import random
-from unittest import mock
 
 import pytest
-from enforcer.formats.decoded import DecodedScanner, Reading, Undecodable
 
-from enforcer.engine.avro import LIMITS
-from enforcer.engine.hooks import MAX_FAILURES_PER_CHECK, PathWatch, Shape
-from enforcer.formats.avro import Avro
+from enforcer.engine.hooks import PathWatch, Shape
+from enforcer.formats.avro.encoding import encode_bytes
 from enforcer.formats.masks import BLANK, Masks, redacted
 from enforcer.schema.kinds import branches_of, is_null, untag
 from enforcer.schema.model import Array, Map, Record
+from enforcer.schema.varint import encode_long
+from tests.support.formats import judge_of, obj, proto
 from tests.support.judging import PREFIX, Court, array, logical, map_of, record, rules
 
 MONEY = logical("bytes", "decimal", precision=9, scale=2)
@@ -24,24 +23,6 @@ SCHEMA = record(
     paid=["null", record("Card", last="string"), record("Cash", change="int")],
     code=["null", "int", "string"],
 )
-CLAUSES = {
-    "key": {"equals": "id"},
-    "fields": {
-        "id": {"pattern": "^a"},
-        "total": {"min": 0.5},
-        "lines": {"max_length": 3},
-        "lines.*.n": {"min": 1},
-        "lines.*.note": {"required": True},
-        "tags.*.*": {"max": 2},
-        "paid.last": {"min_length": 2},
-    },
-    "rules": {
-        "sum": {"check": "lines.all(l, l.n < 3) || total > 1"},
-        "coded": {"check": "code != 'b'"},
-        "whole": {"check": "size(message.tags) < 2"},
-    },
-}
-PATHS = ["id", "total", "lines.*.note", "tags.*.*", "paid.change", "code"]
 
 
 def order(chance):
@@ -65,51 +46,23 @@ def order(chance):
     }
 
 
-def decoder(writer, reader, scanner=Avro.scanner):
-    """Stands in for a library: Avro's scanner, building the whole datum and checking nothing."""
+def decoder(schema):
     watch = PathWatch()
     watch.capture((), 0, Shape(tagged=True))
-    whole = scanner(Avro("bare"), writer, reader, watch, 1)
+    scanner = schema.format.scanner(schema.parsed, schema.parsed, watch, 1)
 
     def decode(value, start):
-        if whole.scan(value, start, 0) < 0:
-            refusal = Undecodable("", "", "", whole.trail)
-            refusal.fault = whole.fault
-            raise refusal
-        return whole.slots[0]
+        assert scanner.scan(value, start, 0) == 0
+        return scanner.slots[0]
 
     return decode
 
 
-def decoded_scanner(_format, writer, reader, watch=None, slots=0):
-    return DecodedScanner(decoder(writer, reader), Reading(), reader, watch, slots)
-
-
-def outcomes(values):
-    court = Court(SCHEMA, **CLAUSES)
-    judge, read = court.judge, court.judge.reader(PATHS)
-    for value in values:
-        ruling = judge.judge(value, b"a", None, 0)
-        yield ruling.violations, judge.show(value, None, None), read(value, None)
-
-
-def test_constraints_rules_keys_readers_and_rendering_agree():
-    chance, court = random.Random(1), Court(SCHEMA)
-    values = [court.framed(order(chance)) for _ in range(300)]
-    values += [value[:-2] for value in values[:20]]
-    expected = list(outcomes(values))
-    with mock.patch.object(Avro, "scanner", decoded_scanner):
-        assert list(outcomes(values)) == expected
-    broken = {one.rule.split(":")[0] for found, *_ in expected for one in found}
-    assert broken == {*CLAUSES["fields"], *CLAUSES["rules"], "key.equals", "avro.malformed"}
-    assert LIMITS["failures_per_check"] == MAX_FAILURES_PER_CHECK
-
-
 def masked(masks, schema, tagged, holder=None, stars=0):
-    """The plain way to mask a decoded datum, to which the formats' own ways are held."""
+    """The plain way to mask a decoded datum, to which splicing is held."""
     node, value = untag(schema, tagged)
     mask = masks.places.get((holder, stars))
-    if value is None or (mask and masks.keeps(value)):
+    if value is None:
         return tagged
     if mask == "remove" or (mask == BLANK and any(map(is_null, branches_of(schema)))):
         return None
@@ -130,12 +83,12 @@ def masked(masks, schema, tagged, holder=None, stars=0):
 
 
 @pytest.mark.parametrize("mask", ["remove", "redact", "hash"])
-def test_masks_agree(mask):
+def test_splicing_gives_what_masking_the_decoded_datum_would(mask):
     fields = {"lines.*.note": {"mask": mask}, "paid.last": {"mask": "hash"}}
     court, chance = Court(SCHEMA, fields=fields, mask_key=b"k"), random.Random(2)
     contract = court.judge.contract
     masks = Masks(contract.schema.parsed, contract.masks, b"k")
-    decode, changed = decoder(masks.reader, masks.reader), 0
+    decode, changed = decoder(contract.schema), 0
     for _ in range(100):
         value = court.framed(order(chance))
         ruling = court.judge.judge(value, None, None, 0)
@@ -144,3 +97,43 @@ def test_masks_agree(mask):
         assert expected == decode(ruling.value or value, len(PREFIX))
         changed += ruling.value is not None
     assert changed > 50
+
+
+def test_avro_keeps_its_blocks_and_their_sizes_are_written_anew():
+    def body(note):
+        item = b"\x82\0" + encode_bytes(note)  # 1, in more bytes than it needs
+        return (encode_long(-1) + encode_bytes(item)) * 2 + b"\0"
+
+    schema = record(lines=array(record("L", n="int", note="string")))
+    court = Court(schema, fields={"lines.*.note": {"mask": "redact"}})
+    assert court.body(body(b"x" * 70)).value == PREFIX + body(b"[redacted]")
+
+
+def test_json_keeps_its_spacing_order_escapes_and_digits():
+    text = b'{ "n" : 1.50e0,\n\t"\\u0065mail":%s , "name": "Zo\\u00eb"%s }'
+    schema = obj(name="string", email="string", n="number", gone="string")
+    judge = judge_of(
+        "json", schema, fields={"email": {"mask": "redact"}, "gone": {"mask": "remove"}}
+    )
+    ruling = judge.judge(text % (b'"a\\u0040b"', b', "gone": "x"'), None, None, 0)
+    assert ruling.value == text % (b'"[redacted]"', b"")
+
+
+def test_protobuf_keeps_its_order_and_its_lengths_are_written_anew():
+    def body(note):
+        inner = b"\x10\x81\0" + b"\x0a%c%s" % (len(note), note)
+        return b"\x10\x05" + b"\x0a%c%s" % (len(inner), inner) + b"\x18\x01\x18\x02"
+
+    schema = proto(
+        "message M { P p = 1; int32 n = 2; repeated int32 all = 3; }"
+        "message P { string note = 1; int32 n = 2; }"
+    )
+    judge = judge_of("protobuf", schema, fields={"p.note": {"mask": "redact"}})
+    assert judge.judge(body(b"x" * 70), None, None, 0).value == body(b"[redacted]")
+
+
+@pytest.mark.parametrize("format", ["json", "protobuf"])
+def test_a_record_whose_masked_field_is_absent_is_not_copied(format):
+    schema = obj(a="string") if format == "json" else proto("message M { optional string a = 1; }")
+    judge = judge_of(format, schema, fields={"a": {"mask": "hash"}})
+    assert judge.judge(b"{}" if format == "json" else b"", None, None, 0).value is None

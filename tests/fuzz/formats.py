@@ -3,14 +3,12 @@
 import base64
 import functools
 import json
-from decimal import Decimal
-from unittest import mock
 
 from enforcer.formats import format_named
 from enforcer.formats.base import SchemaError
 from enforcer.wire.base import Rooted
-from tests.support import formats, orders
-from tests.support.judging import NOW, interpreted
+from tests.support import formats, generated, generated_json, orders
+from tests.support.judging import NOW
 
 SEPARATOR = b"\xfe\xfe"
 ORDER = orders.orders(1, now_ms=NOW)[0] | {"shipped_at": NOW}
@@ -43,54 +41,28 @@ def _schema(format: str) -> str:
 
 
 @functools.cache
-def _twins(format: str):
-    """The twin is interpreted, and has only the libraries where the other skims first."""
-    installed = formats.judge_of(format, _schema(format), **CLAUSES)
-    scanner, values = interpreted("formats.decoded"), interpreted("formats.json_values")
-    scanner.Undecodable = values.Undecodable
-    with (
-        mock.patch(f"enforcer.formats.{format}.DecodedScanner", scanner.DecodedScanner),
-        mock.patch("enforcer.formats.json.scanning.json_values", values),
-        mock.patch(f"enforcer.formats.{format}.skimming.skim", None),
-    ):
-        twin = formats.judge_of(format, _schema(format), **CLAUSES)
-        twin.show(b"", None, None)  # which makes its scanner
-    return installed, twin
+def _judge(format: str):
+    return formats.judge_of(format, _schema(format), **CLAUSES)
 
 
 def _judged(format: str, data: bytes):
-    installed, twin = _twins(format)
-    ruling, other = (one.judge(data, None, None, NOW) for one in (installed, twin))
-    assert (ruling.violations, ruling.value) == (other.violations, other.value)
-    assert json.loads(json.dumps(installed.show(data, None, None))) == twin.show(data, None, None)
+    judge = _judge(format)
+    ruling = judge.judge(data, None, None, NOW)
+    json.dumps(judge.show(data, None, None), allow_nan=False)
     if ruling.value is not None:
-        assert installed.judge(ruling.value, None, None, NOW).readable
+        assert judge.judge(ruling.value, None, None, NOW).readable
+    scanner = judge.writers.framing.find(data, None).scanner
+    assert (scanner.scan(generated.unterminated(data), 0, NOW) >= 0) == ruling.readable
     return {one.rule for one in ruling.violations}
-
-
-def _strictly(data: bytes):
-    def members(pairs):
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError
-        return dict(pairs)
-
-    def refuse(_constant):
-        raise ValueError
-
-    options = {"object_pairs_hook": members, "parse_constant": refuse, "parse_float": Decimal}
-    json.dumps(json.loads(data.decode(), **options), default=str, ensure_ascii=False).encode()
 
 
 def json_record(data: bytes) -> None:
     """The standard library must agree on what is JSON."""
     broken = _judged("json", data)
     if "json.limit" not in broken:
-        try:
-            _strictly(data)
-        except (ValueError, ArithmeticError, RecursionError):
-            assert "json.malformed" in broken
-        else:
-            assert "json.malformed" not in broken
+        assert ("json.malformed" in broken) == (
+            generated_json.parsed(data) is generated_json.NO_JSON
+        )
 
 
 def protobuf_record(data: bytes) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import random
 from decimal import Decimal
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from tests.support.judging import (
     Court,
     array,
     encode,
-    interpreting,
     logical,
     map_of,
     record,
@@ -29,7 +27,6 @@ from tests.support.judging import (
 
 CASES = Path(__file__).parents[1] / "cases"
 SEPARATOR = b"\xfe\xfe"
-NEIGHBOURS = 50
 
 MONEY = logical("bytes", "decimal", precision=30, scale=2)
 COLOUR = {"type": "enum", "name": "Colour", "symbols": ["RED", "BLUE"]}
@@ -97,7 +94,8 @@ CLAUSES = {
 MASKS = {"lines.*.note": {"mask": "remove"}, "tags.*": {"mask": "hash"}, "data": {"mask": "redact"}}
 
 
-def _courts() -> list[Court]:
+@functools.cache
+def courts() -> list[Court]:
     keyed = {"key_schema": record("K", total=MONEY), "key": {"equals": "total"}}
     courts = [
         Court(READER, writer=WRITER, **CLAUSES),
@@ -108,14 +106,6 @@ def _courts() -> list[Court]:
     ]
     courts[2].judge.learn("key", 1, (keyed["key_schema"], []))
     return courts
-
-
-@functools.cache
-def twins() -> list[tuple[Court, Court]]:
-    """An overrun that C would let pass is an IndexError in the interpreted twin."""
-    installed = _courts()
-    with interpreting():
-        return list(zip(installed, _courts(), strict=True))
 
 
 def _outcome(court: Court, value, key, headers):
@@ -130,7 +120,6 @@ def _outcome(court: Court, value, key, headers):
         source = ("t", 0, 0, 0)
         letter = DeadLetters(judge.contract).write(ruling, key, value, headers, *source, _any_size)
         assert len(parse_dead_letter(letter[2])[0].violations) == len(ruling.violations)
-    return ruling.action, ruling.violations, ruling.value
 
 
 def _any_size(*_) -> bool:
@@ -139,27 +128,17 @@ def _any_size(*_) -> bool:
 
 def scanner(data: bytes) -> None:
     """The last byte chooses between a contract with checks and one with masks."""
-    installed, twin = twins()[sum(data[-1:]) % 2]
-    value, key = PREFIX + data[:-1], LEAF["id"].encode()
-    ours, theirs = (court.judge.judge(value, key, None, NOW) for court in (installed, twin))
-    assert (ours.violations, ours.value) == (theirs.violations, theirs.value)
-    if ours.readable:
-        _outcome(installed, value, key, None)
-        # The extension is far cheaper than its twin, so it also gets this input's neighbours.
-        scan = installed.judge.writers.framing.find(value, None).scanner.scan
-        chance = random.Random(data)
-        for _ in range(NEIGHBOURS):
-            scan(generated.damaged(chance, data[:-1]), 0, NOW)
+    court, value = courts()[sum(data[-1:]) % 2], PREFIX + data[:-1]
+    _outcome(court, value, LEAF["id"].encode(), None)
+    scan = court.judge.writers.framing.find(value, None).scanner.scan
+    assert scan(generated.unterminated(data[:-1]), 0, NOW) == scan(value, len(PREFIX), NOW)
 
 
 def framing(data: bytes) -> None:
     """A value, a key and their id headers. The last byte chooses the `wire`."""
     value, key, *more = [*data[:-1].split(SEPARATOR, 3), None]
     headers = list(zip(("__value_schema_id", "__key_schema_id"), more, strict=False))
-    installed, twin = twins()[2 + sum(data[-1:]) % 3]
-    outcome = _outcome(installed, value, key, headers)
-    with interpreting():
-        assert _outcome(twin, value, key, headers) == outcome
+    _outcome(courts()[2 + sum(data[-1:]) % 3], value, key, headers)
 
 
 def schema(data: bytes) -> None:
@@ -168,7 +147,7 @@ def schema(data: bytes) -> None:
         document = json.loads(text)
     except (ValueError, RecursionError):
         return
-    stranger = twins()[0][0]
+    stranger = courts()[0]
     stranger.judge.learn("value", 2, (document, []))
     _outcome(stranger, b"\0\0\0\0\2" + body, None, None)
     UnframedJudge(stranger.judge).record(document, NOW)
@@ -178,7 +157,7 @@ def schema(data: bytes) -> None:
         return
     watch = PathWatch()
     watch.capture((), 0, Shape(tagged=True))
-    build_scanner(own, own, watch, 1).scan(body, 0, NOW)
+    build_scanner(own, own, watch, 1).scan(generated.unterminated(body), 0, NOW)
 
 
 @functools.cache

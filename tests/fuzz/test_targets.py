@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.fuzz.targets import BODIES, LEAF, TARGETS, seeds, twins
+from tests.fuzz.targets import BODIES, LEAF, TARGETS, seeds, courts
 from tests.support import generated
 from tests.support.judging import NOW, PREFIX
 

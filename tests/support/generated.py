@@ -1,5 +1,6 @@
 """Seeded Avro schemas, values that fit them, and damage to their bytes."""
 
+import array
 import itertools
 import random
 import struct
@@ -72,3 +73,10 @@ def damaged(chance: random.Random, data: bytes) -> bytes:
         noise = chance.choice([b"", b"\1", b"\xff" * 9 + b"\1", b"\x80", chance.randbytes(1)])
         changed[at : at + chance.choice([0, 1, 1, 1, 1000])] = noise
     return bytes(changed)
+
+
+def unterminated(data: bytes) -> array.array:
+    """A buffer that ends with its data. A `bytes` has a NUL there, which would hide an overrun."""
+    buffer = array.array("B", [0]) * len(data)
+    memoryview(buffer)[:] = data
+    return buffer

@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 from enforcer.formats.avro import Avro
-from enforcer.judge import dispatch
+from enforcer.judge import framing
 from enforcer.judge.judge import ContractJudge
 from enforcer.wire import wire_named
 from enforcer.wire.base import Frame, Misframed, Rooted, Wire
@@ -44,7 +44,7 @@ def judge_on(wire, **clauses):
 
 
 def test_remembered_frames_never_stand_for_another_record(monkeypatch):
-    monkeypatch.setattr(dispatch, "MAX_REMEMBERED_FRAMES", 3)
+    monkeypatch.setattr(framing, "MAX_REMEMBERED_FRAMES", 3)
     wire, refs = Confluent(), (1, 2, 256, GUID)
     judge = judge_on(wire)
     for ref in refs:

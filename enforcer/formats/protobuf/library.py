@@ -1,5 +1,6 @@
 """What the library makes of a message that the engine finds odd: a refusal, or its plain form."""
 
+from copy import deepcopy
 from typing import Any
 
 from google.protobuf.message import DecodeError, EncodeError
@@ -24,10 +25,10 @@ def as_written(message_class: Any, body: bytes) -> bytes:
     if not message.IsInitialized():
         raise _incomplete(message)
     # The library keeps a number or a wire type that it doesn't know, at any depth.
-    whole = _serialized(message, body)
-    message.DiscardUnknownFields()
-    if message.ByteSize() != len(whole):
-        raise _unknown(parsed(message_class, body))
+    whole, known = _serialized(message, body), deepcopy(message)
+    known.DiscardUnknownFields()
+    if known.ByteSize() != len(whole):
+        raise _unknown(message)
     return whole
 
 

@@ -1,4 +1,3 @@
-# cython: language_level=3
 """`key.exposes`: a masked value must not leave in the key, which is never rewritten."""
 
 import re
@@ -9,7 +8,6 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.masked_keys import masked_paths
 from enforcer.engine.hooks import watch_for
 from enforcer.formats.masks import Hidden
-from enforcer.judge.repeats.screening import suspects
 from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller, Spellings
 from enforcer.judge.repeats.words import numbers_in
 from enforcer.judge.verdict import Violation
@@ -21,21 +19,17 @@ RULE = "key.exposes"
 class Exposure:
     """Gives violations whose action is yet to be settled. None of them quotes the key."""
 
-    def __init__(self, contract: Contract) -> None:
-        self._contract = contract
-        self._speller = Speller(contract.schema.parsed)
+    def __init__(self, contract: Contract, speller: Speller) -> None:
+        self._contract, self._speller = contract, speller
         self._paths = lru_cache(1024)(partial(masked_paths, contract))
 
-    def find(self, key: bytes, hidden: list[Hidden]) -> Any:
-        """The first of the replaced values that the key holds, or None."""
-        speller = self._speller
-        for one in suspects(speller.units, key, hidden):
-            for spellings in speller.of(one):
-                if _holds(key, spellings):
-                    return one
-        return None
-
-    def violation(self, repeated: Hidden, writer: Writer, value: bytes, start: int) -> Violation:
+    def violation(
+        self, key: bytes, hidden: list[Hidden], writer: Writer, value: bytes, start: int
+    ) -> Violation | None:
+        """For the first of the replaced values that the key holds."""
+        repeats = (one for one in hidden if any(_holds(key, s) for s in self._speller.of(one)))
+        if (repeated := next(repeats, None)) is None:
+            return None
         (field, stars), clear, _ = repeated
         name = field.name if field else ""
         paths = self._paths(name, stars) or [f"{name}{'.*' * stars}".lstrip(".")]

@@ -3,11 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from enforcer.contract.contract import Contract
-from enforcer.formats.masks import Hidden
 from enforcer.judge.headers import PREFIX
-from enforcer.judge.repeats.screening import joined, suspects
-from enforcer.judge.repeats.spellings import Speller, Spellings
+from enforcer.judge.repeats.spellings import Spellings
 from enforcer.judge.repeats.words import Repeat, repeats_in, replaced
 from enforcer.judge.verdict import Headers
 from enforcer.wire.resemblance import ID_HEADERS
@@ -25,19 +22,8 @@ class TooManySearches(Exception):
     """The record's headers can't be searched in reasonable time, so it must not be published."""
 
 
-class HeaderMasks:
-    def __init__(self, contract: Contract) -> None:
-        self._speller = Speller(contract.schema.parsed)
-
-    def apply(self, headers: Headers, hidden: list[Hidden]) -> Headers | None:
-        """All of the headers, in their order, or None if none of them changes."""
-        speller = self._speller
-        if found := suspects(speller.units, joined(headers), hidden):
-            return masked_headers(headers, [value for one in found for value in speller.of(one)])
-        return None
-
-
 def masked_headers(headers: Headers, values: list[Spellings]) -> Headers | None:
+    """All of the headers, in their order, or None if none of them changes."""
     if len(headers) * len(values) > MOST_SEARCHES:
         raise TooManySearches
     masked = [

@@ -1,5 +1,4 @@
 # cython: language_level=3
-# mypy: disable-error-code="import-untyped, untyped-decorator, no-any-return"
 """The quick test that spares most records the work of spelling out their masked values.
 
 For each spelling that `spellings` gives, it must look for some part that the spelling always has.
@@ -9,39 +8,37 @@ from binascii import b2a_base64
 from datetime import date
 from decimal import Decimal
 from struct import pack
-from typing import Any
-
-import cython
 
 from enforcer.schema.varint import encode_long, varint
 
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 
-def suspects(units: dict[Any, Any], data: bytes, hidden: list[Any]) -> list[Any]:
-    """Those of the replaced values of which `data` may hold some spelling.
+cpdef list suspects(dict units, bytes data, list hidden):
+    """Those of the replaced values of which `data` may hold some spelling, or None for none.
 
     `units` is the Speller's.
     """
-    found = []
+    cdef list found = None
+    cdef tuple one, unit
     for one in hidden:
         unit = units.get(one[0])
         if unit is None or _may_hold(data, one[1], unit[0], unit[1]):
+            found = found or []
             found.append(one)
     return found
 
 
-def joined(headers: Any) -> bytes:
-    parts: list[bytes] = []
+cdef list suspects_in_headers(dict units, headers, list hidden):
+    cdef list parts = []
     for name, content in headers:
-        parts.append(cython.cast(str, name).encode("utf-8", "surrogatepass"))
+        parts.append((<str?>name).encode("utf-8", "surrogatepass"))
         if content is not None:
             parts.append(content)
-    return b"\0".join(parts)
+    return suspects(units, b"\0".join(parts), hidden)
 
 
-@cython.cfunc
-def _may_hold(data: bytes, clear: Any, tick: Any, scale: Any) -> cython.bint:
+cdef bint _may_hold(bytes data, clear, tick, scale) except -1:
     if type(clear) is str:
         return bool(tick or scale) or _may_hold_text(data, clear)
     if type(clear) not in (int, float, Decimal) or not -(2**62) < clear < 2**62:
@@ -53,7 +50,7 @@ def _may_hold(data: bytes, clear: Any, tick: Any, scale: Any) -> cython.bint:
         single, double = pack("<f", real), pack("<d", real)
         forms = (single, single[::-1], double, double[::-1])
         # A float's shortest spelling can differ from its value before the point too.
-        return abs(real) >= 2**23 or any(_has(data, one) for one in forms)
+        return abs(real) >= 2**23 or True in [_has(data, one) for one in forms]
     if tick:
         seconds = clear * tick // 1_000_000_000
         if not -60_000_000_000 < seconds < 250_000_000_000:
@@ -72,20 +69,18 @@ def _may_hold(data: bytes, clear: Any, tick: Any, scale: Any) -> cython.bint:
     return False
 
 
-@cython.cfunc
-def _may_hold_text(data: bytes, text: str) -> cython.bint:
+cdef bint _may_hold_text(bytes data, str text) except -1:
     if len(text) > len(data):
         return False
     # Every spelling but the plain one has an escape in it, or a plus for a space.
-    byte: cython.uchar
+    cdef unsigned char byte
     for byte in data:
         if byte in (92, 37, 43):  # \, % and +
             return True
     return _has(data, text.encode("utf-8", "surrogatepass"))
 
 
-@cython.cfunc
-def _may_hold_whole(data: bytes, number: Any) -> cython.bint:
+cdef bint _may_hold_whole(bytes data, number) except -1:
     if _has(data, str(abs(number)).encode()) or _has(data, (number & 0xFFFFFFFF).to_bytes(4)):
         return True
     if data.isascii():  # a varint of several bytes never is
@@ -93,12 +88,10 @@ def _may_hold_whole(data: bytes, number: Any) -> cython.bint:
     return _has(data, encode_long(number)) or _has(data, varint(number % 2**64))
 
 
-@cython.cfunc
-def _has_exponent(data: bytes) -> cython.bint:
+cdef bint _has_exponent(bytes data) noexcept:
     """Whether an e follows digits that no letter precedes, as it does in 1.5e3."""
-    in_number: cython.bint = False
-    in_word: cython.bint = False
-    byte: cython.uchar
+    cdef bint in_number = False, in_word = False
+    cdef unsigned char byte
     for byte in data:
         if in_number and byte in (69, 101):
             return True
@@ -109,7 +102,6 @@ def _has_exponent(data: bytes) -> cython.bint:
     return False
 
 
-@cython.cfunc
-def _has(data: bytes, part: bytes) -> cython.bint:
+cdef bint _has(bytes data, bytes part) except -1:
     # `in` first tries `part` as a number, at the price of an exception.
     return len(part) <= len(data) and data.find(part) >= 0

@@ -1,42 +1,29 @@
 # cython: language_level=3
-# mypy: disable-error-code="import-untyped, untyped-decorator"
 """Writes dead letters. `dead_letter.py` describes their report, and reads it."""
 
+cimport cython
+
 import json
-from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from json.encoder import encode_basestring_ascii as json_string
-from typing import Any, TypeAlias
 
-import cython
-
-from enforcer.contract.contract import Contract
 from enforcer.judge import headers as names
-from enforcer.judge.verdict import Headers, Ruling
 
 REPORT_FORMAT = 1
 MAX_CACHED = 1_000
 
-Letter: TypeAlias = tuple[bytes | None, bytes | None, Headers]  # key, value and headers
-Fits: TypeAlias = Callable[[bytes | None, bytes | None, Headers], bool]
-
-_PREFIX = cython.declare(str, names.PREFIX)
-_RULES = cython.declare(str, names.RULES)
-_OFFSET = cython.declare(str, names.SOURCE_OFFSET)
-_TIMESTAMP = cython.declare(str, names.SOURCE_TIMESTAMP)
-_REPORT = cython.declare(str, names.REPORT)
+cdef str _PREFIX = names.PREFIX, _RULES = names.RULES, _REPORT = names.REPORT
+cdef str _OFFSET = names.SOURCE_OFFSET, _TIMESTAMP = names.SOURCE_TIMESTAMP
 
 
 @cython.final
-@cython.cclass
-class DeadLetters:
+cdef class DeadLetters:
     """A flood of bad records comes through here, so the report is joined from ready parts."""
 
-    _constant: list[Any]
-    _envelope: Any
-    _entry: Any
+    cdef list _constant
+    cdef object _envelope, _entry
 
-    def __init__(self, contract: Contract, downstream: Iterable[str] = ()) -> None:
+    def __init__(self, contract, downstream=()):
         spec = contract.spec
         consumers = sorted(spec.consumers)
         self._constant = [
@@ -59,27 +46,17 @@ class DeadLetters:
         self._entry = lru_cache(MAX_CACHED)(_entry)
 
     def write(
-        self,
-        ruling: Ruling,
-        key: bytes | None,
-        value: bytes | None,
-        headers: Headers | None,
-        topic: str,
-        partition: int,
-        offset: cython.longlong,
-        timestamp: cython.longlong,
-        fits: Fits,
-        topic_id: str | None = None,
-    ) -> Letter:
+        self, ruling, key, value, headers, topic, partition, long long offset, long long timestamp,
+        fits, topic_id=None,
+    ):
         """The fullest letter that `fits`; if none does, the smallest.
 
         One that lacks some of the record ends with `enforcer.truncated`; see `letter_parts`.
         """
-        violations: tuple[Any, ...] = ruling.violations
-        envelope: tuple[Any, ...]
+        cdef tuple violations = ruling.violations, envelope, parts
+        cdef str name, rules, offset_text, timestamp_text, report
         envelope = self._envelope(topic, partition, topic_id, ruling.schema_id, ruling.type)
         topic_header, partition_header, before_offset, after_timestamp = envelope
-        name: str
         own = []
         for header in headers or ():
             name = header[0]
@@ -88,11 +65,11 @@ class DeadLetters:
         entries = []
         for violation in violations:
             rule, path, expected, observed, read_by, _ = violation[:]  # a plain tuple is quicker
-            parts: tuple[str, ...] = self._entry(rule, path, expected, read_by)
+            parts = self._entry(rule, path, expected, read_by)
             entries.append(f"{parts[0]}{json_string(observed)}{parts[1]}")
-        rules: str = rule if len(entries) == 1 else ",".join(sorted({v.rule for v in violations}))
-        offset_text: str = f"{offset}"
-        timestamp_text: str = f"{timestamp}"
+        rules = rule if len(entries) == 1 else ",".join(sorted({v.rule for v in violations}))
+        offset_text = f"{offset}"
+        timestamp_text = f"{timestamp}"
         ours = [
             *self._constant,
             (_RULES, rules.encode()),
@@ -102,7 +79,7 @@ class DeadLetters:
             (_TIMESTAMP, timestamp_text.encode()),
         ]
         opening = f'{before_offset}{offset_text},"timestamp":{timestamp_text}{after_timestamp}'
-        report: str = f'{opening}"violations":[{",".join(entries)}]}}'
+        report = f'{opening}"violations":[{",".join(entries)}]}}'
         whole = [*own, *ours, (_REPORT, report.encode())]
         if fits(key, value, whole):
             return key, value, whole
@@ -112,14 +89,7 @@ class DeadLetters:
         return letter
 
 
-def _envelope(
-    opening: str,
-    topic: str,
-    partition: int,
-    topic_id: str | None,
-    schema_id: Any,
-    event: str | None,
-) -> tuple[Any, ...]:
+def _envelope(opening, topic, partition, topic_id, schema_id, event):
     """The source's two headers, and the report's text before and after the record's place."""
     before = f'{opening},"source":{{"topic":{json_string(topic)},"partition":{partition}'
     after = f',"topic_id":{json_string(topic_id)}' if topic_id else ""
@@ -130,17 +100,17 @@ def _envelope(
     return *headers, f'{before},"offset":', after
 
 
-def _entry(rule: str, path: str, expected: str, read_by: tuple[str, ...]) -> tuple[str, str]:
+def _entry(rule, path, expected, read_by):
     """A violation's text before and after what was observed."""
     before = _compact({"rule": rule, "path": path, "expected": expected})[:-1]
     return f'{before},"observed":', f',"read_by":{_compact(read_by)}}}'
 
 
-def _smaller(record: Letter, ours: Headers, opening: str, entries: list[str]) -> Iterator[Letter]:
+def _smaller(record, ours, opening, entries):
     """Ever smaller letters. The report gives way before any part of the record does."""
     key, value, own = record
 
-    def reports() -> Iterator[tuple[str, bytes]]:
+    def reports():
         count = len(entries)
         while True:
             omitted = f',"omitted":{len(entries) - count}' * (count < len(entries))
@@ -163,5 +133,5 @@ def _smaller(record: Letter, ours: Headers, opening: str, entries: list[str]) ->
             yield kept_key, emptied, [*kept_headers, *ours, report, (names.TRUNCATED, lacking)]
 
 
-def _compact(document: Any) -> str:
+def _compact(document):
     return json.dumps(document, separators=(",", ":"))

@@ -1,38 +1,30 @@
 # cython: language_level=3
-# mypy: disable-error-code="import-untyped, untyped-decorator"
 """The usual call of `Judge.check`, compiled: in Python it costs more than the judging does."""
 
-from typing import Any
-
-import cython
+cimport cython
 
 from enforcer.judge.verdict import SchemaNeeded
 
 
 @cython.final
-@cython.cclass
-class QuickCheck:
-    judge: Any
-    acquire: Any
-    release: Any
-    time: Any
+cdef class QuickCheck:
+    cdef object judge, acquire, release, time
 
-    def __init__(self, judge: Any, lock: Any, time: Any) -> None:
+    def __cinit__(self, judge, lock, time):
         """`time` is the module, which is asked anew each time because tests freeze it."""
-        self.judge = judge
+        self.judge, self.time = judge, time
         self.acquire, self.release = lock.acquire, lock.release
-        self.time = time
 
-    def conforms(self, value: Any, key: Any, headers: Any, now: Any) -> Any:
+    def conforms(self, value, key, headers, now):
         """A shortcut that may only say yes, and only for arguments that need no converting."""
         if type(value) is not bytes:
             return False
         if type(key) is str:
-            key = key.encode()
+            key = (<str>key).encode()
         elif key is not None and type(key) is not bytes:
             return False
         if type(headers) is list:
-            for header in cython.cast(list, headers):
+            for header in <list>headers:
                 if type(header) is not tuple or len(header) != 2 or type(header[1]) is not bytes:
                     return False
         elif headers is None or (type(headers) is tuple and not headers):
@@ -40,8 +32,7 @@ class QuickCheck:
         else:
             return False
         if now is None:
-            nanoseconds: cython.longlong = self.time.time_ns()
-            now = nanoseconds // 1_000_000
+            now = <long long>self.time.time_ns() // 1_000_000
         elif type(now) is not int or now.bit_length() > 62:
             return False
         self.acquire()

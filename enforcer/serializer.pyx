@@ -1,12 +1,8 @@
 # cython: language_level=3
-# mypy: disable-error-code="import-untyped, untyped-decorator"
 """Fails a bad record at the producer's own write. Compiled, since every write passes through it."""
 
 import inspect
 from time import time_ns
-from typing import Any
-
-import cython
 
 from enforcer.api import Judge
 from enforcer.errors import EnforcerError
@@ -14,38 +10,31 @@ from enforcer.formats.base import MISSING
 from enforcer.judge.unframed import for_values_alone
 from enforcer.judge.verdict import SchemaNeeded, Verdict, spoken
 
-_NO_CONTEXT = cython.declare(object, MISSING)
-_time_ns = cython.declare(object, time_ns)
+cdef object _NO_CONTEXT = MISSING, _time_ns = time_ns
 
 
 class ContractViolation(EnforcerError):
     """The relay would not publish this record. `verdict` holds every violation."""
 
-    def __init__(self, contract: str, verdict: Verdict) -> None:
+    def __init__(self, contract, verdict):
         super().__init__(contract, verdict)
         self.contract, self.verdict = contract, verdict
 
-    def __str__(self) -> str:
+    def __str__(self):
         listed = "".join(f"\n  {spoken(one)}" for one in self.verdict.violations)
         return f"the record breaks the contract {self.contract}:{listed}"
 
 
-@cython.cclass
-class Serializer:
+cdef class Serializer:
     """Calls a serializer of values, and raises `ContractViolation` for what the relay would refuse.
 
     A record that would only be warned of is let through. A serializer never sees the key, so
     the rules that depend on it or on headers are left to the relay.
     """
 
-    _serialize: Any
-    _judge: Any
-    _rule_on: Any
-    _acquire: Any
-    _release: Any
-    _unchecked: Any
+    cdef object _serialize, _judge, _rule_on, _acquire, _release, _unchecked
 
-    def __init__(self, judge: Judge, serializer: Any) -> None:
+    def __init__(self, judge, serializer):
         if not isinstance(judge, Judge) or not callable(serializer):
             raise TypeError("Serializer takes a Judge, and then a serializer that can be called")
         contract = judge._judge.contract
@@ -60,13 +49,13 @@ class Serializer:
         self._acquire, self._release = own._turn.acquire, own._turn.release
         self._unchecked = (*left_out, *own._judge.unchecked)
 
-    def __call__(self, value: Any, ctx: Any = _NO_CONTEXT) -> Any:
+    def __call__(self, value, ctx=_NO_CONTEXT):
         data = self._serialize(value) if ctx is _NO_CONTEXT else self._serialize(value, ctx)
         if type(data) is bytes and not getattr(ctx, "headers", None):
-            now_ns: cython.longlong = _time_ns()
+            now_ms = <long long>_time_ns() // 1_000_000
             self._acquire()
             try:
-                if not self._rule_on(data, None, None, now_ns // 1_000_000).violations:
+                if not self._rule_on(data, None, None, now_ms).violations:
                     return data
             except SchemaNeeded:
                 pass
@@ -76,10 +65,10 @@ class Serializer:
             return self._awaited(data, ctx)
         return self._judged(data, ctx)
 
-    async def _awaited(self, data: Any, ctx: Any) -> Any:
+    async def _awaited(self, data, ctx):
         return self._judged(await data, ctx)
 
-    def _judged(self, data: Any, ctx: Any) -> Any:
+    def _judged(self, data, ctx):
         # A serializer may have put the schema's id in a header.
         verdict = self._judge.check(data, None, getattr(ctx, "headers", None))
         if verdict.action in ("forward", "warn"):

@@ -1,0 +1,138 @@
+# cython: language_level=3
+"""The path of a conforming record: its framing, the scan, its key and the rules.
+
+It makes no Python object for a good record beyond the values that rules read. Whatever has failed
+is handed to the `Explainer`.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from enforcer.engine.tape cimport FAULT
+from enforcer.engine.walker cimport Scanner
+from enforcer.judge.explainer cimport Explainer
+from enforcer.judge.framing cimport Framing, WriterPlan
+
+from enforcer.judge.verdict import SEVERITY
+from enforcer.rules.cel import EvaluationError
+
+
+@cython.final
+cdef class RuleCall:
+    """A compiled rule, whose inputs are `count` of the scanner's slots from `first`."""
+
+    cdef object rule, evaluate
+    cdef Py_ssize_t first, count
+    cdef bint uses_context
+
+    def __cinit__(self, rule, evaluate, Py_ssize_t first, Py_ssize_t count, bint uses_context):
+        self.rule, self.evaluate, self.uses_context = rule, evaluate, uses_context
+        self.first, self.count = first, count
+
+    cdef object holds(self, list slots, context):
+        cdef Py_ssize_t first = self.first
+        if self.count == 1:
+            return self.evaluate(slots[first], context)
+        if self.count == 2:
+            return self.evaluate(slots[first], slots[first + 1], context)
+        if self.count == 3:
+            return self.evaluate(slots[first], slots[first + 1], slots[first + 2], context)
+        return self.evaluate(*slots[first:first + self.count], context)
+
+
+@cython.final
+cdef class Dispatcher:
+    cdef Framing framing
+    cdef list calls
+    cdef object check_key
+    cdef Explainer explainer
+
+    def __cinit__(
+        self, Framing framing not None, list calls not None, check_key, Explainer explainer not None
+    ):
+        self.framing, self.calls = framing, calls
+        self.check_key, self.explainer = check_key, explainer
+
+    def judge(self, bytes value, bytes key, headers, now_ms):
+        if value is None:
+            return self.explainer.tombstone(key, headers, now_ms)
+        cdef WriterPlan plan = self.framing.find(value, headers)
+        if self.framing.inflated is None:
+            return self.judge_datum(plan, value, self.framing.start, key, headers, now_ms)
+        ruling = self.judge_datum(plan, self.framing.inflated, 0, key, headers, now_ms)
+        if ruling.value is not None:  # a masked body, in a ruling that is not shared
+            ruling.value = self.framing.wire.frame(ruling.schema_id, ruling.value)
+        return ruling
+
+    cpdef object judge_datum(
+        self, WriterPlan plan, bytes value, Py_ssize_t start, bytes key, headers, now_ms
+    ):
+        ruling = self.judge_as(plan, value, start, key, headers, now_ms)
+        if plan.alone is None or not ruling.readable:
+            return ruling
+        # A consumer may take the record for any type that it fits, so the gravest ruling stands.
+        for schema in plan.writer.other_types(value, start):
+            if schema in plan.alone:
+                other = self.judge_as(plan.alone[schema], value, start, key, headers, now_ms)
+                ruling = other if SEVERITY[other.action] > SEVERITY[ruling.action] else ruling
+        return ruling
+
+    cdef inline object judge_as(
+        self, WriterPlan plan, bytes value, Py_ssize_t start, bytes key, headers, now_ms
+    ):
+        cdef RuleCall call
+        cdef Scanner scanner = plan.scanner
+        cdef list broken = None
+        if scanner is None:
+            return plan.ruling
+        cdef bint is_unreadable = scanner.run(value, start, <int64_t>now_ms) == FAULT
+        if plan.by_type is not None:
+            plan = plan.by_type[scanner.slots[0]]
+            if plan.scanner is None:
+                return plan.ruling
+        if is_unreadable:
+            return self.explainer.unreadable(plan, value, key, headers, now_ms)
+        bad_key = None if self.check_key is None else self.check_key(key, headers, scanner.slots)
+        for call in self.calls if plan.calls is None else plan.calls:
+            error = None
+            try:
+                if call.holds(scanner.slots, (now_ms, key, headers) if call.uses_context else None):
+                    continue
+            except EvaluationError as raised:
+                error = str(raised)
+            broken = broken or []
+            broken.append((call.rule, error))
+        if plan.is_plain and not scanner.failures and broken is None and bad_key is None:
+            return plan.ruling
+        return self.explainer.conclude(plan, bad_key, broken, value, start, key, headers, now_ms)
+
+
+@cython.final
+cdef class PathReader:
+    """See `ContractJudge.reader`. Each writer keeps the scanner that `build` gives under `name`.
+
+    `nested` lists the slots whose paths have several `*`, each with how many.
+    """
+
+    cdef Framing framing
+    cdef object name, build, writer
+    cdef list nested
+    cdef Scanner scanner  # that of `writer`, the latest that was met
+
+    def __cinit__(self, Framing framing not None, name, build, list nested not None):
+        self.framing, self.name, self.build, self.nested = framing, name, build, nested
+
+    def read(self, bytes value not None, headers):
+        cdef WriterPlan plan = self.framing.find(value, headers)
+        if self.scanner is None or plan.writer is not self.writer:
+            if self.name not in plan.writer.readers:
+                plan.writer.readers[self.name] = self.build(plan.writer.schema)
+            self.writer, self.scanner = plan.writer, plan.writer.readers[self.name]
+        cdef list slots = self.scanner.slots
+        body = value if self.framing.inflated is None else self.framing.inflated
+        if self.scanner.run(body, self.framing.start, 0) == FAULT:
+            return (None,) * len(slots)  # too many values to build
+        for slot, stars in self.nested:
+            for _ in range(stars - 1 if slots[slot] else 0):
+                slots[slot] = [item for items in slots[slot] for item in items or ()]
+        return tuple(slots)

@@ -1,0 +1,17 @@
+from enforcer.judge.framing cimport WriterPlan
+
+
+cdef class Explainer:
+    cdef readonly object read_by
+    cdef object contract, enforcement, check_key, operation_slot
+    cdef object speller, exposure, tombstones
+    cdef dict fixed_actions, units
+    cdef bint is_private
+
+    cdef object conclude(
+        self, WriterPlan plan, bad_key, list broken, bytes value, Py_ssize_t start, bytes key,
+        headers, now_ms,
+    )
+    cdef object unreadable(self, WriterPlan plan, bytes value, bytes key, headers, now_ms)
+    cdef object tombstone(self, bytes key, headers, now_ms)
+    cdef object action(self, str rule, bytes identity, now_ms)

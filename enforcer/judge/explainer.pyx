@@ -1,0 +1,161 @@
+# cython: language_level=3
+"""Turns what the scanner and the rules found into a ruling.
+
+A valid record comes here only to be masked.
+"""
+
+cimport cython
+
+from enforcer.judge.failures cimport FieldCheck, RuleCheck, subscript
+from enforcer.judge.repeats.screening cimport suspects, suspects_in_headers
+
+from functools import lru_cache
+
+from enforcer.engine.faults import starred_path
+from enforcer.formats.masks import Unmaskable
+from enforcer.judge.repeats.exposure import Exposure
+from enforcer.judge.repeats.header_masks import MOST_SEARCHES, TooManySearches, masked_headers
+from enforcer.judge.repeats.spellings import Speller
+from enforcer.judge.repeats.tombstones import Tombstones
+from enforcer.judge.ruling import ruling_of
+from enforcer.judge.verdict import Ruling, Violation
+from enforcer.schema.debezium import KEYLESS_OPERATIONS
+from enforcer.schema.paths import join, split_type
+from enforcer.wire.resemblance import wire_hint
+
+MAX_PATH_STEPS = 20
+
+cdef object TOMBSTONE = Ruling("forward")
+
+
+@cython.final
+cdef class Explainer:
+    def __cinit__(self, contract, enforcement, check_key, operation_slot, mask_key):
+        self.operation_slot = operation_slot
+        self.contract = contract
+        self.enforcement = enforcement
+        self.fixed_actions = enforcement.fixed_actions
+        self.check_key = check_key
+        self.speller = Speller(contract.schema.parsed)
+        self.units, self.exposure = self.speller.units, Exposure(contract, self.speller)
+        self.tombstones = Tombstones(contract, mask_key) if contract.masks else None
+        self.is_private = contract.has_pii
+        self.read_by = lru_cache(1024)(contract.read_by)
+
+    cdef object conclude(
+        self, WriterPlan plan, bad_key, list broken, bytes value, Py_ssize_t start, bytes key,
+        headers, now_ms,
+    ):
+        """For a valid datum that broke something, is masked, or has an unlisted schema."""
+        cdef RuleCheck rule
+        cdef list failure, likely, hidden = []
+        writer, scanner = plan.writer, plan.scanner
+        mask, findings = writer.mask, writer.findings
+        cdef list found = self.settled(findings, key, now_ms) if findings else []
+        if found and found[0].action != "warn":
+            return ruling_of(found, plan.ruling, readable=True)
+        if key is None and (slot := self.operation_slot) is not None:
+            bad_key = None if scanner.slots[slot] in KEYLESS_OPERATIONS else bad_key
+        if bad_key is not None:
+            found += self.settled([self.typed(plan.ruling, bad_key)], key, now_ms)
+        masked, faults = None, None
+        if mask is not None:
+            try:
+                masked = mask(value, start, hidden)
+            except Unmaskable as refusal:
+                faults = refusal.faults
+        likely = suspects(self.units, key, hidden) if key else None
+        if likely and (exposed := self.exposure.violation(key, likely, writer, value, start)):
+            found += self.settled([exposed], key, now_ms)
+            if self.tombstones is not None:
+                self.tombstones.refused.add(key, exposed.path)
+        identity = value if key is None else key
+        for failure in scanner.failures:
+            check = <FieldCheck?>failure[0]
+            found.append(check.violation(failure, self.action(check.rule, identity, now_ms)))
+        for rule, error in broken or ():
+            if not rule.reads_placeholder(scanner.slots):
+                action = self.action(rule.rule, identity, now_ms)
+                found.append(rule.violation(scanner.slots, error, action))
+        rewritten = None
+        if hidden and headers and (likely := suspects_in_headers(self.units, headers, hidden)):
+            spellings = [spelled for one in likely for spelled in self.speller.of(one)]
+            try:
+                rewritten = masked_headers(headers, spellings)
+            except TooManySearches:
+                found.append(self.unsearched())
+        if mask is not None and not found and faults is None and rewritten is None:
+            return plan.ruling.masked(masked)
+        # This ruling has no `unmasked`, which keeps its record off the relay's fast paths.
+        # Those would publish the headers as they came.
+        ruling = ruling_of(found, plan.ruling, readable=True)
+        if ruling.action not in ("forward", "warn"):
+            return ruling
+        if faults is not None:
+            for path, *terms in faults:
+                why = (self.read_by(path), self.enforcement.strictly)
+                unlisted = Violation("schema.unlisted", path, terms[0], terms[1], *why)
+                found.append(self.typed(plan.ruling, unlisted))
+            return ruling_of(found, plan.ruling, readable=True)
+        ruling.value, ruling.headers = masked, rewritten
+        return ruling
+
+    cdef object action(self, str rule, bytes identity, now_ms):
+        return self.fixed_actions.get(rule) or self.enforcement.action(rule, identity, now_ms)
+
+    def unsearched(self):
+        expected = f"at most {MOST_SEARCHES:,} pairs of a header and a masked value to compare"
+        return self.at([], f"{self.contract.format.name}.limit", expected, "more")
+
+    cdef object unreadable(self, WriterPlan plan, bytes value, bytes key, headers, now_ms):
+        found = self.settled(plan.writer.findings, key, now_ms)
+        if not found or found[0].action == "warn":
+            why = self.contract.format.describe_fault(plan.scanner.fault, private=self.is_private)
+            wire = self.contract.spec.wire
+            hint = wire_hint(wire, value, headers, "value") if wire == "bare" else ""
+            fault = self.at(plan.scanner.trail, why.rule, why.expected, why.observed + hint)
+            found.append(self.typed(plan.ruling, fault))
+        return ruling_of(found, plan.ruling, readable=False)
+
+    def typed(self, ruling, violation):
+        """Starts the path with the record's event type, and names the readers within that type."""
+        if ruling.type is None:
+            return violation
+        path = join(ruling.type, split_type(self.contract.schema.parsed, violation.path)[1])
+        return violation._replace(path=path, read_by=self.read_by(path))
+
+    def at(self, list trail, rule, expected, observed):
+        """A fault in the bytes, at the steps that the scanner or the encoder took to it."""
+        path = ""
+        for step in trail[: -MAX_PATH_STEPS - 1 : -1]:
+            # Where bytes are out of step, any map's key may be made of another field's.
+            path += f".{step}" if isinstance(step, str) else subscript(step, self.is_private)
+        path = path.lstrip(".") + "..." * (len(trail) > MAX_PATH_STEPS)
+        read_by = self.read_by(starred_path(trail))
+        return Violation(rule, path, expected, observed, read_by, self.enforcement.strictly)
+
+    cdef object tombstone(self, bytes key, headers, now_ms):
+        found = []
+        if self.contract.spec.tombstones == "quarantine":
+            refusal = Violation("wire.tombstone", "", "a value", "a tombstone", self.read_by(""))
+            found = self.settled([refusal], key, now_ms)
+        stopped = found and found[0].action != "warn"
+        if self.check_key and not stopped and (bad_key := self.check_key(key, headers, None)):
+            found += self.settled([bad_key], key, now_ms)
+        rewritten = None
+        if self.tombstones is not None and not stopped:
+            if key and (exposed := self.tombstones.exposure(key)):
+                found += self.settled([exposed], key, now_ms)
+            try:
+                rewritten = self.tombstones.masked_headers(headers) if headers else None
+            except TooManySearches:
+                found.append(self.unsearched())
+        if not found and rewritten is None:
+            return TOMBSTONE
+        ruling = ruling_of(found, TOMBSTONE, readable=False)
+        ruling.headers = rewritten
+        return ruling
+
+    def settled(self, violations, key, now_ms):
+        settle = self.enforcement.settle
+        return [Violation(*one[:5], settle(one, key, now_ms)) for one in violations]

@@ -1,0 +1,25 @@
+from enforcer.engine.walker cimport Scanner
+
+
+cdef class WriterPlan:
+    cdef readonly object ruling, writer
+    cdef readonly Scanner scanner
+    cdef bint is_plain
+    cdef list calls
+    cdef dict by_type, alone
+
+
+cdef class Framing:
+    cdef readonly Py_ssize_t start
+    cdef readonly bytes inflated
+    cdef readonly object wire
+    cdef dict plans, by_prefix, by_header
+    cdef object part, header, prefix_ref, missing, misframed
+    cdef tuple other_headers
+    cdef bytes prefix
+    cdef list recent_prefixes, recent_refs
+
+    cpdef WriterPlan find(self, bytes data, headers)
+    cdef object known_ref(self, bytes data)
+    cdef object prefix_key(self, bytes data)
+    cdef remember(self, ref, bytes data, header)
