@@ -1,122 +1,184 @@
-"""Compiles, with Cython, every module under enforcer/ whose first line starts with `# cython:`.
+"""Compiles every `.pyx` module of the package with Cython, and puts each beside its source.
 
-Run as a script, it rebuilds the stale ones beside their sources. Without a C compiler, the `.py`
-sources run as they are and the `.pyx` ones are done without, unless ENFORCER_REQUIRE_COMPILED is
-set, which makes that an error. ENFORCER_CFLAGS replaces the C compiler's flags, `-O3 -g0`.
+Only stale modules are built again. Where no C compiler works, the one in the `ziglang` package is
+used. ENFORCER_CFLAGS replaces the C compiler's flags.
 """
 
+import argparse
 import hashlib
+import importlib.util
 import os
+import shlex
+import subprocess
 import sys
 import sysconfig
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
-MARK = b"# cython:"
+PACKAGE = Path("enforcer")
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+FLAGS = shlex.split(os.environ.get("ENFORCER_CFLAGS", "" if os.name == "nt" else "-O2 -g0"))
+ZIG = "ziglang>=0.14"
+# Cython's support code, which every module would otherwise repeat. It has no source file.
+SHARED = PACKAGE / "_cython"
 
 
-def marked_modules(root: Path) -> list[Path]:
-    package = root / "enforcer"
-    sources = sorted([*package.rglob("*.py"), *package.rglob("*.pyx")])
-    return [source for source in sources if source.read_bytes().startswith(MARK)]
+def sources() -> list[Path]:
+    found = list(PACKAGE.rglob("*.pyx"))
+    found += [one for one in PACKAGE.rglob("*.py") if one.read_bytes().startswith(b"# cython:")]
+    return sorted(found)
 
 
-def can_compile() -> bool:
+def compile_stale(installer: str | None) -> None:
+    """An extension that is out of date is removed first, so a failed build never leaves one."""
+    stamps = {source: _stamp(source) for source in [*sources(), SHARED]}
+    current = {source.with_suffix(SUFFIX) for source, stamp in stamps.items() if stamp.exists()}
+    for extension in PACKAGE.rglob(f"*{SUFFIX}"):
+        if extension not in current:
+            extension.unlink()
+    stale = [source for source in stamps if not source.with_suffix(SUFFIX).exists()]
+    if not stale:
+        return
+    zig = None if has_compiler() else _find_zig(installer)
+    # The largest go first, so that none is left to compile alone at the end.
+    stale.sort(key=lambda source: -source.stat().st_size if source != SHARED else -sys.maxsize)
+    # Processes, because Cython is not thread-safe.
+    with ProcessPoolExecutor(min(len(stale), _cores())) as pool:
+        builds = {pool.submit(_build, source, stamps[source], zig): source for source in stale}
+        try:
+            for number, build in enumerate(as_completed(builds), 1):
+                build.result()
+                print(f"compiled {number} of {len(stale)}: {_name(builds[build])}", file=sys.stderr)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def has_compiler() -> bool:
     """Tries a trivial extension, so that a fault in our own code is never taken for no compiler."""
     from setuptools.errors import BaseError, CCompilerError
 
+    _require_headers()
     with tempfile.TemporaryDirectory() as folder:
         probe = Path(folder, "probe.c")
         probe.write_text("#include <Python.h>\nPyMODINIT_FUNC PyInit_probe(void) { return 0; }\n")
         try:
-            _link("probe", probe, Path(folder))
-        except (BaseError, CCompilerError, OSError) as error:
-            if os.environ.get("ENFORCER_REQUIRE_COMPILED"):
-                raise SystemExit(f"enforcer: no working C compiler: {error}") from None
-            print(
-                "enforcer: no working C compiler, or no Python headers, so nothing is compiled. "
-                f"It will give the same verdicts as plain Python, but far more slowly. ({error})",
-                file=sys.stderr,
-            )
+            _link("probe", probe, [])
+        except (BaseError, CCompilerError, OSError):
             return False
     return True
 
 
-def compile_modules(root: Path, sources: list[Path], scratch: Path) -> dict[Path, Path]:
-    """Returns each source's extension, built under `scratch`.
-
-    Cython is not thread-safe, so it translates one at a time while the C compiler has the cores.
-    The largest go first, so that none is left to compile alone at the end.
-    """
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        linking = {}
-        for source in sorted(sources, key=lambda one: -one.stat().st_size):
-            print(f"compiling {source.relative_to(root)}", file=sys.stderr)
-            name = ".".join(source.relative_to(root).with_suffix("").parts)
-            folder = scratch / name
-            folder.mkdir()
-            linking[source] = pool.submit(
-                _link, name, _translate(root, source, name, folder), folder
-            )
-        return {source: linked.result() for source, linked in linking.items()}
+def _require_headers() -> None:
+    include = Path(sysconfig.get_path("include"))
+    if not (include / "Python.h").exists():
+        version = sysconfig.get_python_version()
+        raise SystemExit(
+            f"enforcer: compiling needs Python's headers, and {include} has no Python.h. Install "
+            f"python{version}-dev (Debian, Ubuntu), python{version}-devel (Fedora, RHEL) or "
+            "python3-dev (Alpine), and try again."
+        )
 
 
-def compile_in_place(root: Path) -> None:
-    """An extension hides its source from Python, so one that is out of date is always removed."""
-    stamps = {source: _stamp(root, source) for source in marked_modules(root)}
-    current = {source.with_suffix(SUFFIX) for source, stamp in stamps.items() if stamp.exists()}
-    for extension in (root / "enforcer").rglob(f"*{SUFFIX}"):
-        if extension not in current:
-            extension.unlink()
-    stale = [source for source in stamps if not source.with_suffix(SUFFIX).exists()]
-    if not stale or not can_compile():
-        return
-    (root / "build").mkdir(exist_ok=True)
-    # On the same file system, so each extension appears whole or not at all.
-    with tempfile.TemporaryDirectory(dir=root / "build") as scratch:
-        for source, built in compile_modules(root, stale, Path(scratch)).items():
-            built.replace(source.with_suffix(SUFFIX))
-            stamp = stamps[source]
-            stamp.parent.mkdir(parents=True, exist_ok=True)
-            for earlier in stamp.parent.glob("*.stamp"):
-                earlier.unlink()
-            stamp.touch()
+def _find_zig(installer: str | None) -> Path:
+    if installer and not importlib.util.find_spec("ziglang"):
+        print("No C compiler works here. Installing ziglang (400 MB) instead ...", file=sys.stderr)
+        subprocess.run([*shlex.split(installer), ZIG], check=False)
+        importlib.invalidate_caches()
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise SystemExit(
+            "enforcer: no C compiler works here. Install gcc or clang, or run "
+            f"`{sys.executable} -m pip install ziglang`, and try again."
+        )
+    return Path(spec.origin).with_name("zig")
 
 
-def _stamp(root: Path, source: Path) -> Path:
+def _cores() -> int:
+    """At most eight, since a container may see far more cores than it has memory for."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return min(allowed or 1, 8)
+
+
+def _name(source: Path) -> str:
+    return ".".join(source.with_suffix("").parts)
+
+
+def _stamp(source: Path) -> Path:
     """Named for the contents: a checkout or a copy may give an older file a newer time."""
-    digest = hashlib.sha256(source.read_bytes())
-    for header in sorted(source.parent.glob("*.pxd")):
-        digest.update(header.read_bytes())
-    folder = root / "build" / source.relative_to(root).with_suffix(SUFFIX)
-    return folder / f"{digest.hexdigest()}.stamp"
+    import Cython
+    from Cython.Build.Dependencies import create_dependency_tree
+
+    digest = hashlib.sha256(repr((Cython.__version__, FLAGS, os.getenv("LDFLAGS"))).encode())
+    if source != SHARED:
+        inputs = create_dependency_tree(quiet=True).all_dependencies(str(source))
+        for contents in sorted(Path(one).read_bytes() for one in inputs):
+            digest.update(contents)
+    return "build" / source.with_suffix(SUFFIX) / f"{digest.hexdigest()}.stamp"
 
 
-def _translate(root: Path, source: Path, name: str, scratch: Path) -> Path:
+def _build(source: Path, stamp: Path, zig: Path | None) -> None:
+    from setuptools.errors import CCompilerError
+
+    stamp.parent.mkdir(parents=True, exist_ok=True)
+    for earlier in stamp.parent.glob("*.stamp"):
+        earlier.unlink()
+    # On the same file system, so the extension appears whole or not at all.
+    with tempfile.TemporaryDirectory(dir="build") as scratch:
+        c_file = Path(scratch, f"{source.stem}.c")
+        _translate(source, c_file)
+        try:
+            built = _link_with_zig(zig, c_file) if zig else _link(_name(source), c_file, FLAGS)
+        except (CCompilerError, subprocess.CalledProcessError):
+            raise SystemExit(f"enforcer: the C compiler failed on {source}") from None
+        built.replace(source.with_suffix(SUFFIX))
+    stamp.touch()
+
+
+def _translate(source: Path, c_file: Path) -> None:
+    from Cython.Build.SharedModule import generate_shared_module
     from Cython.Compiler.Main import CompilationOptions, compile_single, default_options
 
-    translated = scratch / f"{name}.c"
-    options = CompilationOptions(
-        default_options, output_file=str(translated), language_level=3, include_path=[str(root)]
-    )
-    if compile_single(str(source), options, name).num_errors:
+    options = CompilationOptions(default_options, language_level=3, include_path=["."])
+    if source == SHARED:
+        options.shared_c_file_path, options.module_name = str(c_file), _name(SHARED)
+        failed = generate_shared_module(options)[0]
+    else:
+        options.output_file, options.shared_utility_qualified_name = str(c_file), _name(SHARED)
+        failed = compile_single(str(source), options, _name(source)).num_errors
+    if failed:
         raise SystemExit(f"enforcer: Cython could not translate {source}")
-    return translated
 
 
-def _link(name: str, c_file: Path, scratch: Path) -> Path:
+def _link(name: str, c_file: Path, flags: list[str]) -> Path:
     from setuptools import Distribution, Extension
 
-    flags = [] if sys.platform == "win32" else os.environ.get("ENFORCER_CFLAGS", "-O3 -g0").split()
     extension = Extension(name, [str(c_file)], extra_compile_args=flags)
     command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")
-    command.build_lib = command.build_temp = str(scratch)
+    command.build_lib = command.build_temp = str(c_file.parent)
     command.ensure_finalized()
     command.run()
     return Path(command.get_ext_fullpath(name))
 
 
+def _link_with_zig(zig: Path, c_file: Path) -> Path:
+    """Not through setuptools, which adds the flags of the compiler that built Python."""
+    built = c_file.with_suffix(SUFFIX)
+    command = [str(zig), "cc", "-shared", "-fPIC", "-fwrapv", "-DNDEBUG", "-w"]
+    # By default zig builds for this machine's processor alone, and aborts on undefined behaviour.
+    command += ["-mcpu=baseline", "-fno-sanitize=undefined"]
+    command += {f"-I{sysconfig.get_path(name)}" for name in ("include", "platinclude")}
+    if sys.platform == "darwin":
+        command += ["-undefined", "dynamic_lookup"]
+    subprocess.run([*command, *FLAGS, str(c_file), "-o", str(built)], check=True)
+    return built
+
+
 if __name__ == "__main__":
-    compile_in_place(Path(__file__).resolve().parents[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    checkout = Path(__file__).resolve().parents[1]
+    parser.add_argument("root", nargs="?", default=checkout, help="the folder that holds enforcer/")
+    parser.add_argument("--installer", help="a `pip install` command, should ziglang be needed")
+    arguments = parser.parse_args()
+    os.chdir(arguments.root)
+    compile_stale(arguments.installer)

@@ -13,7 +13,7 @@ from pathlib import Path
 import atheris
 
 from tests.fuzz.targets import TARGETS, seeds
-from tests.support.sanitizers import ASAN_OPTIONS, JUDGE, ROOT, sanitized_copy
+from tests.support.sanitizers import ASAN_OPTIONS, ROOT, sanitized_copy
 
 WORK = ROOT / "build" / "fuzz"
 WORDS = {
@@ -58,6 +58,6 @@ if __name__ == "__main__":
     parser.add_argument("--target", action="append", choices=TARGETS, help="all by default")
     parser.add_argument("--seconds", type=int, default=300, help="for each target")
     options = parser.parse_args()
-    package = sanitized_copy(WORK / "sanitized", JUDGE)
+    package = sanitized_copy(WORK / "sanitized")
     clean = [fuzz(target, max(options.seconds, 1), package) for target in options.target or TARGETS]
     sys.exit(not all(clean))

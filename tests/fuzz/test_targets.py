@@ -2,14 +2,14 @@ import random
 
 import pytest
 
-from tests.fuzz.targets import BODIES, LEAF, TARGETS, seeds, courts
+from tests.fuzz.targets import BODIES, LEAF, TARGETS, seeds
 from tests.support import generated
 from tests.support.judging import NOW, PREFIX
 
 
 def test_the_seeds_reach_past_the_byte_checks():
-    for installed, _ in twins()[:2]:
-        ruling = installed.judge.judge(PREFIX + BODIES[0], LEAF["id"].encode(), None, NOW)
+    for court in courts()[:2]:
+        ruling = court.judge.judge(PREFIX + BODIES[0], LEAF["id"].encode(), None, NOW)
         assert (ruling.action, ruling.readable) == ("forward", True)
 
 

@@ -1,48 +1,39 @@
 """A copy of the package under AddressSanitizer and UBSan, so that the installed one stays fast."""
 
+import hashlib
+import os
+import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
-from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+COVERAGE = Path(__file__).with_name("coverage.c")
+# They go to the compiler alone. The linker would add gcc's runtime, which hides atheris's.
+FLAGS = (
+    "-O0 -g1 -UNDEBUG -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all "
+    "-fsanitize-coverage=trace-pc,trace-cmp"
+)
 ASAN_OPTIONS = "detect_leaks=0:quarantine_size_mb=32:malloc_context_size=0"
-# The modules that read memory unchecked. In the copy, all others run as plain Python.
-JUDGE = (
-    "formats/avro/scanner.py",
-    "formats/decoded.py",
-    "formats/json_values.py",
-    "formats/json/skim.pyx",
-    "formats/protobuf/skim.pyx",
-    "judge/dispatch.py",
-)
-RELAY = (
-    *JUDGE,
-    *("kafka/interceptor.pyx", "kafka/native.pyx"),
-    *("rules/stream/table.py", "rules/stream/memory.py", "rules/stream/hashing.py"),
-)
 
 
-def sanitized_copy(copy: Path, modules: Iterable[str]) -> Path:
+def sanitized_copy(folder: Path) -> Path:
+    """Brings the copy in `folder` up to date. Only the modules that changed are built again."""
+    folder = folder.resolve()
+    for copied in (folder / "enforcer").rglob("*"):
+        deleted = not (ROOT / copied.relative_to(folder)).exists()
+        if deleted and copied.is_file() and copied.suffix != ".so":
+            copied.unlink()
     unbuilt = shutil.ignore_patterns("*.so", "__pycache__")
-    shutil.copytree(ROOT / "enforcer", copy / "enforcer", ignore=unbuilt, dirs_exist_ok=True)
-    for module in modules:
-        source = copy / "enforcer" / module
-        c_file, compiled, extension = map(source.with_suffix, (".c", ".o", ".so"))
-        if extension.exists() and extension.stat().st_mtime > source.stat().st_mtime:
-            continue
-        headers = f"-I{sysconfig.get_path('include')}"
-        for command in (
-            [sys.executable, "-m", "cython", source, "-o", c_file],
-            ["gcc", "-c", "-fPIC", "-g1", *SANITIZERS, headers, c_file, "-o", compiled],
-            # Linked without gcc's runtime, whose stubs would swallow atheris's coverage.
-            ["gcc", "-shared", compiled, "-o", extension],
-        ):
-            subprocess.run(command, check=True)
-    return copy
+    shutil.copytree(ROOT / "enforcer", folder / "enforcer", ignore=unbuilt, dirs_exist_ok=True)
+    # Named for its contents, so that a change to it makes every extension stale.
+    counters = folder / f"coverage-{hashlib.sha256(COVERAGE.read_bytes()).hexdigest()[:8]}.o"
+    subprocess.run(["gcc", "-c", "-fPIC", "-O2", COVERAGE, "-o", counters], check=True)
+    settings = {"CC": "gcc", "ENFORCER_CFLAGS": FLAGS, "LDFLAGS": shlex.quote(str(counters))}
+    command = [sys.executable, ROOT / "deploy" / "compile.py", folder]
+    subprocess.run(command, env=os.environ | settings, check=True)
+    return folder
 
 
 def relay_environment(reports: Path) -> dict[str, str]:
@@ -56,6 +47,6 @@ def relay_environment(reports: Path) -> dict[str, str]:
         "ASAN_OPTIONS": f"{ASAN_OPTIONS}:log_path={reports}",
         "UBSAN_OPTIONS": f"log_path={reports}",
         "PYTHONMALLOC": "malloc",  # Python's own pools would hide an overrun
-        "PYTHONPATH": str(sanitized_copy(ROOT / "build" / "sanitized", RELAY)),
+        "PYTHONPATH": str(sanitized_copy(ROOT / "build" / "sanitized")),
         "PYTHONSAFEPATH": "1",  # or the working directory's package would come first
     }
