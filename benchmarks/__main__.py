@@ -10,5 +10,6 @@ def run(module: str, *arguments: str) -> int:
 
 if __name__ == "__main__":
     partial = any(word.startswith(("--only", "--report", "--help")) for word in sys.argv[1:])
-    judge = 0 if partial else run("judge")
-    sys.exit(max(judge, run("relay", *sys.argv[1:])))
+    statuses = [] if partial else [run("judge"), run("judge_variants")]
+    statuses.append(run("relay", *sys.argv[1:]))
+    sys.exit(any(statuses))  # a process that a signal ended has a negative status

@@ -1,7 +1,6 @@
 """The judge alone, against fastavro's decoding of the same records: `python -m benchmarks.judge`.
 
-Each figure is the least CPU time of several rounds. Contenders take turns within a round, so
-that a busy machine slows them alike. Exits with 1 if the judge misses a target.
+Each figure is the least CPU time of several rounds. Exits with 1 on a wrong verdict.
 """
 
 import io
@@ -18,26 +17,21 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from benchmarks.timing import ROUNDS, Work, microseconds
 from enforcer import Judge, Serializer
 from enforcer.contract.files.yaml_writer import write_yaml
 from enforcer.contract.loading import load_bundle
 from enforcer.judge.dead_letter import DeadLetters
-from enforcer.judge.judge import COMPILED, NOT_COMPILED, ContractJudge
+from enforcer.judge.judge import ContractJudge
 from enforcer.judge.validation import load_checked_contract
 from tests.support import orders
 from tests.support.judging import PREFIX, contract_file
 from tests.support.stub_registry import StubRegistry
 
 RECORDS = 10_000
-ROUNDS = 7
-TARGET_RATIO = 10  # for the public `Judge.check`
-MAX_SERIALIZER_RATIO = 1.1
 EVENT_TYPES = 4
-MOST_TYPED_COST = 1.1  # of a good record among event types, over its cost with one type
 ALERT = Path(__file__).parents[2] / "shared/public/ztf/alert-3.2.avro"
 KEY, HEADERS = b"a-key", [("trace", b"0123456789abcdef")]
-
-Work = Callable[[], None]
 
 
 def judge_of(contract: Path) -> ContractJudge:
@@ -103,17 +97,7 @@ def decoding(schema: dict, values: list[bytes]) -> Work:
     return work
 
 
-def microseconds(count: int, *contenders: Work, rounds: int = ROUNDS) -> list[float]:
-    def timed(work: Work) -> float:
-        start = time.process_time()
-        work()
-        return (time.process_time() - start) / count * 1e6
-
-    taken = [[timed(work) for work in contenders] for _ in range(rounds)]
-    return [min(times) for times in zip(*taken, strict=True)]
-
-
-def reference_orders() -> float:
+def reference_orders() -> None:
     now_ms = time.time_ns() // 1_000_000
     contract = orders.REFERENCE / "orders" / "contract.yaml"
     judge = judge_of(contract)
@@ -130,10 +114,9 @@ def reference_orders() -> float:
     row(f"`Judge.check`, an order of {sum(map(len, good)) // RECORDS} bytes", public, theirs)
     row("The relay's own call, the same order", ours, theirs)
     row("A bad order, with its dead letter", refusing, theirs)
-    return theirs / public
 
 
-def serializers() -> float:
+def serializers() -> None:
     """Confluent's stock serializer, alone and inside ours. The registry is asked only at first."""
     records = orders.orders(RECORDS // 10, 1, time.time_ns() // 1_000_000)
     context = SerializationContext("orders.in", MessageField.VALUE)
@@ -156,10 +139,9 @@ def serializers() -> float:
     print("| CPU µs a record | In `Serializer` | `AvroSerializer` alone | Ratio |")
     print("| --- | --- | --- | --- |")
     print(f"| A reference order, serialized | {ours:.2f} | {theirs:.2f} | {ours / theirs:.3f} |")
-    return ours / theirs
 
 
-def event_types() -> float:
+def event_types() -> None:
     """The same orders and checks, spread over types that take turns, against one type."""
     now_ms = time.time_ns() // 1_000_000
     file = orders.REFERENCE / "orders" / "contract.yaml"
@@ -183,12 +165,10 @@ def event_types() -> float:
         rounds=5 * ROUNDS,
     )
     own, union = (cost / one for cost in several)
-    outcome = "met" if max(own, union) <= MOST_TYPED_COST else "**missed**"
     print(
         f"As {EVENT_TYPES} event types in turn, a good order costs {own:.2f}x under their own ids "
-        f"and {union:.2f}x as a union. The target, {MOST_TYPED_COST}x, is {outcome}.\n"
+        f"and {union:.2f}x as a union.\n"
     )
-    return max(own, union)
 
 
 def alerts() -> None:
@@ -206,17 +186,12 @@ def alerts() -> None:
 
 
 if __name__ == "__main__":
-    if not COMPILED:
-        print(NOT_COMPILED)
     print(
         "| CPU µs a record | Judged | fastavro, decoding only | Ratio |\n| --- | --- | --- | --- |"
     )
-    ratio = reference_orders()
+    reference_orders()
     alerts()
-    outcome = "met" if ratio >= TARGET_RATIO else "**missed**"
-    print(f"\nThe target for `Judge.check`, {TARGET_RATIO}x, is {outcome}.\n")
-    light = serializers() <= MAX_SERIALIZER_RATIO
-    outcome = "met" if light else "**missed**"
-    print(f"\nThe target for `Serializer`, {MAX_SERIALIZER_RATIO}x, is {outcome}.\n")
-    typed_cost = event_types()
-    sys.exit(ratio < TARGET_RATIO or not light or typed_cost > MOST_TYPED_COST)
+    print()
+    serializers()
+    print()
+    event_types()

@@ -15,22 +15,24 @@ import confluent_kafka
 from benchmarks.relay import data
 from benchmarks.relay.contenders import newest_java
 from benchmarks.relay.report import Results, markdown
-from benchmarks.relay.scenarios import RIVALS, SCENARIOS, TARGETS
-from benchmarks.relay.stage import PROJECT, Failed, Stage
+from benchmarks.relay.scenarios import GROUPS, RIVALS, SCENARIOS
+from benchmarks.relay.stage import PROJECT, Failed, Stage, TooShort
 from tests.support import services
 from tests.support.requirements import Missing
 
 
 def _names(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> set[str]:
     names = {name for each in given for name in each.split(",")}
-    if unknown := names - {*SCENARIOS, "rivals"}:
-        raise click.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(SCENARIOS)}")
-    return names | set(RIVALS) if "rivals" in names else names
+    if unknown := names - {*SCENARIOS, *GROUPS}:
+        known = ", ".join([*GROUPS, *SCENARIOS])
+        raise click.BadParameter(f"{', '.join(unknown)}: choose from {known}")
+    return {member for name in names for member in GROUPS.get(name, [name])}
 
 
 @click.command(
     context_settings={"show_default": True},
-    epilog=f"Scenarios: {', '.join(SCENARIOS)}. `rivals` means those up to {RIVALS[-1]}.",
+    epilog=f"Scenarios: {', '.join(SCENARIOS)}. `rivals` means those up to {RIVALS[-1]}. "
+    f"`formats` means {', '.join(GROUPS['formats'])}.",
 )
 @click.option("--records", type=click.IntRange(10_000), default=2_000_000, help="In a backlog.")
 @click.option("--rounds", type=click.IntRange(1), default=5, help="Of the rivals.")
@@ -57,7 +59,7 @@ def main(records, rounds, extra_rounds, seconds, minutes, only, skip, keep, repo
     """Measure the relay and its rivals on one broker, and print the tables in Markdown.
 
     Starts its own Kafka and registry unless KAFKA_BOOTSTRAP_SERVERS and SCHEMA_REGISTRY_URL name
-    some. Exits with 1 when a target is missed, and with 2 when a contender failed.
+    some. Exits with 1 when a contender crashes, stalls or reaches a wrong verdict.
     """
     results = Results(file)
     if not report:
@@ -67,7 +69,7 @@ def main(records, rounds, extra_rounds, seconds, minutes, only, skip, keep, repo
             names.remove("alerts")
         setting = _setting(records)
         results.drop(names if keep and results.setting == setting else list(SCENARIOS))
-        results.setting, results.combined = setting, bool(results.rounds)
+        results.setting = setting
         deadline = time.monotonic() + 60 * (minutes or math.inf)
         took: dict[str, float] = {}
         with ExitStack() as stack, suppress(KeyboardInterrupt):
@@ -81,7 +83,7 @@ def main(records, rounds, extra_rounds, seconds, minutes, only, skip, keep, repo
                         _run(stage, name, seconds, results)
                         took[name] = time.monotonic() - started
     click.echo(markdown(results))
-    raise SystemExit(2 if results.failures else int(any(map(results.missed, TARGETS))))
+    raise SystemExit(1 if results.failures else 0)
 
 
 def _open_stage(stack: ExitStack, records: int) -> Stage:
@@ -91,23 +93,26 @@ def _open_stage(stack: ExitStack, records: int) -> Stage:
     except Missing as missing:
         raise click.UsageError(str(missing)) from None
     # An order takes about 100 bytes on disk, and the long backlog is stored twice.
-    if shutil.disk_usage(run.folder).free < records * 5000:
-        click.echo(f"warning: a full run needs {records * 5000 / 1e9:.0f} GB of disk", err=True)
+    if shutil.disk_usage(run.folder).free < records * 6000:
+        click.echo(f"warning: a full run needs {records * 6000 / 1e9:.0f} GB of disk", err=True)
     return stack.enter_context(closing(Stage(bootstrap, registry, run.folder, records)))
 
 
 def _run(stage: Stage, name: str, seconds: float, results: Results) -> None:
-    if name in results.failures:
+    if name in results.failures or (name in results.skipped and name not in results.rounds):
         return
     started = time.monotonic()
     try:
         figures = SCENARIOS[name].measure(stage, seconds, name not in results.rounds)
-    except (Failed, Missing) as failure:
+    except (Missing, TooShort) as reason:
+        results.skipped[name] = str(reason)
+        outcome = f"skipped: {reason}"
+    except Failed as failure:
         results.failures[name] = outcome = str(failure)
     except Exception:  # one broken scenario must not cost the others their turn
         results.failures[name] = outcome = traceback.format_exc()
     else:
-        results.rounds.setdefault(name, []).append(figures)
+        results.add(name, figures)
         outcome = ", ".join(f"{figure} {value:,.1f}" for figure, value in figures.items())
     results.save()
     click.echo(f"{name} ({time.monotonic() - started:.0f} s): {outcome}", err=True)

@@ -1,7 +1,6 @@
 """How each contender is started. All read the same topics and commit offsets to a group."""
 
 import ctypes.util
-import hmac
 import json
 import os
 import re
@@ -10,15 +9,14 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-import yaml
-
-from benchmarks.relay import data
+from benchmarks import order_styles
+from benchmarks.relay import data, release
 from enforcer.journal.names import Names
 from enforcer.relay.processor import COMMIT_SECONDS
-from tests.support import formats, maven, orders
+from tests.support import formats, maven
 from tests.support.daemons import free_port
 from tests.support.requirements import Missing
 
@@ -29,7 +27,6 @@ STREAMS_JARS = (
     "org.slf4j:slf4j-api:1.7.36",
     maven.SIMPLE_LOGGER,
 )
-MASK_KEY = "the benchmark's own mask key"
 JDK_FOLDERS = ("/usr/lib/jvm/*", "/Library/Java/JavaVirtualMachines/*/Contents/Home")
 
 
@@ -82,24 +79,18 @@ def with_allocator(contender: Contender) -> Contender:
 
 
 def with_mask_key(contender: Contender) -> Contender:
-    return replace(contender, environment=lambda: {"ENFORCER_MASK_KEY": MASK_KEY})
+    return replace(contender, environment=lambda: {"ENFORCER_MASK_KEY": order_styles.MASK_KEY})
 
 
-def masking_emails() -> Contender:
+def masking_emails(format: str = "avro") -> Contender:
     """enforcer, with `mask: hash` on the reference contract's email."""
-    fields = yaml.safe_load((orders.REFERENCE / "orders/contract.yaml").read_text())["fields"]
-    fields["email"]["mask"] = "hash"
+    contender = enforcer(contract=Orders({"fields": order_styles.fields_with_mask()}, format))
+    return replace(with_mask_key(contender), masks=partial(order_styles.masked, format))
 
-    @cache
-    def hashed(email: bytes) -> bytes:
-        return b"\x80\x01" + hmac.digest(MASK_KEY.encode(), email, "sha256").hex().encode()
 
-    def masks(value: bytes) -> bytes:
-        found = re.search(rb"(?s).(buyer\d+@example\.com)", value)  # with its one byte of length
-        return value[: found.start()] + hashed(found[1]) + value[found.end() :]
-
-    contender = enforcer(contract=Orders({"fields": fields}))
-    return replace(with_mask_key(contender), masks=masks)
+def released(contender: Contender) -> Contender:
+    """The same command and contract, on the code of the release."""
+    return replace(contender, environment=release.environment)
 
 
 def python_loop(module: str, *, judges: bool = True) -> Contender:
@@ -149,10 +140,17 @@ class Orders:
     clauses: dict = field(default_factory=dict)
     format: str = "avro"
 
-    def __call__(self, folder: Path, name: str, pipeline: Pipeline) -> None:
-        formats.write_order_contract(
+    def __call__(self, folder: Path, name: str, pipeline: Pipeline) -> Path:
+        return formats.write_order_contract(
             folder, name, self.format, topics=vars(pipeline), **self.clauses
         )
+
+
+def with_later_schema(folder: Path, name: str, pipeline: Pipeline) -> Path:
+    """The reference contract in JSON, once it has taken up the later writer's schema."""
+    file = Orders(format="json")(folder, name, pipeline)
+    file.with_name("orders.json").write_text(order_styles.writer_schema("json", "later"))
+    return file
 
 
 def alerts(folder: Path, name: str, pipeline: Pipeline) -> None:
@@ -168,7 +166,7 @@ def alerts(folder: Path, name: str, pipeline: Pipeline) -> None:
 
 def enforcer(
     *flags: str,
-    contract: Callable[[Path, str, Pipeline], None] | None = None,
+    contract: Callable[[Path, str, Pipeline], object] | None = None,
     warm_up_seconds: float = Contender.warm_up_seconds,
 ) -> Contender:
     def command(job: Job) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import fastavro
 from confluent_kafka import Producer
 
+from benchmarks import order_styles
 from tests.support import formats, orders
 
 ALERT = Path(__file__).resolve().parents[3] / "shared/public/ztf/alert-3.2.avro"
@@ -17,6 +18,7 @@ ALERT = Path(__file__).resolve().parents[3] / "shared/public/ztf/alert-3.2.avro"
 # Far more bytes than lz4 looks back over, so that repeating them doesn't flatter compression.
 DISTINCT_ORDERS = 7000
 DISTINCT_ALERTS = 20
+DISTINCT_LARGE_ORDERS = 20
 NUMBER_DIGITS = 12  # the last group of the UUID
 
 
@@ -63,14 +65,21 @@ def number_of(key: bytes) -> int:
     return int(key[-NUMBER_DIGITS:], 16)
 
 
-def order_templates(schema_id: int, bad_share: float, format: str = "avro") -> list[Template]:
+def order_templates(
+    schema_id: int,
+    bad_share: float,
+    format: str = "avro",
+    style: order_styles.Style = "reference",
+    count: int | None = None,
+) -> list[Template]:
+    count = count or (DISTINCT_LARGE_ORDERS if style == "large" else DISTINCT_ORDERS)
     chance = random.Random(0)
-    bad = set(chance.sample(range(DISTINCT_ORDERS), round(DISTINCT_ORDERS * bad_share)))
+    bad = set(chance.sample(range(count), round(count * bad_share)))
     mistakes = itertools.cycle(orders.MISTAKES.items())
     templates = []
-    for position, order in enumerate(orders.orders(DISTINCT_ORDERS)):
+    for position, order in enumerate(order_styles.styled_orders(style, count)):
         rule, change = next(mistakes) if position in bad else (None, {})
-        value = formats.prefix(format, schema_id) + formats.order_body(format, order | change)
+        value = formats.prefix(format, schema_id) + order_styles.body(format, style, order | change)
         key_start = order["order_id"][:-NUMBER_DIGITS].encode()
         cut = value.index(key_start) + len(key_start)
         before, after = value[:cut], value[cut + NUMBER_DIGITS :]

@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from benchmarks.relay.contenders import Contender
 from benchmarks.relay.data import Backlog, Loader, number_of
-from benchmarks.relay.stage import PATIENCE_SECONDS, Load, Running, Stage
+from benchmarks.relay.stage import PATIENCE_SECONDS, Load, Running, Stage, TooShort
 from benchmarks.relay.verdicts import check_verdicts, reader
 
 Figures = dict[str, float]
@@ -45,7 +45,9 @@ class Throughput:
             published = thorough and not self.to_the_end
             checked = check_verdicts(running, backlog, self.contender, published=published)
             if len(window) < 2:
-                raise running.failure("it finished too soon to be timed; raise --records")
+                raise TooShort(
+                    f"{checked:,} records were right, but too few to time; raise --records"
+                )
 
         first, last = window[0], window[-1]
         records = last.committed - first.committed

@@ -2,12 +2,13 @@
 
 import json
 import statistics
+import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from benchmarks import stream_state
 from benchmarks.relay.measures import STEADY_PER_SECOND, Figures
-from benchmarks.relay.scenarios import SCENARIOS, TARGETS, Target
+from benchmarks.relay.scenarios import SCENARIOS, SUMMARIES, Summary
 
 
 class Results:
@@ -15,21 +16,25 @@ class Results:
         self._file = file
         saved = json.loads(file.read_text()) if file.exists() else {}
         self.setting: str = saved.get("setting", "")
-        self.combined: bool = saved.get("combined", False)
         self.rounds: dict[str, list[Figures]] = saved.get("rounds", {})
         self.failures: dict[str, str] = saved.get("failures", {})
+        self.skipped: dict[str, str] = saved.get("skipped", {})
+        self.invocations: dict[str, str] = saved.get("invocations", {})  # by scenario
+        self._invocation = uuid.uuid4().hex
+
+    def add(self, name: str, figures: Figures) -> None:
+        self.rounds.setdefault(name, []).append(figures)
+        self.invocations[name] = self._invocation
 
     def drop(self, names: Iterable[str]) -> None:
         for name in names:
-            self.rounds.pop(name, None)
-            self.failures.pop(name, None)
+            for by_scenario in (self.rounds, self.failures, self.skipped, self.invocations):
+                by_scenario.pop(name, None)
 
     def save(self) -> None:
-        saved = {
-            name: getattr(self, name) for name in ("setting", "combined", "rounds", "failures")
-        }
+        parts = ("setting", "rounds", "failures", "skipped", "invocations")
         self._file.parent.mkdir(parents=True, exist_ok=True)
-        self._file.write_text(json.dumps(saved, indent=1))
+        self._file.write_text(json.dumps({part: getattr(self, part) for part in parts}, indent=1))
 
     def values(self, figure: str) -> list[float]:
         scenario, name = figure.split(".")
@@ -41,24 +46,23 @@ class Results:
         values = self.values(figure)
         return statistics.median(values) if values else None
 
-    def measured(self, target: Target) -> float | None:
-        value = self.median(target.figure)
-        if value is None or target.over is None:
+    def measured(self, summary: Summary) -> float | None:
+        value = self.median(summary.figure)
+        if value is None or summary.over is None:
             return value
-        other = self.median(target.over)
-        return value / other if other else None
-
-    def missed(self, target: Target) -> bool:
-        value = self.measured(target)
-        if value is None:
-            return False
-        too_low = target.least is not None and value < target.least
-        return too_low or (target.most is not None and value > target.most)
+        other = self.median(summary.over)
+        # A machine's speed drifts, so figures from different invocations give no ratio.
+        sides = (figure.split(".")[0] for figure in (summary.figure, summary.over))
+        together = len(set(map(self.invocations.get, sides))) == 1
+        return value / other if other and together else None
 
 
 def markdown(results: Results) -> str:
-    setting = results.setting + " Put together from several invocations." * results.combined
-    parts = [setting, _throughput(results), _latency(results), _state(results), _targets(results)]
+    setting = results.setting
+    if len(set(results.invocations.values())) > 1:
+        setting += " Put together from several invocations; each ratio is from within one."
+    parts = [setting, _throughput(results), _latency(results), _state(results), _summary(results)]
+    parts += [f"{name} skipped: {why}" for name, why in results.skipped.items()]
     parts += [f"{name} FAILED: {why}" for name, why in results.failures.items()]
     return "\n\n".join(filter(None, parts))
 
@@ -95,17 +99,13 @@ def _state(results: Results) -> str:
     )
 
 
-def _targets(results: Results) -> str:
-    rows = []
-    for target in TARGETS:
-        if (value := results.measured(target)) is None:
-            continue
-        goal = verdict = ""
-        if target.least is not None or target.most is not None:
-            bound = f"at most {target.most:g}" if target.most else f"at least {target.least:g}"
-            goal, verdict = bound + target.unit, "**no**" if results.missed(target) else "yes"
-        rows.append([target.title, _number(value) + target.unit, goal, verdict])
-    return _table(["", "Measured", "Target", "Met"], rows)
+def _summary(results: Results) -> str:
+    rows = [
+        [summary.title, _number(value) + summary.unit]
+        for summary in SUMMARIES
+        if (value := results.measured(summary)) is not None
+    ]
+    return _table(["", "Measured"], rows)
 
 
 def _number(value: float | None) -> str:

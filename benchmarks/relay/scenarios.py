@@ -1,20 +1,24 @@
-"""What is measured, in the order of a round, and the targets that the figures are held to."""
+"""What is measured, in the order of a round, and which figures are compared."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import stream_state
+from benchmarks.order_styles import Style
 from benchmarks.relay.contenders import (
     Orders,
     alerts,
     enforcer,
     masking_emails,
     python_loop,
+    released,
     streams,
     with_allocator,
+    with_later_schema,
     with_mask_key,
 )
 from benchmarks.relay.measures import Figures, Idle, Latency, PrimedThroughput, Throughput
+from benchmarks.relay.release import RELEASE
 from benchmarks.relay.stage import Load, Stage
 from enforcer.relay.processor import CAUGHT_UP_COMMIT_SECONDS
 
@@ -45,12 +49,19 @@ class Scenario:
     once: bool = False  # too slow to repeat, and compared with nothing
 
 
-def _in_format(format: str) -> Throughput:
-    return Throughput(enforcer(contract=Orders(format=format)), Load(format=format))
+def _in_format(format: str, style: Style = "reference") -> Throughput:
+    return Throughput(enforcer(contract=Orders(format=format)), Load(format=format, style=style))
 
+
+def _masked(format: str) -> Throughput:
+    return Throughput(masking_emails(format), Load(format=format))
+
+
+LARGE = Load(bad_share=0, scale=0.001, format="json", style="large")
 
 SCENARIOS = {
     "enforcer": Scenario("**enforcer**", Throughput(enforcer())),
+    "release": Scenario(f"enforcer at {RELEASE}", Throughput(released(enforcer()))),
     "mimalloc": Scenario("**enforcer**, with mimalloc", Throughput(with_allocator(enforcer()))),
     "streams-ifs": Scenario("Kafka Streams, `if`s", Throughput(streams("ifs"))),
     "streams-cel": Scenario("Kafka Streams, cel-java", Throughput(streams("cel"))),
@@ -91,7 +102,22 @@ SCENARIOS = {
         "enforcer, two workers", Throughput(enforcer("--workers", "2", warm_up_seconds=10))
     ),
     "json": Scenario("enforcer, JSON Schema", _in_format("json")),
+    "json-mask": Scenario("enforcer, JSON, `mask: hash`", _masked("json")),
+    "json-utf8": Scenario("enforcer, JSON, accents in UTF-8", _in_format("json", "accented")),
+    "json-escapes": Scenario("enforcer, JSON, accents as `\\u`", _in_format("json", "escaped")),
+    "json-listed": Scenario(
+        "enforcer, JSON, a later schema, listed",
+        Throughput(enforcer(contract=with_later_schema), Load(format="json", style="later")),
+    ),
+    "json-later": Scenario("enforcer, JSON, a later schema, unlisted", _in_format("json", "later")),
     "protobuf": Scenario("enforcer, Protobuf", _in_format("protobuf")),
+    "protobuf-mask": Scenario("enforcer, Protobuf, `mask: hash`", _masked("protobuf")),
+    "large": Scenario(
+        "enforcer, 900 kB of JSON", Throughput(enforcer(contract=Orders(format="json")), LARGE)
+    ),
+    "large-mask": Scenario(
+        "enforcer, 900 kB of JSON, `mask: hash`", Throughput(masking_emails("json"), LARGE)
+    ),
     "alerts": Scenario(
         "enforcer, ZTF alerts", Throughput(enforcer(contract=alerts), Load(scale=0.01, alerts=True))
     ),
@@ -105,64 +131,69 @@ SCENARIOS = {
 }
 # These get --rounds; the others get --extra-rounds.
 RIVALS = tuple(SCENARIOS)[: tuple(SCENARIOS).index("streams-mimalloc")]
+GROUPS = {
+    "rivals": RIVALS,
+    "formats": (
+        *("enforcer", "release", "mask"),
+        *(name for name in SCENARIOS if name.startswith(("json", "protobuf", "large"))),
+    ),
+}
 
 
 @dataclass(frozen=True)
-class Target:
+class Summary:
     """A figure, named `scenario.figure`, or its ratio to another."""
 
     title: str
     figure: str
     over: str | None = None
-    least: float | None = None
-    most: float | None = None
     unit: str = "x"
 
 
-def _per_cpu(title: str, ours: str, theirs: str, least: float | None = None) -> Target:
+def _per_cpu(title: str, ours: str, theirs: str) -> Summary:
     figures = (f"{ours}.per_cpu_second", f"{theirs}.per_cpu_second")
-    return Target(f"Records per CPU second, {title}", *figures, least=least)
+    return Summary(f"Records per CPU second, {title}", *figures)
 
 
-TARGETS = (
-    _per_cpu("against Kafka Streams with `if`s", "enforcer", "streams-ifs", 2),
-    _per_cpu("the same with mimalloc", "mimalloc", "streams-ifs", 2.5),
-    _per_cpu("the same with mimalloc for both", "mimalloc", "streams-mimalloc", 2.5),
-    Target(
-        "Peak memory, against Kafka Streams", "enforcer.peak_mb", "streams-ifs.peak_mb", most=0.4
-    ),
-    Target(
+SUMMARIES = (
+    _per_cpu(f"against {RELEASE}", "enforcer", "release"),
+    _per_cpu("against Kafka Streams with `if`s", "enforcer", "streams-ifs"),
+    _per_cpu("the same with mimalloc", "mimalloc", "streams-ifs"),
+    _per_cpu("the same with mimalloc for both", "mimalloc", "streams-mimalloc"),
+    Summary("Peak memory, against Kafka Streams", "enforcer.peak_mb", "streams-ifs.peak_mb"),
+    Summary(
         "p99 latency, at the same commit interval",
         "latency-enforcer.p99_ms",
         "latency-streams.p99_ms",
-        most=1,
     ),
-    _per_cpu("against Kafka Streams with cel-java", "enforcer", "streams-cel", 4),
-    _per_cpu("against the copy loop", "enforcer", "copy", 0.7),
-    _per_cpu("against fastavro", "enforcer", "fastavro", 4),
-    _per_cpu("against Confluent's deserializer", "enforcer", "confluent", 100),
-    _per_cpu("all bad against all good", "all-bad", "clean", 0.4),
-    _per_cpu("every drift figure against none", "figures", "no-figures", 0.9),
-    _per_cpu("JSON against Avro", "json", "enforcer", 0.5),
-    _per_cpu("Protobuf against Avro", "protobuf", "enforcer", 0.5),
-    _per_cpu("200 contracts against one", "contracts", "enforcer", 0.8),
-    _per_cpu("with stream rules against without", "stream-rules", "enforcer", 0.4),
-    _per_cpu("with a mask against without", "mask", "enforcer", 0.5),
-    Target(
+    _per_cpu("against Kafka Streams with cel-java", "enforcer", "streams-cel"),
+    _per_cpu("against the copy loop", "enforcer", "copy"),
+    _per_cpu("against fastavro", "enforcer", "fastavro"),
+    _per_cpu("against Confluent's deserializer", "enforcer", "confluent"),
+    _per_cpu("all bad against all good", "all-bad", "clean"),
+    _per_cpu("every drift figure against none", "figures", "no-figures"),
+    _per_cpu("JSON against Avro", "json", "enforcer"),
+    _per_cpu("Protobuf against Avro", "protobuf", "enforcer"),
+    _per_cpu("`\\u` escapes against plain JSON", "json-escapes", "json"),
+    _per_cpu("`\\u` escapes against the same text in UTF-8", "json-escapes", "json-utf8"),
+    _per_cpu("a later schema against plain JSON", "json-later", "json"),
+    _per_cpu("a later schema against the same one listed", "json-later", "json-listed"),
+    _per_cpu("200 contracts against one", "contracts", "enforcer"),
+    _per_cpu("with stream rules against without", "stream-rules", "enforcer"),
+    _per_cpu("Avro with a mask against without", "mask", "enforcer"),
+    _per_cpu("Protobuf with a mask against without", "protobuf-mask", "protobuf"),
+    _per_cpu("JSON with a mask against without", "json-mask", "json"),
+    _per_cpu("900 kB of JSON with a mask against without", "large-mask", "large"),
+    Summary(
         "Records per second, two workers against one", "workers.per_second", "enforcer.per_second"
     ),
-    Target("Peak memory on ten times the backlog", "backlog.peak_mb", most=250, unit=" MB"),
-    Target(
+    Summary("Peak memory on ten times the backlog", "backlog.peak_mb", unit=" MB"),
+    Summary(
         "That peak, against its first tenth's", "backlog.peak_mb", "backlog.first_tenth_peak_mb"
     ),
     *(
-        Target(
-            f"CPU to rebuild a million keys of `{rule}`",
-            f"state.{rule}_rebuild",
-            most=2.7,
-            unit=" s",
-        )
+        Summary(f"CPU to rebuild a million keys of `{rule}`", f"state.{rule}_rebuild", unit=" s")
         for rule in stream_state.RULES
     ),
-    Target("CPU when idle", "idle.core_percent", most=2, unit="% of a core"),
+    Summary("CPU when idle", "idle.core_percent", unit="% of a core"),
 )

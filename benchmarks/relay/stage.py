@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 from confluent_kafka import ConsumerGroupTopicPartitions
 
+from benchmarks import order_styles
 from benchmarks.relay import data
 from benchmarks.relay.contenders import Contender, Job, Pipeline
 from tests.support import formats, kafka, orders
@@ -27,6 +28,10 @@ class Failed(Exception):
     """A contender crashed, stalled or reached a wrong verdict, so it has no figure."""
 
 
+class TooShort(Exception):
+    """The verdicts were right, but the backlog ran out before the contender could be timed."""
+
+
 @dataclass(frozen=True)
 class Load:
     """A backlog to be, in proportion to the benchmark's --records."""
@@ -36,6 +41,7 @@ class Load:
     topics: int = 1
     alerts: bool = False
     format: str = "avro"
+    style: order_styles.Style = "reference"
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,9 @@ class Stage:
             schema_id = orders.register(self.registry, f"{name}-value", data.read_alert()[0])
             templates = data.alert_templates(schema_id)
         else:
-            schema_id = formats.register(self.registry, f"{name}-value", load.format)
-            templates = data.order_templates(schema_id, load.bad_share, load.format)
+            schema = order_styles.writer_schema(load.format, load.style)
+            schema_id = formats.register(self.registry, f"{name}-value", load.format, schema)
+            templates = data.order_templates(schema_id, load.bad_share, load.format, load.style)
         topics = [f"{name}.{position}.in" for position in range(load.topics)]
         partitions = PARTITIONS if load.topics == 1 else 1
         each = int(self._records * load.scale / load.topics)

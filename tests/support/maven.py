@@ -43,7 +43,7 @@ def classpath(*coordinates: str, without: tuple[str, ...] = ()) -> str:
         _maven(folder, "dependency:copy-dependencies", "-DoutputDirectory=lib")
 
     identity = " ".join((*coordinates, *without))
-    return str(_cached(coordinates[0].split(":")[1], identity, fetch) / "lib" / "*")
+    return str(cached(coordinates[0].split(":")[1], identity, fetch) / "lib" / "*")
 
 
 def compiled(sources: list[Path], *coordinates: str) -> str:
@@ -55,7 +55,7 @@ def compiled(sources: list[Path], *coordinates: str) -> str:
         subprocess.run([javac, "-cp", jars, "-d", folder, *sources], check=True, timeout=300)
 
     identity = jars + "".join(source.read_text() for source in sources)
-    return f"{_cached(sources[0].stem, identity, build)}{os.pathsep}{jars}"
+    return f"{cached(sources[0].stem, identity, build)}{os.pathsep}{jars}"
 
 
 def unpacked(artifact: str) -> Path:
@@ -69,7 +69,7 @@ def unpacked(artifact: str) -> Path:
             contents.extractall(folder)
         archive.unlink()
 
-    return _cached(artifact.split(":")[1], artifact, fetch)
+    return cached(artifact.split(":")[1], artifact, fetch)
 
 
 @contextmanager
@@ -80,7 +80,7 @@ def locked(path: Path):
         yield
 
 
-def _cached(name: str, identity: str, fill: Callable[[Path], None]) -> Path:
+def cached(name: str, identity: str, fill: Callable[[Path], None]) -> Path:
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "enforcer"
     root.mkdir(parents=True, exist_ok=True)
     folder = root / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"

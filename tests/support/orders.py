@@ -45,6 +45,14 @@ def order(seed: int = 0, **changes) -> dict:
     return orders(1, seed)[0] | changes
 
 
+def line(chance: random.Random) -> dict:
+    return {
+        "sku": f"SKU-{chance.randrange(100_000):05}",
+        "quantity": chance.randint(1, 5),
+        "unit_cents": chance.randint(100, 20_000),
+    }
+
+
 def encode(record: dict, writer: dict | None = None) -> bytes:
     body = io.BytesIO()
     fastavro.schemaless_writer(body, _parsed() if writer is None else writer, record)
@@ -95,21 +103,14 @@ def _order(chance: random.Random, now_ms: int) -> dict:
     placed_at = now_ms - chance.randrange(1000, 60_000)
     customer = chance.randrange(100_000)
     city, country = chance.choice(CITIES)
-    lines = [
-        {
-            "sku": f"SKU-{chance.randrange(100_000):05}",
-            "quantity": chance.randint(1, 5),
-            "unit_cents": chance.randint(100, 20_000),
-        }
-        for _ in range(chance.randint(1, 5))
-    ]
+    lines = [line(chance) for _ in range(chance.randint(1, 5))]
     return {
         "order_id": str(uuid.UUID(int=chance.getrandbits(128), version=4)),
         "customer_id": f"customer-{customer}" if chance.random() < 0.9 else None,
         "email": f"buyer{customer}@example.com",
         "status": status,
         "currency": chance.choice(["USD", "EUR", "GBP", "INR"]),
-        "total": Decimal(sum(line["quantity"] * line["unit_cents"] for line in lines)).scaleb(-2),
+        "total": Decimal(sum(one["quantity"] * one["unit_cents"] for one in lines)).scaleb(-2),
         "discount_pct": chance.choice([0.0, 0.0, 5.0, 12.5]),
         "placed_at": placed_at,
         "shipped_at": placed_at + chance.randrange(1000) if status == "SHIPPED" else None,
