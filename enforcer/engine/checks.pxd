@@ -20,7 +20,8 @@ cdef class Check:
 
 cdef inline bint passes(Check check, const Token* token, int64_t now_ms) noexcept:
     """May only say yes. Where it says no, the constraint's exact test in Python decides."""
-    cdef int kind = check.kind, state = 1, i
+    cdef int kind = check.kind, i
+    cdef size_t state = 1
     cdef int64_t number = token.integer
     cdef double real
     if kind == INTEGER_RANGE:
@@ -29,8 +30,8 @@ cdef inline bint passes(Check check, const Token* token, int64_t now_ms) noexcep
         if token.kind != TEXT:
             return False
         for i in range(token.size):
-            state = check.rows[state * 256 + token.text[i]]
-        return check.rows[state * 256 + 255] != 0
+            state = (check.rows + token.text[i])[state << 8]
+        return check.rows[(state << 8) + 255] != 0
     if kind == LENGTH_RANGE:
         if token.kind == TEXT or token.kind == BYTES:
             number = token.size

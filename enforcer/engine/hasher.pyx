@@ -3,7 +3,7 @@
 
 cimport cython
 
-import hmac
+from _hashlib import hmac_new  # what `hmac.new` wraps, in a class that adds half to its time
 from uuid import UUID
 
 
@@ -15,7 +15,7 @@ cdef class Hasher:
 
     def __cinit__(self, bytes key, form, *, bint as_uuid):
         """`form` is a format string around the hash, or None."""
-        self.new_mac = hmac.new(key, digestmod="sha256").copy
+        self.new_mac = hmac_new(key, digestmod="sha256").copy
         self.form, self.as_uuid, self.last = form, as_uuid, (None, None)
 
     def hashed(self, value):

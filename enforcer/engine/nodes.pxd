@@ -1,6 +1,6 @@
 from libc.string cimport memcmp
 
-from enforcer.engine.tape cimport byte
+from enforcer.engine.tape cimport KINDS, byte
 
 cdef enum:  # what a TypePlan is for
     SCALAR, RECORD, ARRAY, MAP, MISSED
@@ -57,6 +57,7 @@ cdef class FieldPlan:
     cdef readonly list branches
     cdef TypePlan null, plain
     cdef list candidates
+    cdef int certain[KINDS]  # the branch for each kind of token, or -1 where that takes a test
     cdef bint tagged
     cdef public list strays
 

@@ -92,6 +92,8 @@ cdef class FieldPlan:
         self.tagged = tagged
         if candidates is not None:
             self.candidates = [list(candidates.get(kind, ())) for kind in range(KINDS)]
+            for kind, able in enumerate(self.candidates):
+                self.certain[kind] = able[0][1] if able and able[0][0] is None else -1
 
 
 @cython.final

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from enforcer.engine.faults import Fault
@@ -27,7 +27,7 @@ class Splicer:
         root: FieldPlan,
         slots: int,
         size: int,
-        keeps: Callable[[Any], bool] | None,
+        kept: Iterable[str | bytes],
         refusal: Callable[[Fault, list[Any]], Exception],
         recheck: Callable[[bytes, int], None] | None,
     ) -> None: ...

@@ -1,4 +1,4 @@
-# cython: language_level=3, boundscheck=False, wraparound=False
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """Splices masked values into a copy of a record, and leaves all its other bytes as they were.
 
 The walker notes an edit for each token whose plan has a `Rewrite`. The copy then has each edit in
@@ -6,8 +6,10 @@ place of its token's bytes, and a new length in front of whatever holds one.
 """
 
 cimport cython
-from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
-from libc.string cimport memcpy
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdlib cimport qsort
+from libc.string cimport memcmp, memcpy, memmove
 
 from enforcer.engine.json cimport past_space
 from enforcer.engine.nodes cimport FieldPlan, TypePlan
@@ -19,6 +21,46 @@ import re
 from enforcer.engine.faults import Undecodable
 
 cdef object DIGEST = re.compile("[0-9a-f-]{36,64}")
+
+cdef enum:
+    MOST_KEPT_BYTES = 65_536  # a larger buffer is freed after its record
+
+
+cdef struct Edit:
+    int token
+    int start  # of the bytes that it replaces. They stop where the token does.
+    Py_ssize_t offset, size  # of its own bytes, among those of all the edits
+    bint drops
+
+
+cdef int by_token(const void* one, const void* other) noexcept nogil:
+    return (<const Edit*>one).token - (<const Edit*>other).token
+
+
+@cython.final
+cdef class Buffer:
+    cdef byte* data
+    cdef Py_ssize_t size, capacity
+
+    def __dealloc__(self):
+        PyMem_Free(self.data)
+
+    cdef inline int write(self, const void* data, Py_ssize_t size) except -1:
+        cdef void* larger
+        if self.size + size >= self.capacity:
+            larger = PyMem_Realloc(self.data, 2 * (self.size + size) + 64)
+            if larger == NULL:
+                raise MemoryError
+            self.data, self.capacity = <byte*>larger, 2 * (self.size + size) + 64
+        memcpy(self.data + self.size, data, size)
+        self.size += size
+        return 0
+
+    cdef void clear(self) noexcept:
+        self.size = 0
+        if self.capacity > MOST_KEPT_BYTES:
+            PyMem_Free(self.data)
+            self.data, self.capacity = NULL, 0
 
 
 @cython.final
@@ -63,87 +105,99 @@ cdef class Splicer(Scanner):
     That gives the bytes to put in their place, or None to keep them. It may raise `Undecodable`.
     """
 
-    cdef object keeps, refusal, recheck
-    cdef list hidden, edits
-    cdef bytearray copy
+    cdef object refusal, recheck
+    cdef frozenset kept
+    cdef list hidden
+    cdef Buffer edits, texts, copy
     cdef bytes masked
-    cdef int at, edit, prefix
+    cdef int at, edit, edit_count, prefix
     cdef bint is_doubtful
 
-    def __cinit__(self, reader, FieldPlan root not None, slots, size, keeps, refusal, recheck):
-        """`keeps` tells the values that are never masked. `refusal` makes an exception of a fault.
+    def __cinit__(self, reader, FieldPlan root not None, slots, size, kept, refusal, recheck):
+        """`kept` are the texts that are never masked. `refusal` makes an exception of a fault.
 
         `recheck` is called with a masked record that its schema might no longer accept.
         """
-        self.keeps, self.refusal, self.recheck = keeps, refusal, recheck
+        self.kept, self.refusal, self.recheck = frozenset(kept), refusal, recheck
+        self.edits, self.texts, self.copy = Buffer(), Buffer(), Buffer()
 
-    def mask(self, value, Py_ssize_t start, list hidden not None):
-        self.hidden, self.edits, self.masked, self.is_doubtful = hidden, [], None, False
-        cdef int result = self.run(value, start, 0)
-        masked, self.masked, self.hidden, self.edits = self.masked, None, None, None
-        if result == FAULT:
-            raise self.refusal(self.reader.fault, self.reader.trail)
-        if masked is None or masked == value:
-            return None
-        if self.is_doubtful and self.recheck is not None:
-            self.recheck(masked, start)
-        return masked
+    def mask(self, bytes value not None, Py_ssize_t start, list hidden not None):
+        self.hidden, self.masked, self.is_doubtful = hidden, None, False
+        try:
+            if self.run(value, start, 0) == FAULT:
+                raise self.refusal(self.reader.fault, self.reader.trail)
+            if self.masked is not None and self.is_doubtful and self.recheck is not None:
+                self.recheck(self.masked, start)
+            return self.masked
+        finally:
+            self.masked = self.hidden = None
+            self.edits.clear()
+            self.texts.clear()
+            self.copy.clear()
 
     cdef int rewrite(self, TypePlan plan, int at) except -1:
         cdef Token* token = &self.tape.tokens[at]
-        cdef Rewrite rewrite
+        cdef Edit edit = Edit(at, token.outer, self.texts.size, 0, False)
         cdef bytes data
-        if type(plan.rewrite) is not Rewrite:
-            try:
-                data = plan.rewrite(self.tape.data[token.outer:token.stop], self.hidden)
-            except Undecodable as refusal:
-                return self.reader.adopt(refusal)
-            if data is not None:
-                self.edits.append((at, token.outer, data, False))
-            return 0
-        rewrite = <Rewrite>plan.rewrite
-        data = rewrite.constant
+        if type(plan.rewrite) is Rewrite:
+            return self.replace(<Rewrite>plan.rewrite, edit)
+        try:
+            data = plan.rewrite(self.tape.data[token.outer:token.stop], self.hidden)
+        except Undecodable as refusal:
+            return self.reader.adopt(refusal)
+        return 0 if data is None else self.note(edit, data)
+
+    cdef int replace(self, Rewrite rewrite, Edit edit) except -1:
+        cdef Token* token = &self.tape.tokens[edit.token]
+        cdef bytes data = rewrite.packed if token.flags & PACKED else rewrite.constant
         if rewrite.place is not None:
-            if rewrite.whole is not None and self.build_anew(rewrite.whole, at) == FAULT:
+            if rewrite.whole is not None and self.build_anew(rewrite.whole, edit.token) == FAULT:
                 return FAULT
-            clear = self.tape.plain(at) if rewrite.whole is None else self.built
-            if self.keeps is not None and self.keeps(clear):
+            clear = self.tape.plain(edit.token) if rewrite.whole is None else self.built
+            if self.kept and (type(clear) is str or type(clear) is bytes) and clear in self.kept:
                 return 0
             published = rewrite.published
             if rewrite.hashed is not None:
-                published = rewrite.hashed(clear)
-                data = (<str>published).encode() if type(published) is str else published
-                data = rewrite.before + data[rewrite.lead:rewrite.lead + rewrite.digits]
-                data += rewrite.after
+                published, data = rewrite.hashed(clear), rewrite.after
+                self.texts.write(<const char*>rewrite.before, len(rewrite.before))
+                self.texts.write(text_of(published) + rewrite.lead, rewrite.digits)
             self.hidden.append((rewrite.place, clear, published))
-        if token.flags & PACKED:
-            data = rewrite.packed
         self.is_doubtful |= rewrite.reshapes
-        self.edits.append((at, token.outer if rewrite.outer else token.start, data, rewrite.drops))
-        return 0
+        edit.start, edit.drops = token.outer if rewrite.outer else token.start, rewrite.drops
+        return self.note(edit, data)
+
+    cdef int note(self, Edit edit, bytes last_bytes) except -1:
+        """An edit that would change nothing is left out."""
+        self.texts.write(<const char*>last_bytes, len(last_bytes))
+        edit.size = self.texts.size - edit.offset
+        if edit.size == self.tape.tokens[edit.token].stop - edit.start:
+            if memcmp(self.texts.data + edit.offset, self.tape.data + edit.start, edit.size) == 0:
+                return 0
+        return self.edits.write(&edit, sizeof(Edit))
 
     cdef int finish(self, int root) except -1:
         if root == FAULT or self.visit(self.root, root) == FAULT:
             return FAULT
-        if not self.edits and self.tape.data == self.reader.data:
+        self.edit_count = self.edits.size // sizeof(Edit)
+        # A message that the library has rewritten may have held an earlier value of a masked field.
+        if not self.edit_count and self.tape.data == self.reader.data:
             return 0
-        if len(self.edits) > 1:
-            self.edits.sort()
+        if self.edit_count > 1:
+            qsort(self.edits.data, self.edit_count, sizeof(Edit), by_token)
         if self.recheck is not None and not self.is_doubtful:
             self.is_doubtful = self.is_any_limited(root)
-        self.copy = bytearray()
-        self.write(self.reader.data, self.tape.head)
+        self.copy.write(self.reader.data, self.tape.head)
         self.at, self.edit, self.prefix = self.tape.start, 0, 0
         self.splice(self.tape.count, self.tape.end)
-        self.masked, self.copy = bytes(self.copy), None
+        self.masked = self.copy.data[:self.copy.size]
         return 0
 
-    cdef bint is_any_limited(self, int at) except -1:
+    cdef bint is_any_limited(self, int at) noexcept:
         """Whether the schema limits an edited value, or anything that holds one."""
         cdef Token* tokens = self.tape.tokens
-        cdef int edited
-        for edit in self.edits:
-            edited = edit[0]
+        cdef int edited, i
+        for i in range(self.edit_count):
+            edited = (<Edit*>self.edits.data)[i].token
             while at <= edited:
                 if tokens[at].next <= edited:
                     at = tokens[at].next
@@ -156,54 +210,59 @@ cdef class Splicer(Scanner):
     cdef int splice(self, int next, int stop) except -1:
         """Copies up to the offset `stop`, with the edits of the tokens before `next`."""
         cdef Prefix* prefixes = self.tape.prefixes
-        cdef Prefix prefix
-        cdef int token, start, body
-        cdef bytes data
-        cdef bint drops
-        while self.edit < len(self.edits):
-            token, start, data, drops = <tuple>self.edits[self.edit]
-            if token >= next:
+        cdef int count = self.tape.prefix_count
+        cdef Edit edit
+        while self.edit < self.edit_count:
+            edit = (<Edit*>self.edits.data)[self.edit]
+            if edit.token >= next:
                 break
-            while self.prefix < self.tape.prefix_count and prefixes[self.prefix].next <= token:
+            while self.prefix < count and prefixes[self.prefix].next <= edit.token:
                 self.prefix += 1
-            if self.prefix < self.tape.prefix_count and prefixes[self.prefix].first <= token:
-                prefix = prefixes[self.prefix]
+            if self.prefix < count and prefixes[self.prefix].first <= edit.token:
                 self.prefix += 1
-                self.copy_to(prefix.start)
-                body, self.at = len(self.copy), prefix.body
-                self.splice(prefix.next, prefix.stop)
-                self.copy[body:body] = self.reader.length_prefix(len(self.copy) - body)
+                self.splice_within(prefixes[self.prefix - 1])
                 continue
-            self.copy_to(start)
-            self.write(data, len(data))
-            self.at, self.edit = self.tape.tokens[token].stop, self.edit + 1
-            if drops:
+            self.copy_to(edit.start)
+            self.copy.write(self.texts.data + edit.offset, edit.size)
+            self.at, self.edit = self.tape.tokens[edit.token].stop, self.edit + 1
+            if edit.drops:
                 self.drop_comma()
         return self.copy_to(stop)
 
-    cdef int drop_comma(self) except -1:
+    cdef int splice_within(self, Prefix prefix) except -1:
+        """Copies what a length counts, and then puts the new length in front of it."""
+        self.copy_to(prefix.start)
+        cdef Py_ssize_t body = self.copy.size
+        self.at = prefix.body
+        self.splice(prefix.next, prefix.stop)
+        cdef Py_ssize_t size = self.copy.size - body
+        cdef bytes length = self.reader.length_prefix(size)
+        self.copy.write(<const char*>length, len(length))  # makes the room
+        memmove(self.copy.data + body + len(length), self.copy.data + body, size)
+        memcpy(self.copy.data + body, <const char*>length, len(length))
+        return 0
+
+    cdef void drop_comma(self) noexcept:
         """The comma after the member; or, if it was the last, the one that is already copied."""
-        cdef int at = past_space(self.tape.data, self.at, self.tape.end)
+        cdef Py_ssize_t at = past_space(self.tape.data, self.at, self.tape.end)
         if at < self.tape.end and self.tape.data[at] == c",":
             self.at = past_space(self.tape.data, at + 1, self.tape.end)
-            return 0
-        at = len(self.copy)
-        while at and self.copy[at - 1] <= c" ":
+            return
+        at = self.copy.size
+        while at and self.copy.data[at - 1] <= c" ":
             at -= 1
-        if at and self.copy[at - 1] == c",":
-            PyByteArray_Resize(self.copy, at - 1)
-        return 0
+        if at and self.copy.data[at - 1] == c",":
+            self.copy.size = at - 1
 
     cdef int copy_to(self, int stop) except -1:
         if not self.at <= stop <= self.tape.end:
             raise AssertionError("two edits overlap")
-        self.write(self.tape.data + self.at, stop - self.at)
+        self.copy.write(self.tape.data + self.at, stop - self.at)
         self.at = stop
         return 0
 
-    cdef inline int write(self, const byte* data, int size) except -1:
-        cdef Py_ssize_t used = len(self.copy)
-        if size:
-            PyByteArray_Resize(self.copy, used + size)
-            memcpy(PyByteArray_AS_STRING(self.copy) + used, data, size)
-        return 0
+
+cdef inline const char* text_of(hashed) except NULL:
+    if type(hashed) is str:
+        return PyUnicode_AsUTF8AndSize(hashed, NULL)
+    return <bytes?>hashed

@@ -62,8 +62,10 @@ cdef class Scanner:
         cdef int root
         cdef Tape tape
         cdef Reader reader = self.reader
-        for slot in range(len(self.slots)):
-            self.slots[slot] = None
+        cdef list slots = self.slots
+        for slot in range(len(slots)):
+            if slots[slot] is not None:
+                slots[slot] = None
         if self.failures:
             self.failures, self.counts = [], {}
         self.now_ms, self.used = max(-FAR_MS, min(now_ms, FAR_MS)), 0
@@ -108,6 +110,8 @@ cdef class Scanner:
         """Of a value that is not null, among several types."""
         cdef int index = self.tape.tokens[at].branch
         if field.candidates is not None:
+            index = field.certain[self.tape.tokens[at].kind]
+        if index < 0 and field.candidates is not None:
             for test, index in <list>field.candidates[self.tape.tokens[at].kind]:
                 if test is None or self.reader.fits(test, at):
                     break

@@ -10,7 +10,7 @@ from enforcer.engine.hasher import Hasher
 from enforcer.formats.reach import Place as Place
 from enforcer.formats.reach import spread, statements
 from enforcer.schema.compatibility import record_pairs
-from enforcer.schema.debezium import is_placeholder
+from enforcer.schema.debezium import PLACEHOLDERS
 from enforcer.schema.kinds import branches_of, is_null, kind_of, logical_of, types_holding
 from enforcer.schema.model import Array, Enum, Field, Fixed, Map, Primitive, Record, Schema
 from enforcer.schema.resolution import pair_fields
@@ -113,6 +113,8 @@ class Masks:
         self.reader = reader
         self.places = places  # each "remove", "redact", "hash" or BLANK
         self.cdc = cdc
+        # A sink knows the placeholder by its text, and would store anything else as the value.
+        self.kept = PLACEHOLDERS if cdc else frozenset()
         self.unlisted = unlisted  # `unlisted_fields`, for a format whose records can hold any field
         self.origin = self  # the contract's own, where these come from `over`
         self._key = key
@@ -157,13 +159,3 @@ class Masks:
         if name is not None and name != _UUID and (spelled_kind(node) or name in _REDACTED_TEXTS):
             return None
         return _hasher(key, _WRAPPED.get(name or ""), as_uuid=name == _UUID).hashed
-
-    @property
-    def kept(self) -> Callable[[Any], bool] | None:
-        """Tells the values that no mask replaces, if there are any."""
-        return _is_placeholder if self.cdc else None
-
-
-def _is_placeholder(value: Any) -> bool:
-    """A sink knows the placeholder by its text, and would store anything else as the value."""
-    return isinstance(value, str | bytes) and is_placeholder(value)

@@ -82,7 +82,7 @@ cdef class Dispatcher:
     ):
         cdef RuleCall call
         cdef Scanner scanner = plan.scanner
-        cdef list broken = None
+        cdef list broken = None, calls
         if scanner is None:
             return plan.ruling
         cdef bint is_unreadable = scanner.run(value, start, <int64_t>now_ms) == FAULT
@@ -93,7 +93,8 @@ cdef class Dispatcher:
         if is_unreadable:
             return self.explainer.unreadable(plan, value, key, headers, now_ms)
         bad_key = None if self.check_key is None else self.check_key(key, headers, scanner.slots)
-        for call in self.calls if plan.calls is None else plan.calls:
+        calls = self.calls if plan.calls is None else plan.calls
+        for call in calls:
             error = None
             try:
                 if call.holds(scanner.slots, (now_ms, key, headers) if call.uses_context else None):

@@ -24,13 +24,13 @@ STATEMENTS = (
 
 _ENUM = "io.debezium.data.Enum"
 _BYTES = PLACEHOLDER.encode()
-_SCALARS = (
+PLACEHOLDERS = (
     PLACEHOLDER,
     _BYTES,
     f'{{"{PLACEHOLDER}":"{PLACEHOLDER}"}}',  # of an hstore, as JSON
     str(UUID(bytes=hashlib.md5(_BYTES, usedforsecurity=False).digest(), version=3)),  # in uuid[]
 )
-_COLLECTIONS = (*([one] for one in _SCALARS), list(_BYTES), {PLACEHOLDER: PLACEHOLDER})
+_COLLECTIONS = (*([one] for one in PLACEHOLDERS), list(_BYTES), {PLACEHOLDER: PLACEHOLDER})
 
 
 def is_envelope(schema: Schema | None) -> TypeGuard[Record]:
@@ -64,7 +64,7 @@ def allowed_values(schema: Schema) -> dict[str, list[str]]:
 
 def is_placeholder(value: Any) -> bool:
     """For a value as a scanner builds it. Each column type has its own spelling."""
-    return value in (_COLLECTIONS if isinstance(value, list | dict) else _SCALARS)
+    return value in (_COLLECTIONS if isinstance(value, list | dict) else PLACEHOLDERS)
 
 
 def holds_placeholder(value: Any) -> bool:

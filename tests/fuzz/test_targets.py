@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.fuzz.targets import BODIES, LEAF, TARGETS, seeds
+from tests.fuzz.targets import BODIES, LEAF, TARGETS, courts, seeds
 from tests.support import generated
 from tests.support.judging import NOW, PREFIX
 

@@ -4,12 +4,17 @@
 For each spelling that `spellings` gives, it must look for some part that the spelling always has.
 """
 
+from libc.string cimport memchr, memcmp
+
 from binascii import b2a_base64
 from datetime import date
 from decimal import Decimal
 from struct import pack
 
 from enforcer.schema.varint import encode_long, varint
+
+cdef enum:
+    SHORT_BYTES = 1024
 
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 
@@ -32,7 +37,7 @@ cpdef list suspects(dict units, bytes data, list hidden):
 cdef list suspects_in_headers(dict units, headers, list hidden):
     cdef list parts = []
     for name, content in headers:
-        parts.append((<str?>name).encode("utf-8", "surrogatepass"))
+        parts.append(_utf8(name))
         if content is not None:
             parts.append(content)
     return suspects(units, b"\0".join(parts), hidden)
@@ -40,7 +45,7 @@ cdef list suspects_in_headers(dict units, headers, list hidden):
 
 cdef bint _may_hold(bytes data, clear, tick, scale) except -1:
     if type(clear) is str:
-        return bool(tick or scale) or _may_hold_text(data, clear)
+        return tick or scale or _may_hold_text(data, clear)
     if type(clear) not in (int, float, Decimal) or not -(2**62) < clear < 2**62:
         return True
     if _may_hold_whole(data, int(clear)) or _has_exponent(data):
@@ -69,15 +74,28 @@ cdef bint _may_hold(bytes data, clear, tick, scale) except -1:
     return False
 
 
+cdef inline bytes _utf8(str text):
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-8", "surrogatepass")
+
+
 cdef bint _may_hold_text(bytes data, str text) except -1:
     if len(text) > len(data):
         return False
+    # No escaping touches a letter or a digit, so every spelling has their longest run.
+    cdef bytes plain = _utf8(text)
+    cdef const char* own = plain
+    cdef Py_ssize_t at, run = 0, longest = 0, stop = 0
+    for at in range(len(plain)):
+        run = run + 1 if c"0" <= own[at] <= c"9" or c"a" <= own[at] | 32 <= c"z" else 0
+        if run > longest:
+            longest, stop = run, at + 1
+    if not _has_bytes(data, own + stop - longest, longest):
+        return False
     # Every spelling but the plain one has an escape in it, or a plus for a space.
-    cdef unsigned char byte
-    for byte in data:
-        if byte in (92, 37, 43):  # \, % and +
-            return True
-    return _has(data, text.encode("utf-8", "surrogatepass"))
+    return _has(data, plain) or _has(data, b"\\") or _has(data, b"%") or _has(data, b"+")
 
 
 cdef bint _may_hold_whole(bytes data, number) except -1:
@@ -102,6 +120,18 @@ cdef bint _has_exponent(bytes data) noexcept:
     return False
 
 
-cdef bint _has(bytes data, bytes part) except -1:
-    # `in` first tries `part` as a number, at the price of an exception.
-    return len(part) <= len(data) and data.find(part) >= 0
+cdef inline bint _has(bytes data, bytes part) except -1:
+    return _has_bytes(data, part, len(part))
+
+
+cdef bint _has_bytes(bytes data, const char* part, Py_ssize_t size) except -1:
+    if len(data) > SHORT_BYTES:  # Python's search is linear for any input, but slow to start
+        return data.find(part[:size]) >= 0
+    cdef const char* at = data
+    cdef const char* last = at + len(data) - min(size, len(data))
+    while 0 < size <= len(data) and at <= last:
+        at = <const char*>memchr(at, part[0], last - at + 1)
+        if at == NULL or memcmp(at, part, size) == 0:
+            return at != NULL
+        at += 1
+    return size == 0

@@ -97,7 +97,7 @@ class Tombstones:
     def _spellings(self, path: str, clear: str) -> list[Spellings]:
         """As if a record had held this text at the path."""
         target = find(self._contract.schema.parsed, path)
-        if target is None or ((kept := self._masks.kept) and kept(clear)):
+        if target is None or clear in self._masks.kept:
             return []
         mask, published = str(self._contract.spec.fields[path].mask), None
         nodes = [one for node in target.nodes for one in branches_of(node) if not is_null(one)]
