@@ -17,7 +17,7 @@ from enforcer.engine.tape cimport (
     ABSENT, FAULT, FRACTION, INTEGER, LIST, NULL_, NUMERAL, OBJECT, SKIPPED, TEXT, Token, borrow_tape,
     byte, return_tape, too_many_values,
 )
-from enforcer.engine.times cimport parse_time
+from enforcer.text.rfc3339 cimport parse_time
 
 from enforcer.engine.faults import Fault, Undecodable
 from enforcer.engine.hooks import MAX_FAILURES_PER_CHECK, STRAYS

@@ -6,12 +6,12 @@ record, is valid too. This module gives what they mean.
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
 from enforcer.schema.kinds import Kind, copies_within, holders_within, kind_of
 from enforcer.schema.model import Primitive, Record, Schema
+from enforcer.text.rfc3339 import nanoseconds
 
 DAY_NANOS = 86_400 * 10**9
 MAX_DECIMAL_BYTES = 512
@@ -23,9 +23,9 @@ _TEXTS: dict[str | None, Kind] = {
     "io.debezium.time.IsoDate": "date",
 }
 _VARIABLE_SCALE = "io.debezium.data.VariableScaleDecimal"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Java's ISO 8601 goes beyond RFC 3339: a year may be long or signed, and later parts left out.
 _MOMENT = re.compile(
-    r"([+-]?\d{4,9})(-\d\d-\d\d)(T\d\d:\d\d(?::\d\d)?)?(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)?", re.ASCII
+    r"([+-]?\d{4,9})(-\d\d-\d\d)(?:(T\d\d:\d\d)(:\d\d)?)?(\.\d+)?(Z|[+-]\d\d:\d\d)?", re.ASCII
 )
 _INFINITIES = {"infinity": 2**100, "-infinity": -(2**100)}  # PostgreSQL has them
 _CYCLE_NANOS = 146_097 * DAY_NANOS  # the calendar repeats every 400 years
@@ -76,16 +76,17 @@ def unspelled(schema: Schema) -> Schema:
 
 
 def _nanos(text: str) -> int:
+    if (nanos := nanoseconds(text)) is not None:
+        return nanos
     if text in _INFINITIES:
         return _INFINITIES[text]
-    parts = _MOMENT.fullmatch(text)
-    if parts is None:
-        raise ValueError("not an ISO 8601 time")
-    year, day, time, fraction, zone = parts.groups("")
-    cycles, within = divmod(int(year) - 2000, 400)  # Python's years end at 9999
-    moment = datetime.fromisoformat(f"{2000 + within}{day}{time or 'T00:00'}{zone or 'Z'}")
-    seconds = (moment - _EPOCH) // timedelta(seconds=1)
-    return cycles * _CYCLE_NANOS + seconds * 10**9 + int(fraction.ljust(9, "0"))
+    if parts := _MOMENT.fullmatch(text):
+        year, day, time, second, fraction, zone = parts.groups("")
+        cycles, within = divmod(int(year) - 2000, 400)
+        clock = f"{time or 'T00:00'}{second or ':00'}{fraction}{zone or 'Z'}"
+        if (nanos := nanoseconds(f"{2000 + within}{day}{clock}")) is not None:
+            return cycles * _CYCLE_NANOS + nanos
+    raise ValueError("not an ISO 8601 time")
 
 
 def _decimal(unscaled: bytes | None, scale: int | None) -> Decimal:

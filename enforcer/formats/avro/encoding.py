@@ -31,6 +31,7 @@ from enforcer.schema.model import (
     Union,
 )
 from enforcer.schema.varint import encode_long
+from enforcer.text.rfc3339 import nanoseconds
 
 MAX_UNKNOWN_FIELDS = 100
 AVRO_JSON = "avro-json"
@@ -305,6 +306,9 @@ def _ticks(kind: str, tick: int, value: Any) -> Any:
         # Digits alone are a quoted count or a compact date, and there is no telling which.
         if value.isdigit():
             return value
+        if kind == "timestamp" and (nanos := nanoseconds(value)) is not None:
+            return nanos // tick
+        # What is left is no RFC 3339 time: a date, a time of day, or a time without its offset.
         try:
             parse: Any = {"timestamp": datetime, "date": date, "time": time}[kind]
             moment = parse.fromisoformat(value)

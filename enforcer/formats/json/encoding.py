@@ -15,11 +15,11 @@ from uuid import UUID
 import msgspec
 
 from enforcer.engine.json import MAX_DEPTH, MAX_NUMBER_CHARACTERS
-from enforcer.engine.times import nanoseconds
 from enforcer.formats.base import Misfit
 from enforcer.formats.json.parse import is_base64_decimal, is_timestamp
 from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, scale_of
 from enforcer.schema.model import Array, Field, Map, Primitive, Record, Schema
+from enforcer.text.rfc3339 import nanoseconds
 from enforcer.text.times import iso_nanos
 
 _ENCODER = msgspec.json.Encoder(decimal_format="number")

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from enforcer.engine.times import nanoseconds
 from enforcer.formats.json.documents import DRAFT_7
+from enforcer.text.rfc3339 import nanoseconds
 
 MAX_PROPERTIES = 300
 MAX_DEPTH = 20

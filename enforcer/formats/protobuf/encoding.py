@@ -20,6 +20,7 @@ from enforcer.formats.protobuf.parse import is_map
 from enforcer.formats.protobuf.well_known import EPOCH_DAY
 from enforcer.schema.kinds import branches_of, describe, item_type
 from enforcer.schema.model import Array, Enum, Field, Map, Primitive, Record, Schema
+from enforcer.text.rfc3339 import nanoseconds
 
 MALFORMED = "protobuf.malformed"
 MAX_UNKNOWN_FIELDS = 100
@@ -147,7 +148,7 @@ class _Filler:
             message.MergeFromString(value.SerializeToString())
         elif node.native == "wrapper":
             message.value = _scalar(node, value)
-        elif node.native in _TIMES and not isinstance(value, str):
+        elif node.native == "timestamp" or (node.native in _TIMES and not isinstance(value, str)):
             nanos = _nanoseconds(value)
             # A duration's two parts have one sign, and a timestamp's nanos are never negative.
             sign = -1 if nanos < 0 and node.native == "duration" else 1
@@ -212,6 +213,8 @@ def _map_key(field: Any, key: Any) -> Any:
 
 
 def _nanoseconds(value: Any) -> int:
+    if isinstance(value, str):
+        value = nanoseconds(value)
     if isinstance(value, datetime):
         value = (value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH
     if isinstance(value, timedelta):

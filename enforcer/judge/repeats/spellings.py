@@ -28,6 +28,7 @@ from enforcer.schema.kinds import (
 from enforcer.schema.model import Array, Map, Primitive, Record, Schema
 from enforcer.schema.spelled import reader_of, spelled_kind
 from enforcer.schema.varint import encode_long, varint
+from enforcer.text.rfc3339 import nanoseconds
 
 SHORTEST_BYTES = 4  # a shorter value would be found in keys and in other fields by chance
 MOST_PLACES = 10_000
@@ -217,9 +218,8 @@ def _add_meaning(found: Spellings, node: Schema, clear: Any) -> None:
     elif kind in ("timestamp", "date", "time") and type(clear) is int:
         _add_moment(found, kind, clear * (tick_nanos(node) or 1))
     elif kind == "timestamp" and isinstance(clear, str):
-        moment = datetime.fromisoformat(clear)
-        since = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()) - _EPOCH
-        _add_moment(found, kind, since // timedelta(microseconds=1) * 1000)
+        if (nanos := nanoseconds(clear)) is not None:
+            _add_moment(found, kind, nanos)
     elif logical and logical.name == "uuid" and isinstance(clear, bytes):
         found.add(str(UUID(bytes=clear)), "" if found.removed else str(UUID(int=0)))
     elif isinstance(node, Primitive) and node.type == "float" and isinstance(clear, float):

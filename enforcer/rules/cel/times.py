@@ -8,6 +8,7 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from enforcer.rules.cel.values import INT_MAX, INT_MIN, Duration, Timestamp, fail
+from enforcer.text.rfc3339 import nanoseconds
 
 MICROSECOND = 10**3
 MILLISECOND = 10**6
@@ -21,9 +22,6 @@ _FIRST = -62_135_596_800 * SECOND  # the year 1
 _END = 253_402_300_800 * SECOND  # the year 10000
 _CYCLE = 146_097 * DAY  # the calendar, weekdays included, repeats every 400 years
 
-_TIMESTAMP = re.compile(
-    r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,30}))?(Z|[+-]\d\d:[0-5]\d)", re.ASCII
-)
 _DURATION_PART = re.compile(r"(\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(ns|us|µs|ms|s|m|h)", re.ASCII)
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_DURATION_PART.pattern}){{1,12}})", re.ASCII)
 _UNITS = {
@@ -61,15 +59,10 @@ def within_range(value: object) -> object:
 
 
 def parse_timestamp(text: str) -> Timestamp:
-    parts = _TIMESTAMP.fullmatch(text)
-    try:
-        moment = datetime.fromisoformat(parts[1] + parts[3]) if parts else None
-    except ValueError:
-        moment = None
-    if parts is None or moment is None:
+    nanos = nanoseconds(text)
+    if nanos is None:
         fail("a timestamp is not written like 2024-05-01T12:00:00Z")
-    nanos = int((parts[2] or "").ljust(9, "0")[:9])
-    return Timestamp((moment - _EPOCH) // timedelta(seconds=1) * SECOND + nanos)
+    return Timestamp(nanos)
 
 
 def parse_duration(text: str) -> Duration:

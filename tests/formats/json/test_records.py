@@ -8,8 +8,8 @@ import pytest
 import enforcer
 from enforcer.engine.json import MAX_BYTES
 from enforcer.engine.numbers import unscaled
-from enforcer.engine.times import nanoseconds
 from enforcer.judge.judge import ContractJudge
+from enforcer.text.rfc3339 import nanoseconds
 from tests.support.formats import DRAFT_2020, contract_of, found, judge_of, obj
 
 TIME = {"type": "string", "format": "date-time"}
