@@ -2,6 +2,7 @@
 """A constraint's quick test of a token. `passes`, in checks.pxd, has the test of each kind."""
 
 cimport cython
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 
 cdef object INT64_MAX = 2**63 - 1
 
@@ -27,3 +28,13 @@ cdef class Check:
             self.rows = self.automaton
         elif name in ("recent", "not_future") and high >= 1 and abs(low) < 2**56:
             self.kind, self.low, self.high = RECENT if name == "recent" else NOT_FUTURE, low, high
+
+    def passes_text(self, str text not None):
+        """The quick test, for a text that is already a `str`. It says no to all but ASCII."""
+        cdef Token token
+        cdef Py_ssize_t size
+        if not text.isascii() or len(text) >= 2**31:
+            return False
+        token.text = <const byte*>PyUnicode_AsUTF8AndSize(text, &size)
+        token.kind, token.flags, token.size, token.integer = TEXT, ASCII, size, 0
+        return passes(self, &token, 0)

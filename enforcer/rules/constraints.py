@@ -10,10 +10,10 @@ from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 from enforcer.contract.values import format_duration
+from enforcer.engine.automaton import choices_shortcut
 from enforcer.engine.hooks import UNBOUNDED, Shortcut
 from enforcer.rules.formats import FORMATS
-from enforcer.rules.regex.automaton import choices_automaton, pattern_automaton
-from enforcer.rules.regex.patterns import compile_pattern
+from enforcer.rules.regex.patterns import compile_pattern, shortcut_of
 from enforcer.rules.values import counted, shortened, shown, to_single
 from enforcer.schema.debezium import is_placeholder
 from enforcer.schema.kinds import is_null, kind_of, scale_of, tick_nanos
@@ -133,8 +133,7 @@ def _of_meaning(name: str, setting: Any, node: Schema) -> _Test | None:
 
 
 def _text(expected: str, holds: Callable[[str], bool], certain: str | None) -> _Test:
-    automaton = None if certain is None else pattern_automaton(certain)
-    shortcut = Shortcut("automaton", automaton) if automaton else Shortcut()
+    shortcut = Shortcut() if certain is None else shortcut_of(certain)
     return _Test(shortened(expected, 300), lambda text, now: holds(text), shortcut)
 
 
@@ -181,8 +180,8 @@ def _choices(choices: list[Any], node: Schema, *, negated: bool) -> _Test:
     else:
         raw = frozenset(one for one in choices if isinstance(one, str | bool))
         texts = [one for one in choices if isinstance(one, str)]
-        if kind in ("string", "enum") and (automaton := choices_automaton(texts, negated=negated)):
-            shortcut = Shortcut("automaton", automaton)
+        if kind in ("string", "enum"):
+            shortcut = choices_shortcut(texts, negated=negated)
     listed = ", ".join(
         str(one).lower() if isinstance(one, bool) else shortened(str(one)) or '""'
         for one in choices[:MAX_CHOICES_SHOWN]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from enforcer.rules.regex.patterns import compile_pattern
+from enforcer.text.rfc3339 import nanoseconds
 
 _HEX = "[0-9A-Fa-f]"
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
@@ -29,7 +30,11 @@ class StringFormat(NamedTuple):
 
 
 def _by_pattern(expected: str, pattern: str, certain: str | None = None) -> StringFormat:
-    return StringFormat(expected, lambda text: compile_pattern(pattern)(text), certain or pattern)
+    def holds(text: str) -> bool:
+        # `certain` is simple enough for a quick test, which saves the call into RE2.
+        return compile_pattern(certain if certain and text.isascii() else pattern)(text)
+
+    return StringFormat(expected, holds, certain or pattern)
 
 
 def _email(local: str, label: str) -> str:
@@ -75,5 +80,9 @@ FORMATS = {
     "ipv4": _by_pattern("an IPv4 address", rf"^{_OCTET}(?:\.{_OCTET}){{3}}$"),
     "ipv6": StringFormat("an IPv6 address", _is_ipv6, None),
     "date": _by_pattern("a date such as 2026-01-31", f"^{_DATE}$"),
-    "date-time": _by_pattern("a time such as 2026-01-31T12:00:00Z", f"^{_DATE}[Tt]{_TIME}$"),
+    "date-time": StringFormat(
+        "a time such as 2026-01-31T12:00:00Z",
+        lambda text: nanoseconds(text) is not None,
+        f"^{_DATE}[Tt]{_TIME}$",
+    ),
 }

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from enforcer.engine.automaton import pattern_shortcut
 from enforcer.engine.checks import Check
 from enforcer.engine.hooks import UNBOUNDED, Shortcut
 from enforcer.engine.json_schema import Validator
-from enforcer.formats.json.documents import Definitions, ScopedSchema, Subschema, asserted
+from enforcer.formats.json.documents import DRAFT_7, Definitions, ScopedSchema, Subschema, asserted
 from enforcer.formats.json.parse import types_of
 
 _LAYOUT = {"type", "format", "properties", "required", "additionalProperties", "items"}
@@ -16,6 +17,7 @@ _LAYOUT |= {"minItems", "maxItems", "$ref", "allOf", "anyOf", "oneOf"}
 _LOWER, _UPPER = ("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")
 _OF_SCALARS = {*_LOWER, *_UPPER, "multipleOf", "minLength", "maxLength", "pattern", "enum", "const"}
 _MOST_ITEMS = 2**62
+_MOST_PATTERNS = 100  # that get a quick test, as each takes milliseconds to make
 
 
 class Validators:
@@ -24,6 +26,7 @@ class Validators:
     def __init__(self) -> None:
         self._known: dict[int, tuple[Validator, Subschema]] = {}
         self._unfilled: list[tuple[Validator, ScopedSchema]] = []
+        self._patterns: dict[str, Check] = {}
 
     def __len__(self) -> int:
         return len(self._known)
@@ -67,6 +70,20 @@ class Validators:
             validator.any_of = list(map(part, own["anyOf"])) if "anyOf" in own else None
             validator.one_of = list(map(part, own["oneOf"])) if "oneOf" in own else None
         _add_scalar_checks(validator, own)
+        if "pattern" in own:
+            validator.text_checks = [*(validator.text_checks or ()), self._pattern(own["pattern"])]
+
+    def _pattern(self, pattern: str) -> Check:
+        if pattern not in self._patterns:
+            has_room = len(self._patterns) < _MOST_PATTERNS
+            shortcut = pattern_shortcut(pattern, library_search) if has_room else Shortcut()
+            self._patterns[pattern] = Check(shortcut)
+        return self._patterns[pattern]
+
+
+def library_search(pattern: str) -> Callable[[str], bool]:
+    """The library's own test of a `pattern`, whose dialect differs from RE2's."""
+    return ScopedSchema(Definitions(DRAFT_7), {"pattern": pattern}).validator().is_valid
 
 
 def _library(source: ScopedSchema) -> Callable[[Any], bool]:
@@ -96,7 +113,7 @@ def _are_apart(definitions: Definitions, own: dict[str, Any]) -> bool:
 def _add_scalar_checks(validator: Validator, own: dict[str, Any]) -> None:
     if (choices := _choices(own)) is not None:
         validator.set_choices([one for one in choices if one is not None])
-    texts = [Shortcut()] * ("pattern" in own)
+    texts = []
     if "minLength" in own or "maxLength" in own:
         limits = int(own.get("minLength", 0)), int(own.get("maxLength", UNBOUNDED))
         texts.append(Shortcut("length", *limits))
