@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from enforcer.errors import EnforcerError
 from enforcer.judge import headers as names
-from enforcer.judge.letter_writer import REPORT_FORMAT as REPORT_FORMAT
+from enforcer.judge.letter_writer import REPORT_FORMAT
 from enforcer.judge.letter_writer import DeadLetters as DeadLetters
 from enforcer.judge.verdict import Headers
 

@@ -20,8 +20,9 @@ from enforcer.kafka.headers import UnreadableHeaders, headers_of
 from enforcer.ops.cluster.recent import recent_records
 from enforcer.ops.cluster.subjects import parsed
 from enforcer.ops.sampled_types import Seen, Strategy, separate_types, strategy_of
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_in
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import subject_of
 from enforcer.schema.debezium import is_envelope
 from enforcer.schema.events import type_steps

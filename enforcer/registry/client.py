@@ -6,7 +6,6 @@ a 404 from a wrong URL included, is RegistryUnavailable: our outage, not the pro
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 from uuid import UUID
@@ -23,8 +22,6 @@ from enforcer.registry.schemas import LATEST, Reference, RegisteredSchema, Regis
 from enforcer.registry.subjects import context_of
 from enforcer.registry.transport import Transport
 from enforcer.settings import Settings
-
-__all__ = ["RegisteredSchema", "Registry", "RegistryRefused", "RegistryUnavailable"]
 
 Shape = TypeVar("Shape")
 
@@ -49,16 +46,9 @@ class Registry:
     """A SchemaSource that also manages subjects. Each request ends within `timeout_seconds`."""
 
     def __init__(
-        self,
-        url: str,
-        auth: str | None = None,
-        token: str | None = None,
-        ca: Path | None = None,
-        timeout_seconds: float = TIMEOUT_SECONDS,
-        *,
-        access: Access | None = None,
+        self, url: str, *, access: Access | None = None, timeout_seconds: float = TIMEOUT_SECONDS
     ) -> None:
-        self._transport = Transport(url, access or Access(auth, token, ca), timeout_seconds)
+        self._transport = Transport(url, access or Access(), timeout_seconds)
         self._resolver = Resolver(self)
         self._apicurio = Resolver(ApicurioSource(self._transport))
 

@@ -8,8 +8,9 @@ from enforcer.errors import EnforcerError
 from enforcer.formats.base import Format
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.verdict import Ruling, SchemaNeeded
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
 from enforcer.registry.glue import glue
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import scope_of, subjects_of
 from enforcer.wire.base import Part, SchemaRef, id_of
 

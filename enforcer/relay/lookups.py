@@ -15,8 +15,9 @@ from enforcer.errors import EnforcerError
 from enforcer.executor import Executor, Tasks
 from enforcer.judge.framing import WriterPlan
 from enforcer.judge.verdict import Part, SchemaRef
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_writer
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.relay.mirror import Mirror
 from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.schema.model import Schema

@@ -20,13 +20,10 @@ import structlog
 from enforcer.backoff import Backoff
 from enforcer.contract.contract import Contract
 from enforcer.executor import Executor
-from enforcer.registry.client import (
-    RegisteredSchema,
-    Registry,
-    RegistryRefused,
-    RegistryUnavailable,
-)
+from enforcer.registry.client import Registry
 from enforcer.registry.data_rules import rules_of
+from enforcer.registry.errors import RegistryRefused, RegistryUnavailable
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import name_of, subject_of
 from enforcer.schema.model import Schema
 from enforcer.wire.base import Part

@@ -5,7 +5,8 @@ from pathlib import Path
 import httpx
 
 from enforcer.cli.demo.stage import MemoryRegistry
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
+from enforcer.registry.schemas import RegisteredSchema
 from tests.support import kafka
 from tests.support.browser import parse
 from tests.support.daemons import Daemon, free_port

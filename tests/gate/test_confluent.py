@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 import enforcer
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
+from enforcer.registry.schemas import RegisteredSchema
 from tests.support.gate import errors, findings
 from tests.support.judging import array, map_of, record, rules
 from tests.support.processes import invoke

@@ -15,7 +15,8 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from enforcer.journal.audit import actor, read_audit
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
+from enforcer.registry.schemas import RegisteredSchema
 from tests.ops.test_replay import KILLED_REPLAY, held
 from tests.support import kafka, orders
 from tests.support.channels import Loopback

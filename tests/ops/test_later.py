@@ -12,7 +12,8 @@ import pytest
 from enforcer.ops.dlq.letters import IngressPosition
 from enforcer.ops.dlq.replay.later import LaterRecords, Seen
 from enforcer.ops.dlq.replay.meaning import Meanings
-from enforcer.registry.client import Registry, RegistryUnavailable
+from enforcer.registry.client import Registry
+from enforcer.registry.errors import RegistryUnavailable
 from enforcer.schema.debezium import PLACEHOLDER
 from tests.support import orders
 from tests.support.debezium import change, envelope

@@ -13,7 +13,8 @@ from enforcer.journal.releases import Release, read_releases
 from enforcer.journal.stream import stream_topics
 from enforcer.judge.validation import load_checked_contract
 from enforcer.ops.publish.origin import Origins
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
+from enforcer.registry.schemas import RegisteredSchema
 from tests.support import kafka, orders
 from tests.support.site import found, messages
 

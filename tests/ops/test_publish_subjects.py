@@ -12,7 +12,8 @@ from confluent_kafka.serialization import SerializationContext
 
 from enforcer.errors import EnforcerError
 from enforcer.ops.publish import apply
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
+from enforcer.registry.schemas import RegisteredSchema
 from tests.support import orders
 from tests.support.site import found, messages
 from tests.support.stub_registry import error

@@ -11,7 +11,8 @@ from click.testing import CliRunner
 from enforcer.cli.options import with_settings
 from enforcer.errors import EnforcerError
 from enforcer.registry import access
-from enforcer.registry.client import Registry, RegistryUnavailable
+from enforcer.registry.client import Registry
+from enforcer.registry.errors import RegistryUnavailable
 from tests.support.requirements import require_program
 from tests.support.stub_registry import StubRegistry
 from tests.support.token_issuer import CLIENT, SECRET, TokenIssuer

@@ -9,12 +9,10 @@ import pytest
 
 from enforcer.errors import EnforcerError
 from enforcer.registry import http, resolver
-from enforcer.registry.client import (
-    RegisteredSchema,
-    Registry,
-    RegistryRefused,
-    RegistryUnavailable,
-)
+from enforcer.registry.access import Access
+from enforcer.registry.client import Registry
+from enforcer.registry.errors import RegistryRefused, RegistryUnavailable
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.settings import Settings
 from tests.support import orders
 from tests.support.daemons import free_port
@@ -225,8 +223,9 @@ def test_credentials_are_sent_and_never_shown(stub_registry, way):
     ],
 )
 def test_wrong_settings_are_refused_without_showing_them(arguments):
+    access = {name: value for name, value in arguments.items() if name != "url"}
     with pytest.raises(EnforcerError) as failure:
-        Registry(**arguments)
+        Registry(arguments["url"], access=Access(**access))
     assert SECRET not in str(failure.value)
 
 
@@ -244,11 +243,11 @@ def test_tls_is_verified(tmp_path):
     context.load_cert_chain(certificate, key)
     with StubRegistry(tls=context) as stub:
         stub.add('"long"')
-        assert Registry(stub.url, ca=certificate).fetch(1).id == 1
+        assert Registry(stub.url, access=Access(ca=certificate)).fetch(1).id == 1
         with pytest.raises(RegistryUnavailable, match="--registry-ca"):
             Registry(stub.url).fetch(1)
         with pytest.raises(EnforcerError, match="not a readable PEM"):
-            Registry(stub.url, ca=key)
+            Registry(stub.url, access=Access(ca=key))
 
 
 def test_no_right_to_register_is_a_refusal(stub_registry):

@@ -6,12 +6,10 @@ from email.utils import formatdate
 import pytest
 
 from enforcer.registry import transport
-from enforcer.registry.client import (
-    RegisteredSchema,
-    Registry,
-    RegistryRefused,
-    RegistryUnavailable,
-)
+from enforcer.registry.access import Access
+from enforcer.registry.client import Registry
+from enforcer.registry.errors import RegistryRefused, RegistryUnavailable
+from enforcer.registry.schemas import RegisteredSchema
 from tests.support.registry_habits import Karapace, OlderKarapace, Redpanda
 
 SUBJECT = "pay.in-value"
@@ -25,7 +23,7 @@ def guarded(request):
 
 
 def signed_in(stub):
-    return Registry(stub.url, auth="relay:test-password")
+    return Registry(stub.url, access=Access(auth="relay:test-password"))
 
 
 @pytest.mark.parametrize("ref", [99, "00000000-0000-0000-0000-000000000007"])

@@ -8,7 +8,7 @@ import tracemalloc
 from enforcer.formats.avro import Avro
 from enforcer.judge import writers
 from enforcer.judge.judge import ContractJudge
-from enforcer.registry.client import RegisteredSchema
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.relay.lookups import Lookups
 from tests.support.judging import NOW, contract, record, rules
 from tests.support.waiting import wait_until

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 from confluent_kafka import OFFSET_INVALID, KafkaError, KafkaException, Message, TopicPartition
 
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from enforcer.registry.client import RegisteredSchema, RegistryUnavailable
+from enforcer.registry.errors import RegistryUnavailable
+from enforcer.registry.schemas import RegisteredSchema
 from tests.simulation.broker import Member
 
 DOZE_SECONDS = 0.3

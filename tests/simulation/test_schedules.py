@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from enforcer.registry.client import RegistryUnavailable
+from enforcer.registry.errors import RegistryUnavailable
 from enforcer.relay import recovery
 from enforcer.relay.checkpoint import Checkpoint
 from enforcer.relay.fetcher import Fetcher, Interruption

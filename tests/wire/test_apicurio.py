@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from enforcer import Judge
-from enforcer.registry.client import Registry, RegistryUnavailable
+from enforcer.registry.client import Registry
+from enforcer.registry.errors import RegistryUnavailable
 from enforcer.wire import wire_named
 from enforcer.wire.base import Misframed
 from tests.support import kafka, maven, orders

@@ -9,7 +9,7 @@ import pytest
 from moto import mock_aws
 
 from enforcer import Judge
-from enforcer.registry.client import RegistryUnavailable
+from enforcer.registry.errors import RegistryUnavailable
 from enforcer.registry.glue import glue
 from enforcer.wire.glue import MAX_INFLATED_BYTES
 from tests.support import kafka

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import subject_of
 from enforcer.schema.model import Schema
 

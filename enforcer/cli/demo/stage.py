@@ -15,8 +15,8 @@ import enforcer
 from enforcer.contract.files.editing import set_value
 from enforcer.errors import EnforcerError
 from enforcer.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from enforcer.registry.client import NO_SCHEMA, RegisteredSchema, Registry
-from enforcer.registry.schemas import Stored
+from enforcer.registry.client import NO_SCHEMA, Registry
+from enforcer.registry.schemas import RegisteredSchema, Stored
 from enforcer.runtime.http import Server, listen_on
 
 CONTRACT = "orders"

@@ -23,7 +23,8 @@ from enforcer.gate.draft.names import CONTRACT_FILE, NO_OWNER, slug
 from enforcer.gate.odcs.importing import Import
 from enforcer.judge.typed_rules import typed_rules
 from enforcer.judge.validation import compile_problems
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import subject_of
 from enforcer.rules.cel import RuleError
 from enforcer.schema.events import type_steps

@@ -8,9 +8,9 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import Labelled, succession_findings
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import Format, SchemaFile
-from enforcer.registry.client import LEVEL, RegisteredSchema, Registry
+from enforcer.registry.client import LEVEL, Registry
 from enforcer.registry.data_rules import SUBJECT_SETTINGS, inheriting, lacks, rules_of
-from enforcer.registry.schemas import Dependency, Reference
+from enforcer.registry.schemas import Dependency, Reference, RegisteredSchema
 from enforcer.registry.subjects import name_of, subject_of
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.events import event_types

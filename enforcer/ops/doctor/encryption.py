@@ -13,8 +13,9 @@ from enforcer.gate.confluent.model import ConfluentRule, SubjectMetadata
 from enforcer.gate.findings import Finding
 from enforcer.ops.cluster.subjects import Listed, listed_subjects, parsed
 from enforcer.ops.findings import at_clause
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
 from enforcer.registry.data_rules import rules_of
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.schema.model import Record, Schema
 from enforcer.schema.paths import Target, find, split_type
 

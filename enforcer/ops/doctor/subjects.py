@@ -9,8 +9,9 @@ from enforcer.gate.findings import Finding, Severity
 from enforcer.ops.cluster.subjects import SubjectPlan, parsed, subject_plans
 from enforcer.ops.doctor.encryption import encryption_findings
 from enforcer.ops.findings import at_clause, at_cluster
-from enforcer.registry.client import RegisteredSchema, Registry
+from enforcer.registry.client import Registry
 from enforcer.registry.data_rules import lacks, lost_tags, rules_of
+from enforcer.registry.schemas import RegisteredSchema
 
 
 def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[Finding]:

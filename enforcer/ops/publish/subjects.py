@@ -9,8 +9,10 @@ from typing import Any
 
 from enforcer.errors import EnforcerError
 from enforcer.ops.cluster.subjects import SubjectPlan, with_references
-from enforcer.registry.client import LEVEL, RegisteredSchema, Registry, RegistryRefused
+from enforcer.registry.client import LEVEL, Registry
 from enforcer.registry.data_rules import rules_of
+from enforcer.registry.errors import RegistryRefused
+from enforcer.registry.schemas import RegisteredSchema
 
 KEEP_ADVICE = "To leave its level alone, set `registry: {compatibility: keep}`"
 _INCOMPATIBLE = (409, 422)

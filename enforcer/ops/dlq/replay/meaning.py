@@ -12,7 +12,8 @@ from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import is_compacted
 from enforcer.ops.dlq.decoding import Decoded, Decoder
-from enforcer.registry.client import Registry, RegistryUnavailable
+from enforcer.registry.client import Registry
+from enforcer.registry.errors import RegistryUnavailable
 from enforcer.registry.subjects import subjects_of
 from enforcer.rules.values import plain
 from enforcer.schema.debezium import PLACEHOLDER, holds_placeholder
