@@ -7,11 +7,9 @@ first use, so its libraries can be an extra. It has these jobs:
   and drift are compiled against that model alone. What the model lacks, such as a field's number,
   goes in a node's `native`.
 - **Compare** two schemas. The defaults resolve by name, with `schema.compatibility`.
-- **Scan** a body: refuse what is not exactly one datum, and run the `hooks` that the judge has
-  hung on the reader's paths. Avro does so on the bytes. A format whose library decodes to Python
-  values returns a `decoded.DecodedScanner`, which runs them on those values. Its `skim` is a
-  compiled pass that can vouch for a plain record sooner, and never refuses one.
-- **Mask** a body. Avro replaces bytes in place, and the others write the datum anew.
+- **Scan** a body: lay out the engine's reader for a writer's schema, and tell the plan what the
+  format's tokens mean. The reader itself is in `engine`, and no code here runs for a good record.
+- **Mask** a body: say which bytes take a masked value's place. The engine splices them in.
 - **Encode** a producer's own object, so that `check` and the Python API meet the same scanner.
 
 Its rule ids start with its name, as `avro.malformed` does, and can't be waived. No message of

@@ -34,6 +34,7 @@ from enforcer.rules.regex.patterns import PatternError, compile_pattern
         (r"^\d{02}-\d{1,02}$", "12-3", "1{02}-3{1,02}"),
         (r"^(\w{1,63}\.){2,127}$", "a." * 127, "a." * 128),
         ("^((a{10}|b){20}c){6,}$", ("b" * 20 + "c") * 7, ("b" * 20 + "c") * 5),
+        ("^[[:Alpha:]][[:alpha:]]$", ":]b", "bb"),
         (r"^\p{Letter}\P{Letter}[\p{^Letter}x]$", "é1x", "é1y"),
         (r"^\\p{Letter}\Q{02}\E[{02}]$", r"\p{Letter}{02}{", "é"),
     ],

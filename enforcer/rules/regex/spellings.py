@@ -1,8 +1,9 @@
-r"""Three spellings that contract format 1 allows and RE2 lacks, written out as RE2 has them.
+r"""Four spellings that contract format 1 allows and RE2 lacks, written out as RE2 has them.
 
 - A count with leading zeros, as in `\d{02}`, which RE2 would silently take for literal text.
 - Nested counts that multiply to over 1,000, as in `(\w{1,63}\.){1,127}`.
 - Unicode's other names and properties, as in `\p{Letter}` and `\p{Emoji}`.
+- A class that only resembles one of POSIX's, as `[[:Alpha:]]` does, and so lists its characters.
 
 Everything else reaches RE2 as it was written, mistakes included.
 """
@@ -26,6 +27,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _ESCAPE = re.compile(r"\\([pP])\{(\^?)(\w+)\}|\\.", re.DOTALL)
+_NO_POSIX_CLASS = re.compile(r"(\\.)|\[(?=:)(?!:\^?[a-z]+:\])", re.DOTALL)
 
 
 class TooLarge(Exception):
@@ -85,6 +87,8 @@ def _with_ranges(atom: str, is_valid: Callable[[str], bool]) -> str:
         ranges = _ranges(escape[3], False)
         return f"[{'^' * negated}{ranges}]" if ranges else escape[0]
 
+    if atom.startswith("["):
+        atom = "[" + _NO_POSIX_CLASS.sub(lambda found: found[1] or r"\[", atom[1:])
     return _ESCAPE.sub(written_out, atom)
 
 
