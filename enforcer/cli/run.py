@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from enforcer.cli.options import setting, with_settings
+from enforcer.kafka.clients import require_exact_headers
 from enforcer.kafka.cluster import Cluster
 from enforcer.registry.client import Registry
 from enforcer.relay.reload.file_watcher import ContractFiles
@@ -82,6 +83,8 @@ def command(
     Start more copies, each with its own --instance-id, to share the partitions. Changed files
     take effect without a restart. SIGTERM commits and exits with 0.
     """
+    if role != "monitor":
+        require_exact_headers()
     stop = stop_on_signals()
     settings = replace(settings, create_topics=create_topics, listen=listen)
     cluster, files, metrics = Cluster(settings), ContractFiles(dirs), new_metrics()

@@ -10,10 +10,14 @@ from enforcer.judge.verdict import Headers
 # The names that `interceptor.pyx` puts in place of the headers that Python would get altered.
 TOO_MANY = b"\xffenforcer: too many"
 CUT_NAME = b"\xffenforcer: cut name"
+UNCHECKED = b"\xffenforcer: unchecked"
+# To prove that a null-valued header's name has no NUL takes a search of all the record's headers.
+MOST_NULL_NAMES = 1_000
 
 _EXPECTED_AND_OBSERVED = {
     TOO_MANY: ("at most 100,000 headers", "more"),
     CUT_NAME: ("header names without NUL", "one with a NUL"),
+    UNCHECKED: (f"at most {MOST_NULL_NAMES:,} different names of null-valued headers", "more"),
 }
 _NOT_UTF8 = ("header names in UTF-8", "one that is not")
 

@@ -8,10 +8,11 @@ are replaced here with one whose name is not UTF-8, so that every reader of head
 as on any such name, and no other record costs the interpreter anything. See `headers.py`.
 """
 
-from libc.string cimport strlen
+from libc.stdlib cimport free, malloc, qsort
+from libc.string cimport strcmp, strlen
 
 from enforcer.kafka.clients import address_of
-from enforcer.kafka.headers import CUT_NAME, TOO_MANY
+from enforcer.kafka.headers import CUT_NAME, MOST_NULL_NAMES, TOO_MANY, UNCHECKED
 
 cdef extern from *:
     """
@@ -34,10 +35,17 @@ ctypedef void *(*HeadersNew)(size_t count) noexcept nogil
 ctypedef int (*HeaderAdd)(void *, const char *, Py_ssize_t, const char *, Py_ssize_t) noexcept nogil
 ctypedef int (*HeaderAt)(void *, size_t, const char **, const char **, size_t *) noexcept nogil
 ctypedef int (*HeaderNamed)(void *, size_t, const char *, const char **, size_t *) noexcept nogil
+ctypedef size_t (*HeaderCount)(void *headers) noexcept nogil
+ctypedef void *(*SettingsNew)() noexcept
+ctypedef int (*SettingsSet)(void *, const char *, const char *, char *error, size_t size) noexcept
+ctypedef void (*SettingsDestroy)(void *settings) noexcept
 
 cdef enum:
     NO_HEADERS = -156  # RD_KAFKA_RESP_ERR__NOENT
-    MOST_SEARCHES = 256  # in one record, since each goes through all of its headers
+
+cdef struct Name:
+    const char *text  # up to its first NUL
+    bint in_doubt  # whether more may follow that NUL
 
 
 cdef void *find(str name) except NULL:
@@ -52,40 +60,78 @@ cdef HeadersNew headers_new = <HeadersNew>find("rd_kafka_headers_new")
 cdef HeaderAdd header_add = <HeaderAdd>find("rd_kafka_header_add")
 cdef HeaderAt header_at = <HeaderAt>find("rd_kafka_header_get_all")
 cdef HeaderNamed header_named = <HeaderNamed>find("rd_kafka_header_get")
-cdef bytes too_many_kept = TOO_MANY, cut_name_kept = CUT_NAME
+cdef HeaderCount header_count = <HeaderCount>find("rd_kafka_header_cnt")
+cdef bytes too_many_kept = TOO_MANY, cut_name_kept = CUT_NAME, unchecked_kept = UNCHECKED
 cdef const char *too_many = too_many_kept
 cdef const char *cut_name = cut_name_kept
+cdef const char *unchecked = unchecked_kept
+cdef size_t most_searches = MOST_NULL_NAMES
 
 
-cdef bint has_cut_name(void *headers) noexcept nogil:
-    """No call gives a name's length, but a header is found only under its whole name."""
-    cdef const char *name
+cdef bint read_name(void *headers, size_t index, Name *name) noexcept nogil:
+    """No call gives a name's length. But if the value follows the first NUL, that is its end."""
     cdef const char *value
-    cdef const char *found
-    cdef size_t size, index = 0, namesake, searches = 0
-    while searches < MOST_SEARCHES and not header_at(headers, index, &name, &value, &size):
-        index += 1
-        if value == name + strlen(name) + 1:
-            continue  # the value follows the first NUL, so that is the name's end
-        namesake = 0
-        while searches < MOST_SEARCHES:
+    cdef size_t size
+    if header_at(headers, index, &name.text, &value, &size):
+        return False
+    name.in_doubt = value != name.text + strlen(name.text) + 1
+    return True
+
+
+cdef int by_text(const void *one, const void *other) noexcept nogil:
+    return strcmp((<const Name *>one).text, (<const Name *>other).text)
+
+
+cdef const char *search_names(void *headers, Name *names, size_t count) noexcept nogil:
+    """librdkafka finds a header only under its whole name. So if three names read as "a" and it
+    finds no third header called "a", one of the three was cut. `names` must be sorted.
+    """
+    cdef const char *value
+    cdef size_t size, first = 0, index, searches = 0
+    cdef bint in_doubt = False
+    for index in range(count):
+        in_doubt |= names[index].in_doubt
+        if index + 1 < count and not strcmp(names[index].text, names[index + 1].text):
+            continue
+        if in_doubt:
             searches += 1
-            if header_named(headers, namesake, name, &found, &size):
-                return True
-            if found == value:
-                break
-            namesake += 1
-    return False
+            if searches > most_searches:
+                return unchecked
+            if header_named(headers, index - first, names[index].text, &value, &size):
+                return cut_name
+        first, in_doubt = index + 1, False
+    return NULL
+
+
+cdef const char *fault_in_names(void *headers) noexcept nogil:
+    """The mark for these headers, or NULL if it is proven that no name holds a NUL."""
+    cdef Name name
+    cdef size_t index = 0, count = header_count(headers)
+    while read_name(headers, index, &name) and not name.in_doubt:
+        index += 1
+    if index == count:
+        return NULL
+    cdef Name *names = <Name *>malloc(count * sizeof(Name))
+    if not names:
+        return unchecked
+    for index in range(count):
+        read_name(headers, index, &names[index])
+    qsort(names, count, sizeof(Name), by_text)
+    cdef const char *mark = search_names(headers, names, count)
+    free(names)
+    return mark
 
 
 cdef int on_consume(void *client, void *message, void *opaque) noexcept nogil:
     cdef void *headers = NULL
     cdef int error = get_headers(message, &headers)  # the client reuses what is parsed here
-    if error == NO_HEADERS or not (error or has_cut_name(headers)):
+    if error == NO_HEADERS:
         return 0
-    headers = headers_new(1)
-    header_add(headers, too_many if error else cut_name, -1, NULL, 0)
-    set_headers(message, headers)
+    cdef const char *mark = too_many if error else fault_in_names(headers)
+    if mark:
+        headers = headers_new(1)
+        header_add(headers, mark, -1, NULL, 0)
+        set_headers(message, headers)
     return 0
 
 
@@ -97,6 +143,17 @@ cdef int on_new(void *client, void *settings, void *opaque, char *text, size_t s
 
 cdef int on_settings(void *settings) noexcept nogil:
     return add_on_new(settings, "enforcer", <void *>on_new, NULL)
+
+
+def load_error(bytes path not None):
+    """Has librdkafka load the plugin at `path`, and returns its complaint, if it has one."""
+    cdef char[512] error
+    cdef SettingsSet set_property = <SettingsSet>find("rd_kafka_conf_set")
+    cdef SettingsDestroy destroy = <SettingsDestroy>find("rd_kafka_conf_destroy")
+    cdef void *settings = (<SettingsNew>find("rd_kafka_conf_new"))()
+    cdef int failed = set_property(settings, "plugin.library.paths", path, error, sizeof(error))
+    destroy(settings)
+    return error[: strlen(error)].decode(errors="replace") if failed else ""
 
 
 def take_handle():

@@ -1,31 +1,35 @@
 # cython: language_level=3
-"""Moves records through librdkafka's public C interface. `clients.py` says when it is used.
+"""A source and a sink of records that use librdkafka's public C interface. See `record_view.pyx`.
 
 Memory safety rests on these:
 
 - a message is destroyed in the call that received it, so no record refers to its consumer;
-- a list of headers has one owner: its `Records`, and the producer once it has queued the record;
+- a list of headers has one owner: its source, or the producer once it has queued the record;
 - a `Receiver` or a `Topic` keeps its client alive, and lets go of its own handle first;
 - our queue holds only records and their errors. The Python client's callbacks would crash if they
   ran outside its own calls, so their queue is never served here.
 """
 
 cimport cython
-from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport strcmp, strlen, strncmp
+from libc.string cimport strcmp, strlen
 
-from time import monotonic
+from enforcer.kafka.record_view cimport (
+    RecordSink,
+    RecordSource,
+    RecordView,
+    Slice,
+    bytes_of,
+    slice_of,
+)
 
 from confluent_kafka import KafkaError
 
-from enforcer.judge.headers import PREFIX
 from enforcer.kafka.clients import address_of
 from enforcer.kafka.headers import UnreadableHeaders
-from enforcer.kafka.limits import HEADER_OVERHEAD_BYTES
-from enforcer.kafka.record import RECORD_OVERHEAD_BYTES, Delivery, FetchError
+from enforcer.kafka.record import FetchError
 
 ctypedef struct Message:  # rd_kafka_message_t
     int error
@@ -36,12 +40,6 @@ ctypedef struct Message:  # rd_kafka_message_t
     const char *key
     size_t key_size
     int64_t offset
-
-ctypedef struct Entry:
-    int64_t offset
-    int64_t timestamp
-    void *headers
-    bint sent
 
 ctypedef void (*Destroy)(void *thing) noexcept
 ctypedef void *(*QueueNew)(void *client) noexcept
@@ -94,80 +92,87 @@ cdef Text topic_name = <Text>find("topic_name")
 cdef Destroy topic_destroy = <Destroy>find("topic_destroy")
 cdef Producev producev = <Producev>find("producev")
 
-cdef bytes our_prefix = PREFIX.encode()
-cdef int64_t header_overhead = HEADER_OVERHEAD_BYTES, record_overhead = RECORD_OVERHEAD_BYTES
-
-
-cdef inline const char *data_of(bytes content) noexcept:
-    if content is None:
-        return NULL
-    return content
-
-
-cdef inline size_t size_of(bytes content) noexcept:
-    return 0 if content is None else len(content)
-
 
 cdef inline bytes copy_of(const char *data, size_t size):
-    return PyBytes_FromStringAndSize(data, size) if data else None
+    return bytes_of(Slice(data, size, NULL))
 
 
 cdef void *pack(list headers) except NULL:
-    cdef str name
     cdef bytes content
-    cdef const char *text
+    cdef Slice value
     cdef Py_ssize_t size = 0
     cdef void *packed = headers_new(len(headers))
     try:
         for name, content in headers:
-            text = PyUnicode_AsUTF8AndSize(name, &size)
-            header_add(packed, text, size, data_of(content), size_of(content))
+            text, value = PyUnicode_AsUTF8AndSize(name, &size), slice_of(content)
+            header_add(packed, text, size, value.data, value.size)
     except BaseException:
         headers_destroy(packed)
         raise
     return packed
 
 
-cdef object unpack(void *packed, int64_t *stored_bytes, bint *has_ours):
-    """A list, None or UnreadableHeaders. The plugin has marked any name that holds a NUL."""
+cdef object unpack(void *packed):
+    """A list, or UnreadableHeaders. The plugin has marked any name that holds a NUL."""
     cdef const char *name
     cdef const char *value
-    cdef size_t size, name_size
-    if not packed:
-        return None
+    cdef size_t size
     cdef list headers = []
     while not header_at(packed, len(headers), &name, &value, &size):
-        name_size = strlen(name)
         try:
-            text = PyUnicode_DecodeUTF8(name, name_size, NULL)
+            headers.append((PyUnicode_DecodeUTF8(name, strlen(name), NULL), copy_of(value, size)))
         except UnicodeDecodeError as error:
             return UnreadableHeaders(error)
-        headers.append((text, copy_of(value, size)))
-        stored_bytes[0] += header_overhead + name_size + (size if value else 0)
-        has_ours[0] |= not strncmp(name, our_prefix, len(our_prefix))
     return headers
 
 
-cdef bint go_unread(void *packed, tuple read, int64_t *stored_bytes) except -1:
-    """Whether every name is ASCII, and neither ours nor in `read`. Only then adds their size."""
+cdef bint can_stay_packed(void *packed, tuple wanted) except -1:
+    """Whether no name is wanted, and all are ASCII, which proves that they are readable."""
     cdef const char *name
     cdef const char *value
-    cdef size_t size, name_size, index = 0
-    cdef int64_t total = 0
-    cdef bytes wanted
-    while packed and not header_at(packed, index, &name, &value, &size):
-        name_size = 0
-        while <signed char>name[name_size] > 0:
-            name_size += 1
-        if name[name_size] or not strncmp(name, our_prefix, len(our_prefix)):
+    cdef size_t size, length, index = 0
+    cdef bytes one
+    while not header_at(packed, index, &name, &value, &size):
+        length = 0
+        while <signed char>name[length] > 0:
+            length += 1
+        if name[length]:
             return False
-        for wanted in read:
-            if <size_t>len(wanted) == name_size and not strcmp(name, wanted):
+        for one in wanted:
+            if <size_t>len(one) == length and not strcmp(name, one):
                 return False
-        total += header_overhead + name_size + (size if value else 0)
         index += 1
-    stored_bytes[0] += total
     return True
+
+
+@cython.final
+cdef class NativeSource(RecordSource):
+    """Keys and values are copied out of their messages. Headers stay in librdkafka's own lists."""
+
+    def __dealloc__(self):
+        for index in range(self.count):
+            if self.views[index].headers:
+                headers_destroy(self.views[index].headers)
+
+    cdef int take(self, Message *message) except -1:
+        cdef const char *name
+        cdef const char *content
+        cdef size_t size, index = 0
+        key = copy_of(message.key, message.key_size)
+        value = copy_of(message.value, message.value_size)
+        cdef RecordView *record = self.add(message.offset, timestamp_of(message, NULL), key, value)
+        detach_headers(message, &record.headers)  # the plugin has replaced any that would fail
+        while record.headers and not header_at(record.headers, index, &name, &content, &size):
+            self.note_header(record, name, strlen(name), size if content else 0)
+            index += 1
+        return 0
+
+    cdef object headers(self, RecordView *record, tuple wanted):
+        if record.headers_given_away:
+            raise RuntimeError("the record has given its headers to the producer")
+        if not record.headers or (wanted is not None and can_stay_packed(record.headers, wanted)):
+            return None
+        return unpack(record.headers)
 
 
 @cython.final
@@ -186,8 +191,8 @@ cdef class Topic:
         if self.handle:
             topic_destroy(self.handle)
 
-    cdef bint queue(
-        self, int32_t partition, bytes key, bytes value, int64_t timestamp, void *headers
+    cdef inline bint queue(
+        self, int32_t partition, Slice *key, Slice *value, int64_t timestamp, void *headers
     ) noexcept:
         """Returns whether the producer has taken the record, and with it the headers."""
         return self.handle and not producev(
@@ -195,17 +200,48 @@ cdef class Topic:
             <int>FLAGS, <int>FLAG_COPY,
             <int>TOPIC_HANDLE, self.handle,
             <int>PARTITION, partition,
-            <int>KEY, data_of(key), size_of(key),
-            <int>VALUE, data_of(value), size_of(value),
+            <int>KEY, key.data, <size_t>key.size,
+            <int>VALUE, value.data, <size_t>value.size,
             <int>TIMESTAMP, timestamp,
             <int>HEADERS, headers,
             <int>END,
         )
 
+    cdef bint queue_listed(
+        self, int32_t partition, Slice *key, Slice *value, int64_t timestamp, list headers
+    ) except -1:
+        cdef void *packed = pack(headers) if headers else NULL
+        if self.queue(partition, key, value, timestamp, packed):
+            return True
+        if packed:
+            headers_destroy(packed)
+        return False
+
+
+@cython.final
+@cython.internal
+cdef class NativeSink(RecordSink):
+    cdef Topic handle
+
+    cdef int send(
+        self, RecordSource source, RecordView *record, Slice *value, int64_t timestamp, list headers
+    ) except -1:
+        if headers is None and type(source) is NativeSource and not record.headers_given_away:
+            if self.handle.queue(self.partition, &record.key, value, timestamp, record.headers):
+                record.headers, record.headers_given_away = NULL, record.headers != NULL
+                return 0
+        else:
+            if headers is None:
+                headers = source.headers(record, None)
+            if self.handle.queue_listed(self.partition, &record.key, value, timestamp, headers):
+                return 0
+        # Nothing was queued, so the client can try for itself and raise its usual error.
+        return RecordSink.send(self, source, record, value, timestamp, headers)
+
 
 @cython.final
 cdef class Sender:
-    """The Python client's `produce` searches all the producer's topics for every record."""
+    """Call it as you would `Producer.produce`, which searches all topics for every record."""
 
     cdef object producer
     cdef dict topics
@@ -220,7 +256,12 @@ cdef class Sender:
             known = self.topics[name] = Topic(self.producer, name.encode())
         return known
 
-    def produce(
+    def sink(self, str topic not None, int32_t partition):
+        cdef NativeSink sink = NativeSink(self.producer.produce, topic, partition)
+        sink.handle = self.topic(topic)
+        return sink
+
+    def __call__(
         self,
         str topic not None,
         bytes value,
@@ -232,138 +273,14 @@ cdef class Sender:
         list headers=None,
     ):
         cdef Topic known = self.topic(topic)
-        cdef void *packed
+        cdef Slice key_slice = slice_of(key), value_slice = slice_of(value)
         if callback is None and on_delivery is None:
-            packed = pack(headers) if headers else NULL
-            if known.queue(partition, key, value, timestamp, packed):
+            if known.queue_listed(partition, &key_slice, &value_slice, timestamp, headers):
                 return
-            if packed:
-                headers_destroy(packed)
         # Nothing was queued, so the client can try for itself and raise its usual error.
         self.producer.produce(
             topic, value, key, partition, callback, on_delivery, timestamp, headers
         )
-
-
-@cython.final
-@cython.internal
-cdef class Output:
-    cdef Topic topic
-    cdef int32_t partition
-    cdef int64_t room  # for a record's key, value and headers
-    cdef bint needs_key
-
-
-@cython.final
-@cython.no_gc
-cdef class Records:
-    """One partition's records, as a sequence of `Record`s that are built only when asked for."""
-
-    cdef Entry *entries
-    cdef Py_ssize_t count
-    cdef list keys
-    cdef list values
-
-    def __cinit__(self, size_t most):
-        self.keys, self.values = [], []
-        self.entries = <Entry *>PyMem_Calloc(most, sizeof(Entry))
-        if not self.entries:
-            raise MemoryError
-
-    def __dealloc__(self):
-        for index in range(self.count):
-            if self.entries[index].headers:
-                headers_destroy(self.entries[index].headers)
-        PyMem_Free(self.entries)
-
-    def __len__(self):
-        return self.count
-
-    def __getitem__(self, Py_ssize_t index):
-        cdef int64_t size = 0
-        cdef bint has_ours = False
-        if not 0 <= index < self.count:
-            raise IndexError(index)
-        cdef Entry *entry = &self.entries[index]
-        if entry.sent:
-            raise RuntimeError("the record has given its headers to the producer")
-        headers = unpack(entry.headers, &size, &has_ours)
-        return entry.offset, entry.timestamp, self.keys[index], self.values[index], headers
-
-    @staticmethod
-    def output(produce, str topic, int32_t partition, int64_t room, bint needs_key):
-        """Where `forward` may send records. None unless `produce` is a Sender's."""
-        cdef Output output = Output()
-        sender = getattr(produce, "__self__", None)
-        if not isinstance(sender, Sender):
-            return None
-        output.topic, output.partition = (<Sender>sender).topic(topic), partition
-        output.room, output.needs_key = room, needs_key
-        return output
-
-    def forward(
-        self,
-        Py_ssize_t start,
-        Py_ssize_t most,
-        int64_t last,
-        Output output not None,
-        judge,
-        tuple read_headers,
-        dict tally not None,
-        int64_t low,
-        int64_t high,
-        int64_t now,
-        double deadline,
-    ):
-        """Produces records from `start` for as long as they belong to the run; see `fast_path`.
-
-        Returns how many, the last one's offset (or else `last`), and for the next record its
-        ruling, the judge's exception, or None.
-        """
-        cdef Py_ssize_t count = 0, counted = 0
-        cdef int64_t size, time = now
-        cdef bint has_ours
-        cdef Entry *entry
-        cdef bytes key, value, masked
-        if not 0 <= start <= start + most <= self.count:
-            raise IndexError(start + most)
-        boxed_time, clean, ruling = now, None, None
-        while count < most and (count & 7 != 7 or <double>monotonic() <= deadline):
-            entry = &self.entries[start + count]
-            key, value = self.keys[start + count], self.values[start + count]
-            if entry.sent or value is None or not low <= entry.timestamp < high:
-                break
-            size, has_ours, headers = len(value) + size_of(key), False, None
-            if read_headers is None or not go_unread(entry.headers, read_headers, &size):
-                headers = unpack(entry.headers, &size, &has_ours)
-            if has_ours or size > output.room or (output.needs_key and key is None):
-                break
-            if headers is not None and type(headers) is not list:
-                break
-            if time != (entry.timestamp if 0 <= entry.timestamp < now else now):
-                boxed_time = time = entry.timestamp if 0 <= entry.timestamp < now else now
-            try:
-                ruling = judge(value, key, headers, boxed_time)
-            except Exception as error:
-                ruling = error
-                break
-            if ruling is not clean:
-                shared, masked = ruling, ruling.value
-                if masked is not None:
-                    shared, size, value = ruling.unmasked, size + len(masked) - len(value), masked
-                if shared not in tally or size > output.room:
-                    break
-                if shared is not clean:
-                    if count > counted:
-                        tally[clean] += count - counted
-                    clean, counted = shared, count
-            if not output.topic.queue(output.partition, key, value, entry.timestamp, entry.headers):
-                break  # the caller's own attempt raises the client's error
-            entry.headers, entry.sent, last, ruling = NULL, True, entry.offset, None
-            count += 1
-        if count > counted:
-            tally[clean] += count - counted
-        return count, last, ruling
 
 
 @cython.final
@@ -442,33 +359,8 @@ cdef inline bint follows(Message *message, Message *previous) noexcept:
 
 
 cdef object delivery_of(Message **messages, Py_ssize_t count):
-    cdef Records records = Records(count)
-    cdef Message *message
-    cdef Entry *entry
-    cdef Py_ssize_t index
-    cdef int64_t size = 0, first = messages[0].offset, end = first
-    cdef list gaps = []
+    cdef NativeSource source = NativeSource()
+    source.reserve(count)
     for index in range(count):
-        message, entry = messages[index], &records.entries[index]
-        records.keys.append(copy_of(message.key, message.key_size))
-        records.values.append(copy_of(message.value, message.value_size))
-        entry.offset, entry.timestamp = message.offset, timestamp_of(message, NULL)
-        detach_headers(message, &entry.headers)  # the plugin has replaced any that would fail
-        records.count += 1
-        size += record_overhead + message.key_size + message.value_size + bytes_in(entry.headers)
-        if message.offset > end:
-            gaps.append((end, message.offset))
-        end = message.offset + 1
-    topic = text_of(topic_name(messages[0].topic))
-    return Delivery(topic, messages[0].partition, records, size, first, end, gaps)
-
-
-cdef int64_t bytes_in(void *headers) noexcept:
-    cdef const char *name
-    cdef const char *value
-    cdef size_t size, index = 0
-    cdef int64_t total = 0
-    while headers and not header_at(headers, index, &name, &value, &size):
-        total += header_overhead + strlen(name) + (size if value else 0)
-        index += 1
-    return total
+        source.take(messages[index])
+    return source.delivery(text_of(topic_name(messages[0].topic)), messages[0].partition)

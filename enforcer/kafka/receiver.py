@@ -6,8 +6,8 @@ from confluent_kafka import Consumer, KafkaError
 
 from enforcer.kafka.clients import native_for
 from enforcer.kafka.headers import UnreadableHeaders, headers_of
-from enforcer.kafka.limits import HEADER_OVERHEAD_BYTES
-from enforcer.kafka.record import RECORD_OVERHEAD_BYTES, Delivery, FetchError, Record
+from enforcer.kafka.record import Delivery, FetchError, Record
+from enforcer.kafka.record_view import PythonSource
 
 Received: TypeAlias = Delivery | FetchError
 
@@ -46,33 +46,27 @@ def _undiverted(part: Received) -> FetchError:
 
 def _parts(messages: list[Any]) -> list[Received]:
     parts: list[Received] = []
-    delivery: Delivery | None = None
+    records: list[Record] = []  # of one partition, with rising offsets
+    place: tuple[str, int] = ("", -1)
     for message in messages:
-        topic, partition, offset = message.topic(), message.partition(), message.offset()
-        if (error := message.error()) is not None:
-            parts.append(FetchError(error, topic, partition))
-            delivery = None
-            continue
-        if (
-            delivery is None
-            or (topic, partition) != (delivery.topic, delivery.partition)
-            or offset < delivery.end
-        ):
-            records: list[Record] = []
-            gaps: list[tuple[int, int]] = []
-            delivery = Delivery(topic, partition, records, 0, offset, offset, gaps)
-            parts.append(delivery)
-        if offset > delivery.end:
-            gaps.append((delivery.end, offset))
-        key, value = message.key(), message.value()
-        delivery.end = offset + 1
-        delivery.size += RECORD_OVERHEAD_BYTES + len(key or b"") + len(value or b"")
-        try:
-            headers = headers_of(message)
-        except UnreadableHeaders as unreadable:
-            records.append((offset, message.timestamp()[1], key, value, unreadable))
-            continue
-        for name, content in headers:
-            delivery.size += HEADER_OVERHEAD_BYTES + len(name.encode()) + len(content or b"")
-        records.append((offset, message.timestamp()[1], key, value, headers or None))
+        here, error = (message.topic(), message.partition()), message.error()
+        if records and (error is not None or here != place or message.offset() <= records[-1][0]):
+            parts.append(PythonSource(records).delivery(*place))
+            records = []
+        place = here
+        if error is None:
+            records.append(_record(message))
+        else:
+            parts.append(FetchError(error, *place))
+    if records:
+        parts.append(PythonSource(records).delivery(*place))
     return parts
+
+
+def _record(message: Any) -> Record:
+    headers: object
+    try:
+        headers = headers_of(message) or None
+    except UnreadableHeaders as unreadable:
+        headers = unreadable
+    return message.offset(), message.timestamp()[1], message.key(), message.value(), headers

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 RECORD_OVERHEAD_BYTES = 400  # in memory, beyond its key, value and headers
+HEADER_OVERHEAD_BYTES = 10  # beyond its name and value
 # librdkafka stamps a record whose timestamp is 0 with the present, and no call or property stops
 # that (`rd_kafka_msg_new0`, in 2.16). One millisecond later is the nearest that it will write.
 EARLIEST_TIMESTAMP = 1

@@ -26,8 +26,7 @@ from enforcer.relay.commands import Commit
 from enforcer.relay.healing.offers import Offer, Offers
 from enforcer.relay.healing.spans import Claim, locate, outputs_of
 from enforcer.relay.partition import Partition
-from enforcer.relay.pipeline.fast_path import forward
-from enforcer.relay.pipeline.handler import Handler
+from enforcer.relay.pipeline.loop import ForwardingLoop
 from enforcer.relay.starts import Starts
 from enforcer.relay.telemetry.reporter import Receipt, Reporter
 
@@ -92,12 +91,12 @@ class Checkpoint:
         batch, pipeline, now = self.open(), partition.pipeline, now_ms()
         batch.partitions[partition] = False
         pipeline.judge.expire_waivers(now)
-        handler = Handler(partition, batch.produce, batch.receipt.counts_of(pipeline), now)
+        loop = ForwardingLoop(partition, batch.produce, batch.receipt.counts_of(pipeline), now)
         records, start = partition.head()
         stop = len(records) if most is None else min(len(records), start + most)
         last_offset = records[stop - 1][0]  # a record that is sent can't be read again
         try:
-            handled, next_offset = forward(records, start, stop, handler, deadline)
+            handled, next_offset = loop.run(records, start, stop, deadline)
             if not self._isolated:
                 self.producer.release_delivered()
         except Exception as error:

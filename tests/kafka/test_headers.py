@@ -1,8 +1,6 @@
 import uuid
 
-import pytest
-
-from enforcer.kafka.clients import Producer, quickest_produce, why_plain
+from enforcer.kafka.clients import Producer, quickest_produce
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.headers import UnreadableHeaders, headers_of
 from enforcer.kafka.reading import read_topic
@@ -10,6 +8,7 @@ from enforcer.settings import Settings
 from tests.support import kafka
 
 ORDINARY = [("a", b"1"), ("a", None), ("", b""), ("b", None), ("a", b"2")]
+NULLS = [(f"n{number}", None) for number in range(1000)]
 CASES = [
     (None, []),
     (ORDINARY, ORDINARY),
@@ -18,6 +17,12 @@ CASES = [
     ([("a\0b", b"1")], "header names without NUL"),
     ([("a\0b", None)], "header names without NUL"),
     ([("a", b"1"), ("a\0b", b"1")], "header names without NUL"),
+    ([("a", None), ("a\0b", None)], "header names without NUL"),
+    ([("a\0b", None), ("a", b"1"), ("a", None)], "header names without NUL"),
+    ([("h", None)] * 300 + [("a\0b", b"1")], "header names without NUL"),
+    ([*NULLS[:999], ("z\0", None)], "header names without NUL"),
+    (NULLS * 2, NULLS * 2),
+    ([*NULLS, ("z\0", None)], "at most 1,000 different names of null-valued headers"),
     (ORDINARY, ORDINARY),
 ]
 
@@ -29,7 +34,6 @@ def outcome(message):
         return why.expected
 
 
-@pytest.mark.skipif(bool(why_plain()), reason=why_plain())
 def test_headers_are_read_as_written_or_not_at_all(bootstrap):
     topic = f"headers-{uuid.uuid4().hex[:8]}"
     kafka.create_topics(bootstrap, topic)

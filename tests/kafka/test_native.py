@@ -4,14 +4,13 @@ from itertools import product
 import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from enforcer.kafka.clients import PLAIN_PATH, Consumer, Producer, quickest_produce, why_plain
+from enforcer.kafka.clients import PLAIN_PATH, Consumer, Producer, quickest_produce
 from enforcer.kafka.headers import UnreadableHeaders
 from enforcer.kafka.receiver import Receiver
 from enforcer.kafka.record import FetchError
+from enforcer.kafka.record_view import PythonSource
 from tests.support import kafka
 from tests.support.waiting import wait_until
-
-pytestmark = pytest.mark.skipif(bool(why_plain()), reason=why_plain())
 
 CONTENTS = (None, b"", b"\0\xff", b"x" * 70_000)
 HEADERS = (None, [], [("a", b"1"), ("a", None), ("", b""), ("größe", b"\0\xff")])
@@ -123,7 +122,7 @@ def test_both_paths_deliver_the_same_records_which_outlive_their_consumer(
     native, from_native = received()
     monkeypatch.setenv(PLAIN_PATH, "1")
     plain, from_plain = received()
-    assert (native.__name__, plain) == ("Records", list)
+    assert (native.__name__, plain) == ("NativeSource", PythonSource)
     assert from_native == from_plain
     assert len(from_native[0]) == from_native[1] == 2 * len(cases)
 

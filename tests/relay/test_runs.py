@@ -1,4 +1,4 @@
-"""An unusual record in the middle of ordinary ones, which the fast path forwards as a run."""
+"""An unusual record in the middle of ordinary ones, through a real relay."""
 
 import hmac
 import io
@@ -10,12 +10,12 @@ import fastavro
 from tests.support import orders
 
 TRACE = ("trace", b"a")
-UNSAMPLED = {"service": None}  # a sample ends a run, and at first every record is one
+UNSAMPLED = {"service": None}
 MASK_KEY = "a key that is long enough for a mask"
 
 
 def among_ordinary(line, *makers):
-    """All have one timestamp, so only what each maker does can end a run."""
+    """All have one timestamp, so only what each maker does sets its record apart."""
     stamp, records = int(time.time() * 1000) - 1000, []
     for make in (*makers, line.good):
         records += [line.good(headers=[TRACE], timestamp=stamp) for _ in range(20)]

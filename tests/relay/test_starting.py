@@ -2,9 +2,12 @@
 
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 from confluent_kafka import KafkaException, TopicPartition
 
+import enforcer
+from enforcer.kafka.clients import PLAIN_PATH
 from tests.support import kafka, orders
 from tests.support.daemons import free_port
 from tests.support.processes import run_cli
@@ -17,6 +20,29 @@ def refusal(directory, bootstrap, unique, *flags):
     )
     assert done.returncode == 2
     return done.stderr
+
+
+def test_without_the_plugin_it_starts_only_if_the_python_client_is_asked_for(
+    bootstrap, new_line, run, directory, unique, tmp_path, monkeypatch
+):
+    # librdkafka splits its plugins' paths at each semicolon, so it can't load one from here.
+    (tmp_path / "a;b").mkdir()
+    (tmp_path / "a;b" / "enforcer").symlink_to(Path(enforcer.__file__).parent)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "a;b"))
+    monkeypatch.setenv("PYTHONSAFEPATH", "1")
+    line = new_line()
+    line.send(*line.mixed(10))
+    for setting, flags in (("", ()), ("0", ("--workers", "2", "--wait"))):
+        monkeypatch.setenv(PLAIN_PATH, setting)
+        said = refusal(directory, bootstrap, unique, *flags)
+        assert "cannot load enforcer's plugin: dlopen() failed" in said
+        assert f"set {PLAIN_PATH}=1" in said
+
+    monkeypatch.setenv(PLAIN_PATH, "1")
+    relay = run()
+    line.assert_exactly_once()
+    assert relay.metric("enforcer_native_path") == 0
+    assert "cuts a header's name at a NUL" in relay.output()
 
 
 def test_every_topic_problem_is_told_at_once_with_its_remedy(

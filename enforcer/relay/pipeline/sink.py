@@ -1,4 +1,3 @@
-# cython: language_level=3, annotation_typing=False
 """Where a pipeline's records go."""
 
 from collections.abc import Callable

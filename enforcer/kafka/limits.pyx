@@ -1,23 +1,19 @@
 # cython: language_level=3
-# mypy: disable-error-code="import-untyped, untyped-decorator, no-any-return"
 """What a contract's output topics will take, so that a sure refusal costs no transaction."""
 
-from collections.abc import Mapping
+from enforcer.kafka.record_view cimport header_bytes, slice_of
+
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import cython
-
-from enforcer.contract.contract import Contract
-from enforcer.judge.verdict import Headers
 from enforcer.kafka.compression import STRONGER, USUAL, Compression
+from enforcer.kafka.record import HEADER_OVERHEAD_BYTES
 from enforcer.kafka.topics import is_compacted, message_limit, topic_faults
 
 UNLIMITED = 2**62
 # A batch's header and one record's own fields, at their largest and smallest.
 MOST_OVERHEAD_BYTES = 96
 LEAST_OVERHEAD_BYTES = 68
-HEADER_OVERHEAD_BYTES = 10
 # Our estimates of compressed sizes and of the broker's clock are only so good.
 SIZE_DOUBT = 0.02
 CLOCK_DOUBT_MS = 5_000
@@ -43,13 +39,7 @@ class SinkLimits:
     compression: Compression = USUAL
 
     @classmethod
-    def of(
-        cls,
-        contract: Contract,
-        counts: Mapping[str, int],
-        configs: Mapping[str, Mapping[str, str]],
-        compression: Compression,
-    ) -> "SinkLimits":
+    def of(cls, contract, counts, configs, compression):
         topics = contract.spec.topics
         for fault in topic_faults(contract, counts, configs):
             if fault.role != "ingress":
@@ -57,7 +47,7 @@ class SinkLimits:
         published = configs.get(topics.published, {})
         stamped_by_us = published.get("message.timestamp.type") == "CreateTime"
 
-        def time_limit(side: str) -> int:
+        def time_limit(side):
             older_name = published.get("message.timestamp.difference.max.ms", UNLIMITED)
             limit = int(published.get(f"message.timestamp.{side}.max.ms", older_name))
             return min(limit + CLOCK_DOUBT_MS, UNLIMITED) if stamped_by_us else UNLIMITED
@@ -73,29 +63,31 @@ class SinkLimits:
             compression=compression,
         )
 
-    def refusal(
-        self, key: bytes | None, value: bytes | None, headers: Headers, timestamp: int, now_ms: int
-    ) -> Refusal | None:
+    def refusal(self, bytes key, bytes value, headers, int64_t timestamp, int64_t now_ms):
         """Why the published topic is sure to refuse this record. A close call is the broker's."""
-        if key is None and self.needs_key:
+        cdef Bounds bounds = bounds_of(self, now_ms)
+        cdef int64_t size = _payload_bytes(key, value, headers)
+        cdef Excess found = excess(&bounds, key is not None, timestamp, size)
+        if found == NO_KEY:
             return Refusal("a key, since the published topic is compacted", "no key")
-        if timestamp >= 0 and timestamp - now_ms > self.future_ms:
+        if found == TOO_NEW:
             limit = self.future_ms - CLOCK_DOUBT_MS
             return Refusal(
                 f"a timestamp at most {limit} ms ahead", f"{timestamp - now_ms} ms ahead"
             )
-        if timestamp >= 0 and now_ms - timestamp > self.past_ms:
+        if found == TOO_OLD:
             limit = self.past_ms - CLOCK_DOUBT_MS
             return Refusal(f"a timestamp at most {limit} ms old", f"{now_ms - timestamp} ms old")
-        size = _payload_bytes(key, value, headers) + LEAST_OVERHEAD_BYTES
-        if size > self.record_bytes:
+        if found == TOO_LARGE:
             payload = _payload(key, value, headers)
-            sizes = (one.size_of(payload) for one in (self.compression, *STRONGER))
-            if all(least * (1 - SIZE_DOUBT) > self.record_bytes for least in sizes):
-                return Refusal(f"at most {self.record_bytes} bytes", f"{size} bytes")
+            for codec in (self.compression, *STRONGER):
+                if codec.size_of(payload) * (1 - SIZE_DOUBT) <= self.record_bytes:
+                    return None
+            stored = size + LEAST_OVERHEAD_BYTES
+            return Refusal(f"at most {self.record_bytes} bytes", f"{stored} bytes")
         return None
 
-    def takes_dead_letter(self, key: bytes | None, value: bytes | None, headers: Headers) -> bool:
+    def takes_dead_letter(self, bytes key, bytes value, headers):
         room = self.dead_letter_bytes
         if len(headers) > MOST_HEADERS:
             return False
@@ -106,24 +98,20 @@ class SinkLimits:
         return compressed * (1 + SIZE_DOUBT) + overhead <= room
 
 
-def _payload(key: bytes | None, value: bytes | None, headers: Headers) -> bytes:
-    return b"".join([key or b"", value or b"", *(n.encode() + (v or b"") for n, v in headers)])
+cdef Bounds bounds_of(limits, int64_t now_ms) except *:
+    earliest, latest = now_ms - limits.past_ms, now_ms + limits.future_ms
+    return Bounds(limits.needs_key, earliest, latest, limits.record_bytes - LEAST_OVERHEAD_BYTES)
 
 
-@cython.ccall
-def stored_bytes(key: bytes | None, value: bytes | None, headers: Headers) -> int:
+cpdef stored_bytes(bytes key, bytes value, headers):
     """The most that a record takes uncompressed, alone in its batch."""
     overhead = MOST_OVERHEAD_BYTES + HEADER_OVERHEAD_BYTES * len(headers)
     return _payload_bytes(key, value, headers) + overhead
 
 
-@cython.cfunc
-def _payload_bytes(key: bytes | None, value: bytes | None, headers: list[Any]) -> cython.Py_ssize_t:
-    size: cython.Py_ssize_t = len(key or b"") + len(value or b"")
-    header: tuple[Any, ...]
-    name: str
-    content: bytes | None
-    for header in headers:
-        name, content = header
-        size += len(name) + (0 if content is None else len(content))
-    return size
+cdef bytes _payload(bytes key, bytes value, headers):
+    return b"".join([key or b"", value or b"", *[n.encode() + (v or b"") for n, v in headers]])
+
+
+cdef int64_t _payload_bytes(bytes key, bytes value, headers) except -1:
+    return slice_of(key).size + slice_of(value).size + header_bytes(headers)
