@@ -16,14 +16,8 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport strcmp, strlen
 
-from enforcer.kafka.record_view cimport (
-    RecordSink,
-    RecordSource,
-    RecordView,
-    Slice,
-    bytes_of,
-    slice_of,
-)
+from enforcer.kafka.record_view cimport RecordSink, RecordSource, RecordView, Slice
+from enforcer.kafka.record_view cimport bytes_of, slice_of
 
 from confluent_kafka import KafkaError
 

@@ -52,9 +52,7 @@ cdef class RecordSource:
         return Delivery(topic, partition, self, self.size, first, end, gaps)
 
     cdef int reserve(self, Py_ssize_t capacity) except -1:
-        """Comes before `add`. The views never move, so a pointer to one stays valid."""
-        if self.views:
-            raise RuntimeError("a source is filled only once")
+        """Call it once, before `add`. The views never move, so a pointer to one stays valid."""
         self.views = <RecordView *>PyMem_Calloc(capacity, sizeof(RecordView))
         if not self.views:
             raise MemoryError
@@ -102,7 +100,7 @@ cdef class RecordSource:
 cdef class PythonSource(RecordSource):
     cdef list kept  # the headers that the views point to
 
-    def __init__(self, list records not None):
+    def __cinit__(self, list records not None):
         cdef RecordView *record
         cdef Py_ssize_t size = 0
         cdef bytes content

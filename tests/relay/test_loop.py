@@ -8,6 +8,7 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from enforcer.contract.catalog import Catalog
+from enforcer.journal.ledger import ENFORCER_ERROR
 from enforcer.journal.progress import Progress
 from enforcer.kafka.clients import PLAIN_PATH, Consumer, Producer, quickest_produce
 from enforcer.kafka.headers import UnreadableHeaders
@@ -137,6 +138,13 @@ def test_unreadable_headers_and_the_brokers_refusal_stop_only_their_own_record()
     bench.partition.refused(3, Refusal("one thing", "another"))
     bench.run(numbered([record(), record(headers=UnreadableHeaders()), *[record()] * 3]))
     assert bench.outcomes() == [[], "wire.headers", [], "publish.refused", []]
+
+
+def test_a_judge_that_gives_no_ruling_passes_nothing():
+    bench = Bench()
+    bench.pipeline.judge.judge = lambda *_: None
+    bench.run(numbered([record(), record(None)]))
+    assert bench.outcomes() == [ENFORCER_ERROR] * 2
 
 
 def test_a_record_that_waits_is_neither_written_nor_counted():

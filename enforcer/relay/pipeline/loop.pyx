@@ -14,16 +14,8 @@ from libc.stdint cimport int32_t, int64_t
 
 from enforcer.judge.ruling cimport Ruling, passes
 from enforcer.kafka.limits cimport Bounds, bounds_of, excess
-from enforcer.kafka.record_view cimport (
-    RecordSink,
-    RecordSource,
-    RecordView,
-    Slice,
-    bytes_of,
-    header_bytes,
-    sink_for,
-    slice_of,
-)
+from enforcer.kafka.record_view cimport RecordSink, RecordSource, RecordView, Slice
+from enforcer.kafka.record_view cimport bytes_of, header_bytes, sink_for, slice_of
 from enforcer.relay.telemetry.counts cimport Counts
 
 from time import monotonic
@@ -51,10 +43,9 @@ cdef class ForwardingLoop:
     cdef Counts counts
     cdef Bounds bounds
     cdef int32_t number
-    cdef int64_t now, until_sample
+    cdef int64_t now, until_sample, last_time
+    cdef object boxed_time  # `last_time` as a Python object, which neighbouring records share
     cdef bint has_breaker, has_refusals
-    cdef int64_t last_time
-    cdef object boxed_time  # `last_time` as a Python object
     # The published records that the breaker has not been told of yet: how many there are, the
     # first one's timestamp and the last one's offset.
     cdef int64_t untold, untold_timestamp, untold_offset
@@ -78,8 +69,7 @@ cdef class ForwardingLoop:
         cdef RecordView *record
         cdef size_t handled = 0
         cdef int64_t next_offset = self.partition.next_offset
-        self.source, self.until_sample = source, self.pipeline.until_sample
-        clock = monotonic
+        self.source, self.until_sample, clock = source, self.pipeline.until_sample, monotonic
         for index in range(start, stop):
             if (handled + 1) % CLOCK_EVERY_RECORDS == 0 and <double>clock() > deadline:
                 break
@@ -93,7 +83,6 @@ cdef class ForwardingLoop:
 
     cdef inline bint handle(self, RecordView *record) except -1:
         """Returns False if the record holds its partition."""
-        cdef Ruling ruling
         headers = None
         if record.headers:  # those that nobody here reads need not become Python objects
             wanted = None if record.has_our_headers else self.read_headers
@@ -117,10 +106,11 @@ cdef class ForwardingLoop:
 
     cdef inline Ruling ruling_on(self, RecordView *record, headers):
         """Returns None after it has paused the partition, if the answer has to wait."""
-        cdef Ruling ruling
         key, value = bytes_of(record.key), bytes_of(record.value)
+        if self.boxed_time is None or self.time_of(record) != self.last_time:
+            self.boxed_time = self.last_time = self.time_of(record)
         try:
-            ruling = self.judge_record(value, key, headers, self.boxed_time_of(record))
+            ruling = <Ruling?>self.judge_record(value, key, headers, self.boxed_time)
         except SchemaNeeded:
             return self.wait(record, "registry", "")
         except Exception as error:
@@ -177,7 +167,8 @@ cdef class ForwardingLoop:
         return Ruling("quarantine", (violation._replace(action="quarantine"),))
 
     cdef Ruling amended(self, RecordView *record, Ruling ruling, violations):
-        return self.judge.amend(ruling, violations, bytes_of(record.key), self.time_of(record))
+        key = bytes_of(record.key)
+        return <Ruling?>self.judge.amend(ruling, violations, key, self.time_of(record))
 
     # What becomes of it.
 
@@ -291,12 +282,6 @@ cdef class ForwardingLoop:
     cdef inline int64_t time_of(self, RecordView *record) noexcept:
         """`record_time`, in C: the record's own time, capped at the clock."""
         return record.timestamp if 0 <= record.timestamp < self.now else self.now
-
-    cdef inline object boxed_time_of(self, RecordView *record):
-        """Neighbouring records mostly share their time, which saves making an object for each."""
-        if self.boxed_time is None or self.time_of(record) != self.last_time:
-            self.boxed_time = self.last_time = self.time_of(record)
-        return self.boxed_time
 
 
 cdef list without_ours(headers):
