@@ -1,10 +1,12 @@
-# Every target does its own set-up. All it needs is Python 3.11 or later; `make help` lists them.
+# Every target does its own set-up. All it needs is Python 3.11 or later, with its headers.
+# `make help` lists them.
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := .ci/constraints.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(PINS)
+COMPILE := $(BIN)/python deploy/compile.py --installer '$(INSTALL)'
 # Broker tests mostly wait, so four workers pay even on two cores. More only fight for memory.
 WORKERS ?= --numprocesses 4
 # Each file goes whole to the next free worker, in the order that tests/conftest.py gives.
@@ -30,6 +32,7 @@ quick: setup ## the tests that need no broker
 lint: setup ## style, types, layers and the example contracts
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $$(find enforcer -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 	$(BIN)/enforcer lint contracts
@@ -52,7 +55,7 @@ fuzz: $(VENV)/.fuzz setup ## a long run of damaged input
 setup: $(VENV)/.develop compiled ## install the package and its tools into .venv
 
 compiled: $(VENV)/.run
-	@$(BIN)/python deploy/compile.py
+	@$(COMPILE)
 
 wheel: ## install the wheel and the git URL, with and without extras, and run the demo
 	deploy/check-install.sh
@@ -71,6 +74,7 @@ $(BIN)/python:
 $(VENV)/.run: pyproject.toml $(PINS) | $(BIN)/python
 	@echo "Installing enforcer into $(VENV) ..."
 	@$(INSTALL) hatchling editables cython setuptools
+	@$(COMPILE) # pip would compile too, but without showing progress
 	@$(INSTALL) --no-build-isolation --editable .
 	@touch $@
 

@@ -1,6 +1,7 @@
 """Rewrites constraints.txt with the newest versions that pyproject.toml allows."""
 
 import json
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -15,6 +16,7 @@ def main() -> None:
     wanted = [
         *settings["build-system"]["requires"],
         "editables",
+        runpy.run_path(str(HERE.parent / "deploy" / "compile.py"))["ZIG"],
         *settings["project"]["dependencies"],
         *(
             name

@@ -5,8 +5,7 @@ FROM ${PYTHON_IMAGE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
 RUN python -m venv --without-pip /opt/enforcer
 COPY . /source
-# Without the variable a failed compilation would still install, and run many times slower.
-RUN ENFORCER_REQUIRE_COMPILED=1 pip --python /opt/enforcer/bin/python install --no-cache-dir '/source[all]'
+RUN pip --python /opt/enforcer/bin/python install --no-cache-dir '/source[all]'
 
 FROM ${PYTHON_IMAGE}
 COPY --from=build /opt/enforcer /opt/enforcer

@@ -51,7 +51,7 @@ use_format() {
 }
 
 check() {
-  local python=$1 source=$2 compiler=$3 target wheels install marked built expected=compiled
+  local python=$1 source=$2 compiler=$3 target wheels install module
   uv venv --quiet --python "$python" env
   if [[ $source == wheel ]]; then
     # Built from the sdist, which proves that complete. Whoever installs it needs no compiler.
@@ -64,23 +64,18 @@ check() {
     target="git+file://$root"
   fi
   if [[ $compiler == without ]]; then
-    unset ENFORCER_REQUIRE_COMPILED
     export CC="$scratch/no-compiler" LDSHARED="$scratch/no-compiler"
-    [[ $source == wheel ]] || expected=interpreted
   fi
   # A wheel that an earlier case built must not stand in for this one's build.
   uv cache clean --quiet enforcer
   install=(uv pip install --quiet --python env)
-  # Only this build asks for Cython, and uv resolves before it builds.
-  [[ $expected == compiled ]] || install=(pip --python env/bin/python install --quiet --no-cache-dir)
   [[ $source == git ]] || target=file://$target
   "${install[@]}" "enforcer @ $target"
   [[ -z $(find env -name cython.py) ]] || { echo "the install pulled in Cython"; return 1; }
 
-  marked=$(grep -rlE --include='*.py' --include='*.pyx' '^# cython:' env/lib/*/site-packages/enforcer | wc -l)
-  built=$(find env/lib/*/site-packages/enforcer -name '*.so' | wc -l)
-  [[ $expected == compiled ]] || marked=0
-  ((built == marked)) || { echo "$built modules are compiled, not $marked"; return 1; }
+  for module in $(find env/lib/*/site-packages/enforcer -name '*.pyx'); do
+    compgen -G "${module%.pyx}.*.so" >/dev/null || { echo "$module is not compiled"; return 1; }
+  done
   [[ -n $(find env -path '*/enforcer/py.typed') ]]
   [[ -n $(find env -path '*/enforcer-*.dist-info/*' -name LICENSE) ]]
   env/bin/enforcer --version | grep -E '^enforcer [0-9]'

@@ -14,12 +14,13 @@ import sys
 import sysconfig
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from os.path import abspath
 from pathlib import Path
 
 PACKAGE = Path("enforcer")
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 FLAGS = shlex.split(os.environ.get("ENFORCER_CFLAGS", "" if os.name == "nt" else "-O2 -g0"))
-ZIG = "ziglang>=0.14"
+ZIG = "ziglang>=0.17,<0.18"
 # Cython's support code, which every module would otherwise repeat. It has no source file.
 SHARED = PACKAGE / "_cython"
 
@@ -170,7 +171,10 @@ def _link_with_zig(zig: Path, c_file: Path) -> Path:
     command += {f"-I{sysconfig.get_path(name)}" for name in ("include", "platinclude")}
     if sys.platform == "darwin":
         command += ["-undefined", "dynamic_lookup"]
-    subprocess.run([*command, *FLAGS, str(c_file), "-o", str(built)], check=True)
+    # Its cache would otherwise stay in the home folder, which may not even be writable.
+    cache = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), abspath("build/zig"))
+    command += [*FLAGS, str(c_file), "-o", str(built)]
+    subprocess.run(command, env=cache | os.environ, check=True)
     return built
 
 

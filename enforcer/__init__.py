@@ -1,6 +1,7 @@
 """Makes data contracts on Kafka binding."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,6 +11,12 @@ if TYPE_CHECKING:
     from enforcer.judge.verdict import Verdict, Violation
     from enforcer.registry.errors import RegistryUnavailable
     from enforcer.serializer import ContractViolation, Serializer
+
+if find_spec("enforcer._cython") is None:
+    raise ImportError(
+        f"the modules in {__path__[0]} are not compiled for this Python. "
+        "Run `make compiled` in the checkout, or install it with pip and run from elsewhere."
+    )
 
 __all__ = [
     "ContractError",

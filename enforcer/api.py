@@ -2,7 +2,6 @@
 
 import threading
 import time
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,7 +12,7 @@ from typing import Any, Self, TypeAlias
 from enforcer import clock
 from enforcer.contract.contract import Contract
 from enforcer.formats.base import MISSING, SchemaError
-from enforcer.judge.judge import COMPILED, NOT_COMPILED, ContractJudge
+from enforcer.judge.judge import ContractJudge
 from enforcer.judge.quick_check import QuickCheck
 from enforcer.judge.unframed import UnframedJudge
 from enforcer.judge.validation import load_checked_contract
@@ -38,8 +37,6 @@ class Judge:
     def __init__(self, contract: Contract, registry: Registry | None = None) -> None:
         if not isinstance(contract, Contract):
             raise TypeError("make a judge with Judge.from_file(path)")
-        if not COMPILED:
-            warnings.warn(NOT_COMPILED, RuntimeWarning, stacklevel=2)
         self._judge = ContractJudge(contract)
         self._registry = registry
         self._turn = threading.Lock()

@@ -30,7 +30,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
-      # cibuildwheel refuses a pure wheel, so a failed compilation can't be released.
       - run: pipx run 'cibuildwheel==3.*' --output-dir dist
         env:
           CIBW_BUILD: cp311-* cp312-* cp313-*

@@ -14,7 +14,6 @@ from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
 from enforcer.journal.events import Trouble
 from enforcer.journal.names import Names
-from enforcer.judge.judge import COMPILED, NOT_COMPILED
 from enforcer.kafka.clients import why_plain
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.transactions import transaction_seconds
@@ -74,8 +73,6 @@ class Relay:
     def run(self, stop: threading.Event, drain_seconds: float = 0) -> None:
         """Serves until `stop` is set. Without `wait`, raises what keeps it from starting."""
         self._stop = stop
-        if not COMPILED:
-            log.warning(NOT_COMPILED)
         if why := why_plain():
             log.warning("records take the plain path, which is slower", why=why)
         else:

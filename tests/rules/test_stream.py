@@ -7,11 +7,9 @@ import pytest
 from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.contract.loading import load_contract
 from enforcer.rules.stream import memory as stream_memory
-from enforcer.rules.stream.hashing import KeyedHash
 from enforcer.rules.stream.memory import CLEARED, Memory, UnreadableState
 from enforcer.rules.stream.rules import Secrets, remembering_rules
 from enforcer.rules.stream.table import DigestTable
-from tests.support.judging import interpreted
 from tests.support.streams import TRANSITIONS, UNIQUE, write_contract
 
 HOUR = 3_600_000
@@ -41,17 +39,6 @@ class Partition:
         self.changelog[key] = value
 
 
-@pytest.fixture(autouse=True, params=["as installed", "interpreted"])
-def _either_build(request, monkeypatch):
-    if request.param == "interpreted":
-        plain = interpreted("rules.stream.memory")
-        monkeypatch.setattr(plain, "DigestTable", interpreted("rules.stream.table").DigestTable)
-        monkeypatch.setattr(plain, "UnreadableState", UnreadableState)
-        for name in ("Memory", "DigestTable"):
-            monkeypatch.setitem(globals(), name, getattr(plain, name))
-        monkeypatch.setitem(globals(), "stream_memory", plain)
-
-
 @pytest.mark.parametrize("shards", [2, 256])
 def test_the_table_behaves_like_a_dict_as_it_grows_and_shrinks(shards):
     chance, table, model = random.Random(1), DigestTable(3), {}
@@ -78,13 +65,21 @@ def test_the_table_compares_whole_digests_and_refuses_other_sizes():
             table.put(digest, value)
 
 
-def test_the_compiled_hash_is_hashlibs_across_every_block_boundary():
-    chance, plain = random.Random(1), interpreted("rules.stream.hashing").KeyedHash
-    for size in [*range(1, 400), 100_000]:
-        key, prefix = chance.randbytes(64), chance.randbytes(chance.choice([1, 30, size]))
-        ours, hashlibs = KeyedHash(key, prefix), plain(key, prefix)
-        for parts in ([], [b""], [chance.randbytes(size)], [b"a", chance.randbytes(size), b""]):
-            assert ours.digest(parts) == hashlibs.digest(parts)
+@pytest.mark.parametrize("size", [0, 9, 10, 255, 256, 100_000])
+def test_the_stored_key_is_the_keyed_hash_of_the_rule_and_the_key(tmp_path, size):
+    def hashed(text):
+        return blake2b(text, key=blake2b(b"salt").digest(), digest_size=16).digest()
+
+    part, key = Partition(tmp_path, stream={"transitions": TRANSITIONS}), b"k" * size
+    part.send("PAID", key=key)
+    prefix = b"stream.transitions state "
+    assert list(part.changelog) == [hashed(prefix)[:4] + hashed(prefix + b"%d:" % size + key)]
+
+
+def test_times_too_far_apart_for_a_signed_number_are_outside_the_window(tmp_path):
+    part = Partition(tmp_path, stream={"unique": UNIQUE})
+    assert part.send("a", "PAID", at=-(2**63)) is None
+    assert part.send("a", "PAID", at=2**63 - 1) is None
 
 
 def test_unique_holds_within_its_window_of_record_time(tmp_path):

@@ -1,14 +1,11 @@
-"""Small contracts made in memory, and the judge both compiled and interpreted."""
+"""Small contracts made in memory, and their judges."""
 
-import functools
-import importlib.util
 import io
 import json
 from pathlib import Path
 
 import fastavro
 
-import enforcer
 from enforcer.contract.loading import load_bundle
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.validation import compile_problems
@@ -98,14 +95,3 @@ class Court:
 
 def rules(ruling) -> list[str]:
     return [violation.rule for violation in ruling.violations]
-
-
-@functools.cache
-def interpreted(module: str):
-    """The module run from its source, although an extension may hide it."""
-    source = Path(enforcer.__file__).parent / f"{module.replace('.', '/')}.py"
-    spec = importlib.util.spec_from_file_location(f"interpreted.{module}", source)
-    loaded = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(loaded)
-    assert not loaded.COMPILED
-    return loaded

@@ -11,7 +11,6 @@ from enforcer import clock
 from enforcer.cli.options import TimeParam
 from enforcer.cli.output import format_option, print_json, print_table, progress
 from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
-from enforcer.judge.judge import COMPILED, NOT_COMPILED
 from enforcer.judge.validation import load_checked_contract
 from enforcer.judge.verdict import spoken
 from enforcer.ops.check.files import FileCheck
@@ -63,8 +62,6 @@ def command(
     Exits with 1 if any record has a violation.
     """
     _refuse_mixed_up(contract, [Path(name) for name in files])
-    if not COMPILED:
-        click.echo(NOT_COMPILED, err=True)
     now_ms = clock.now_ms() if now is None else now
     check = FileCheck(load_checked_contract(contract), now_ms, limit, encoding)
     with progress("records") as show:

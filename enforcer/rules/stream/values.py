@@ -1,4 +1,3 @@
-# cython: language_level=3
 """A field's values as stream rules see them: equal values have one spelling, whatever the type."""
 
 from typing import Any
@@ -25,8 +24,7 @@ class FieldValues:
     def spelled(self, value: Any) -> bytes:
         """Stored hashes are made from this, so it can never change."""
         if type(value) is str:
-            text: str = value  # typed, so that the compiled call is direct
-            return b"s" + text.encode()
+            return b"s" + value.encode()
         if type(value) is bytes:
             return b"b" + value
         if type(value) is not int:

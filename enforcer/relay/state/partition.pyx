@@ -1,34 +1,22 @@
 # cython: language_level=3
-# mypy: disable-error-code="import-untyped, untyped-decorator, no-any-return"
 """The stream rules of one partition, in step with the relay's transactions."""
+
+from libc.stdint cimport int64_t
+
+from enforcer.rules.stream.memory cimport Memory
+from enforcer.rules.stream.rules cimport RememberingRule
+from enforcer.rules.stream.time cimport StreamTime
 
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any
 
-import cython
 import structlog
 
 from enforcer.backoff import Backoff
-from enforcer.contract.catalog import Catalog
-from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
-from enforcer.judge.judge import ContractJudge
-from enforcer.judge.verdict import MAX_VIOLATIONS, Headers, Violation
-from enforcer.relay.state.changelog import Changelogs, Rebuilt
-from enforcer.relay.state.placement import MISPLACED, WAIT, Placement
-from enforcer.relay.state.references import ReferenceCheck
-from enforcer.rules.stream.memory import Change
-from enforcer.rules.stream.rules import (
-    UNCHECKED,
-    Secrets,
-    TransitionsRule,
-    UniqueRule,
-    remembering_rules,
-)
-from enforcer.rules.stream.time import StreamTime
+from enforcer.judge.verdict import MAX_VIOLATIONS, Violation
+from enforcer.relay.state.placement import MISPLACED, WAIT
+from enforcer.rules.stream.rules import UNCHECKED, Secrets, remembering_rules
 
 log = structlog.get_logger()
 
@@ -38,45 +26,31 @@ _NO_KEY = Violation(
 )
 
 
-@cython.cclass
-class PartitionState:
+cdef class PartitionState:
     """No method blocks. `check` proposes, `accept` stages, and `commit` or `rollback` decides."""
 
-    why = cython.declare(str, visibility="readonly")  # while it is not ready, or a record waits
-    _contract: Contract
-    _judge: ContractJudge
-    _partition: int
-    _generation: str
-    _changelogs: Changelogs
-    _open_references: Callable[[Contract, Catalog], list[ReferenceCheck]]
-    _references: list[ReferenceCheck]
-    _closed: threading.Event
-    _backoff: Backoff
-    _rebuilding: Future[Rebuilt] | None
-    _rebuilt: Rebuilt | None
-    _rules: list[tuple[Any, int, int]]  # each rule's `check`, and where its own values lie
-    _time: StreamTime
-    _placement: Placement | None
-    _read: Callable[..., tuple[Any, ...]] | None
-    _witness: int | None  # a value that is None only if the reader gave up
+    cdef readonly str why  # while it is not ready, or a record waits
+    cdef object _contract, _judge, _partition, _generation, _changelogs, _open_references
+    cdef list _references
+    cdef object _closed, _backoff
+    cdef object _rebuilding  # the future of a rebuild that is under way
+    cdef Memory _memory  # None until it is rebuilt, and where no rule remembers anything
+    cdef object _secrets, _placement
+    cdef object _changelog  # its topic, or None while observing
+    cdef list _rules
+    cdef StreamTime _time
+    cdef object _read  # gives the references' values and then the rules'; None until it is ready
+    cdef object _witness  # the position of a value that is None only if the reader gave up
     # Of the record last checked: what it changes, its own time, the wall clock, its offset, and
     # whether a rule could not be checked.
-    _changes: list[Change]
-    _record_time: int | None
-    _now_ms: int
-    _offset: cython.longlong
-    _unchecked: cython.bint
+    cdef list _changes
+    cdef object _record_time
+    cdef int64_t _now_ms, _offset
+    cdef bint _unchecked
 
     def __init__(
-        self,
-        contract: Contract,
-        catalog: Catalog,
-        judge: ContractJudge,
-        partition: int,
-        generation: str,
-        changelogs: Changelogs,
-        open_references: Callable[[Contract, Catalog], list[ReferenceCheck]],
-    ) -> None:
+        self, contract, catalog, judge, partition, generation, changelogs, open_references
+    ):
         self.why = ""
         self._contract = contract
         self._judge = judge
@@ -87,14 +61,11 @@ class PartitionState:
         self._references = open_references(contract, catalog)
         self._closed = threading.Event()
         self._backoff = Backoff(first=1.0, most=4.0)
-        self._rebuilding = self._rebuilt = self._placement = self._read = self._witness = None
         self._rules, self._changes = [], []
         self._time = StreamTime()
-        self._unchecked = False
-        self._record_time, self._now_ms, self._offset = None, 0, 0
         self.ready()
 
-    def adopt(self, contract: Contract, catalog: Catalog, judge: ContractJudge) -> bool:
+    def adopt(self, contract, catalog, judge):
         """Goes on under a new version of the contract; ask `ready` again before the next check.
 
         False means that nothing changed, and that the state must be closed and opened anew.
@@ -108,7 +79,7 @@ class PartitionState:
         self.ready()
         return True
 
-    def ready(self) -> bool:
+    def ready(self):
         if self._read is None and not self._bind():
             return False
         if self._placement is not None and not self._placement.ready():
@@ -116,15 +87,15 @@ class PartitionState:
             return False
         return True
 
-    def overdue(self) -> str:
+    def overdue(self):
         """Why a record has waited for a parent for longer than `reference_wait`, if one has."""
         for reference in self._references:
             if why := reference.overdue():
                 return why
         return ""
 
-    def _bind(self) -> bool:
-        if self._contract.spec.keeps_state_by_key and self._rebuilt is None and not self._rebuild():
+    cdef bint _bind(self) except -1:
+        if self._contract.spec.keeps_state_by_key and self._memory is None and not self._rebuild():
             return False
         if self._placement is not None:
             self._placement.topic.declare(self._contract.spec.key.partitioner)
@@ -133,23 +104,15 @@ class PartitionState:
                 self.why = f"reading the values of {reference.parent_name}"
                 return False
         fields = [reference.field for reference in self._references]
-        self._rules = []
-        for rule in [] if self._rebuilt is None else self._bound_rules(self._rebuilt):
-            self._rules.append((rule.check, len(fields), len(fields) + len(rule.fields)))
+        self._rules = [] if self._memory is None else self._bound_rules()
+        for rule in self._rules:
             fields += rule.fields
         self._read = self._judge.reader(stream_paths(self._contract))
-        self._witness = next((at for at, field in enumerate(fields) if field.always_read), None)
+        witnesses = [at for at, field in enumerate(fields) if field.always_read]
+        self._witness = witnesses[0] if witnesses else None
         return True
 
-    def check(
-        self,
-        value: bytes | None,
-        key: bytes | None,
-        headers: Headers | None,
-        record_time: int | None,
-        now_ms: int,
-        offset: cython.longlong = 0,
-    ) -> list[Violation] | None:
+    def check(self, value, bytes key, headers, record_time, int64_t now_ms, int64_t offset=0):
         """None means that the record must wait: ask `ready`, and then again with the same one."""
         assert self._read is not None, "not ready"
         self._changes, self._record_time, self._now_ms = [], record_time, now_ms
@@ -158,7 +121,7 @@ class PartitionState:
             self._offset = offset
             for reference in self._references:
                 reference.move_on()
-        violations: list[Violation] = []
+        cdef list violations = []
         placement = self._placement
         if placement is not None and (misplaced := placement.check(key, offset)) is not None:
             if misplaced is WAIT:
@@ -168,9 +131,7 @@ class PartitionState:
             # This partition's state is not the key's, so its verdict could be wrong.
             if not self._only_warns(MISPLACED, key):
                 return [self._explained(misplaced, key)]
-        values: tuple[Any, ...] | None = None if value is None else self._read(value, headers)
-        start: cython.Py_ssize_t
-        end: cython.Py_ssize_t
+        cdef tuple values = None if value is None else self._read(value, headers)
         if values is not None and self._witness is not None and values[self._witness] is None:
             return [self._explained(one, key) for one in (*violations, _TOO_LARGE)]
         if values is not None and self._references:
@@ -185,29 +146,36 @@ class PartitionState:
                 violations += answer
             for reference in self._references:
                 reference.move_on()
-        if self._rebuilt is not None:
-            memory, at_ms = self._rebuilt.memory, self._time.time_of(record_time, now_ms)
-            for check, start, end in self._rules:
-                own = None if values is None else values[start:end]
-                violation, change = check(memory, own, key, at_ms)
-                if violation is not None:
-                    violations.append(violation)
-                if change is not None:
-                    self._changes.append(change)
+        if self._memory is not None:
+            self._check_rules(values, key, violations)
             if key is None and placement is not None and placement.partitions > 1:
                 self._need_key(violations)
         if not violations:
             return violations
         return [self._explained(violation, key) for violation in violations[:MAX_VIOLATIONS]]
 
-    def accept(self, produce: Callable[..., None]) -> None:
+    cdef _check_rules(self, tuple values, bytes key, list violations):
+        cdef int64_t at_ms = self._time.time_of(self._record_time, self._now_ms)
+        cdef Py_ssize_t start, end = len(self._references)
+        cdef RememberingRule rule
+        for rule in self._rules:
+            start, end = end, end + len(rule.fields)
+            own = None if values is None else values[start:end]
+            violation, change = rule.check(self._memory, own, key, at_ms)
+            if violation is not None:
+                violations.append(violation)
+            if change is not None:
+                self._changes.append(change)
+
+    def accept(self, produce):
         """The record last checked is being forwarded, in the transaction of `produce`."""
-        if (rebuilt := self._rebuilt) is not None:
+        cdef Memory memory = self._memory
+        if memory is not None:
             changes, self._changes = self._changes, []
             time_ms = self._time.advance(self._record_time, self._now_ms)
-            rebuilt.memory.accept(changes, time_ms, produce, rebuilt.topic, self._partition)
+            memory.accept(changes, time_ms, produce, self._changelog, self._partition)
 
-    def reject(self, produce: Callable[..., None]) -> None:
+    def reject(self, produce):
         """A record is being dead-lettered, in the transaction of `produce`."""
         self._changes = []
         for reference in self._references:
@@ -216,30 +184,30 @@ class PartitionState:
             self._unchecked = False
             self.accept(produce)
 
-    def commit(self) -> None:
+    def commit(self):
         self._time.commit()
-        if self._rebuilt is not None:
-            self._rebuilt.memory.commit()
+        if self._memory is not None:
+            self._memory.commit()
 
-    def rollback(self) -> None:
+    def rollback(self):
         self._time.rollback()
         for reference in self._references:
             reference.move_on()
         if self._placement is not None:
             self._placement.rewind()
-        if self._rebuilt is not None:
-            if self._rebuilt.memory.changed and self._rebuilt.topic is not None:
+        if self._memory is not None:
+            if self._memory.changed and self._changelog is not None:
                 self._changelogs.repair(self._contract)
-            self._rebuilt.memory.rollback()
+            self._memory.rollback()
 
-    def close(self) -> None:
+    def close(self):
         self._closed.set()
         for reference in self._references:
             reference.close()
-        self._rebuilding, self._rebuilt, self._references = None, None, []
+        self._rebuilding, self._memory, self._references = None, None, []
         self._placement = None
 
-    def _rebuild(self) -> bool:
+    cdef bint _rebuild(self) except -1:
         """Starts an attempt or takes its result, and tells whether the memory is here."""
         name = self._contract.name
         self.why = self.why or "rebuilding the state of its stream rules"
@@ -256,14 +224,15 @@ class PartitionState:
             log.warning("cannot rebuild stream state", contract=name, why=self.why)
             self._backoff.failed(time.monotonic())
             return False
-        self._rebuilt = attempt.result()
-        self._placement = self._rebuilt.placement
+        rebuilt = attempt.result()
+        self._memory, self._secrets = rebuilt.memory, rebuilt.secrets
+        self._changelog, self._placement = rebuilt.topic, rebuilt.placement
         return True
 
-    def _bound_rules(self, rebuilt: Rebuilt) -> list[UniqueRule | TransitionsRule]:
+    cdef list _bound_rules(self):
         """A rule finds its entries by its tag, so the memory serves any version of the rules."""
-        memory = rebuilt.memory
-        rules = remembering_rules(self._contract, rebuilt.secrets)
+        memory = self._memory
+        rules = remembering_rules(self._contract, self._secrets)
         tags = set(memory.windows_ms)
         memory.windows_ms = {rule.tag: rule.window_ms for rule in rules}
         if tags != set(memory.windows_ms) and memory.retired_keys:
@@ -276,12 +245,12 @@ class PartitionState:
             )
         return rules
 
-    def _need_key(self, violations: list[Violation]) -> None:
+    cdef _need_key(self, list violations):
         """Without a key, a record's duplicate may be on any partition."""
         if self._changes and _NO_KEY.rule not in [violation.rule for violation in violations]:
             violations.append(_NO_KEY)
 
-    def _explained(self, violation: Violation, key: bytes | None) -> Violation:
+    cdef _explained(self, violation, bytes key):
         explained = self._judge.violation(*violation[:4])
         if violation.rule != UNCHECKED:
             return explained
@@ -290,19 +259,19 @@ class PartitionState:
         stopping = [rule for rule in self._judge.unchecked if not self._only_warns(rule, key)]
         return explained._replace(action="quarantine" if stopping else "warn")
 
-    def _only_warns(self, rule: str, key: bytes | None) -> bool:
+    cdef bint _only_warns(self, rule, bytes key) except -1:
         at_ms = self._now_ms if self._record_time is None else min(self._record_time, self._now_ms)
         return self._judge.enforcement.action(rule, key, at_ms) == "warn"
 
 
-def stream_paths(contract: Contract) -> list[str]:
+def stream_paths(contract):
     """The fields that its stream rules read, in the order in which `check` takes them."""
     paths = [path for path, clause in contract.spec.fields.items() if clause.referenced]
     rules = remembering_rules(contract, Secrets(b""))
     return paths + [field.path for rule in rules for field in rule.fields]
 
 
-def _storage(contract: Contract) -> tuple[object, ...]:
+def _storage(contract):
     """What decides whether there is a memory, which topic fills it, and where it is stored.
 
     A rule that comes to cover pii needs a rebuild too, which deletes its guessable entries.

@@ -1,19 +1,18 @@
 # cython: language_level=3
-# mypy: disable-error-code="import-untyped, untyped-decorator, no-any-return"
 """`unique` and `transitions`. Checking changes nothing: it proposes what to remember."""
+
+cimport cython
+from libc.stdint cimport uint64_t
+
+from enforcer.rules.stream.table cimport DIGEST_SIZE
 
 from datetime import timedelta
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import cython
-
-from enforcer.contract.contract import Contract
-from enforcer.contract.model import Transitions, Unique
 from enforcer.contract.values import format_duration
 from enforcer.rules.stream import memory as stream_memory
-from enforcer.rules.stream.hashing import KeyedHash
-from enforcer.rules.stream.memory import CLEARED, STATE_BYTES, TAG_BYTES, Change, Memory
+from enforcer.rules.stream.memory import CLEARED, STATE_BYTES, TAG_BYTES
 from enforcer.rules.stream.values import FieldValues
 from enforcer.rules.values import shortened
 from enforcer.violation import Violation
@@ -22,7 +21,9 @@ UNCHECKED = "stream.unchecked"
 MOST_CACHED_STATES = 256
 MOST_CACHED_STATE_LENGTH = 100
 
-_NOTHING = cython.declare(tuple, (None, None))
+cdef tuple NOTHING = (None, None)
+# How the length of a short part is hashed. Formatting it anew would take as long as the hashing.
+cdef list LENGTHS = [b"%d:" % length for length in range(256)]
 
 
 class Secrets(NamedTuple):
@@ -31,73 +32,77 @@ class Secrets(NamedTuple):
     salt: bytes
     mask_key: bytes | None = None
 
-    def key(self, *, private: bool) -> bytes:
+    def key(self, *, private):
         # Only pii depends on the mask key, so that changing it leaves other state alone.
         return blake2b(self.salt + ((self.mask_key or b"") if private else b"")).digest()
 
 
-def span(milliseconds: int) -> str:
+def span(milliseconds):
     """As a contract writes a duration, but with a fraction in place of thousands of `ms`."""
     if milliseconds % 1000:
         return f"{milliseconds / 1000:.3f}".rstrip("0") + "s"
     return format_duration(timedelta(milliseconds=milliseconds))
 
 
-@cython.cclass
-class _RememberingRule:
-    rule = cython.declare(str, visibility="readonly")
-    fields = cython.declare(list, visibility="readonly")
-    window_ms = cython.declare(cython.longlong, visibility="readonly")
-    tag = cython.declare(bytes, visibility="readonly")
-    private = cython.declare(cython.bint, visibility="readonly")
-    _hash: Any
-
-    def __init__(self, rule: str, fields: list[FieldValues], within: timedelta, key: bytes) -> None:
+cdef class RememberingRule:
+    def __init__(self, str rule, list fields, within, bytes key):
         self.rule = rule
         self.fields = fields
         self.window_ms = max(within // timedelta(milliseconds=1), 1)
         prefix = " ".join([rule, *[field.path for field in fields], ""])
-        self._hash = KeyedHash(key, prefix.encode()).digest
+        self._new_hasher = blake2b(prefix.encode(), key=key, digest_size=DIGEST_SIZE).copy
         self.tag = self._hash([])[:TAG_BYTES]
 
-    def _no_room(self) -> Violation:
+    cpdef tuple check(self, Memory memory, tuple values, bytes key, int64_t time_ms):
+        """Returns a violation and a `Change`, or None for either. A tombstone has no `values`."""
+        raise NotImplementedError
+
+    cdef bytes _hash(self, list parts):
+        """Each part goes in as its length, a colon and its bytes. Stored state depends on that."""
+        cdef bytes part
+        hasher = self._new_hasher()
+        for part in parts:
+            length = LENGTHS[len(part)] if len(part) < len(LENGTHS) else b"%d:" % len(part)
+            hasher.update(length + part)
+        return hasher.digest()
+
+    cdef tuple _first_seen(self, Memory memory, bytes digest, int64_t time_ms, bytes state):
+        if not memory.is_full(self.tag):
+            return None, (self.tag, digest, time_ms, state)
         limit = f"{stream_memory.MAX_KEYS:,}"
+        expected = f"room for {self.rule} to remember this record"
         observed = f"{limit} keys in this partition already; add partitions or shorten `within`"
-        return Violation(UNCHECKED, "", f"room for {self.rule} to remember this record", observed)
+        return Violation(UNCHECKED, "", expected, observed), None
 
 
 @cython.final
-@cython.cclass
-class UniqueRule(_RememberingRule):
-    _spellers: list[Any]
+cdef class UniqueRule(RememberingRule):
+    cdef list _spellers
 
-    def __init__(self, contract: Contract, clause: Unique, secrets: Secrets) -> None:
+    def __init__(self, contract, clause, secrets):
         # Sorted, so that reordering the fields keeps the state.
         fields = [FieldValues(contract, path) for path in sorted(set(clause.fields))]
-        self.private = any(field.private for field in fields)
+        self.private = any([field.private for field in fields])
         key = secrets.key(private=self.private)
         super().__init__("stream.unique", fields, clause.within, key)
         self._spellers = [field.spelled for field in fields]
 
-    def check(
-        self, memory: Memory, values: tuple[Any, ...] | None, _key: bytes | None, time_ms: int
-    ) -> tuple[Violation | None, Change | None]:
+    cpdef tuple check(self, Memory memory, tuple values, bytes key, int64_t time_ms):
         if values is None:
-            return _NOTHING
-        parts: list[bytes] = []
+            return NOTHING
+        cdef list parts = []
         for value in values:
             if value is None:
-                return _NOTHING
+                return NOTHING
             parts.append(self._spellers[len(parts)](value))
         digest = self._hash(parts)
         seen = memory.recall(self.tag, digest)
         if seen is None:
-            if memory.is_full(self.tag):
-                return self._no_room(), None
-            return None, (self.tag, digest, time_ms, b"")
-        change = (self.tag, digest, max(time_ms, seen[0]), b"")
-        apart = abs(time_ms - seen[0])
-        if apart >= self.window_ms:
+            return self._first_seen(memory, digest, time_ms, b"")
+        cdef int64_t seen_ms = seen[0]
+        change = (self.tag, digest, max(time_ms, seen_ms), b"")
+        cdef uint64_t apart = _apart(time_ms, seen_ms)
+        if apart >= <uint64_t>self.window_ms:
             return None, change
         names = " and ".join([field.path for field in self.fields])
         pairs = zip(self.fields, values, strict=True)
@@ -108,14 +113,12 @@ class UniqueRule(_RememberingRule):
 
 
 @cython.final
-@cython.cclass
-class TransitionsRule(_RememberingRule):
-    _allow: Any
-    _cdc: Any
-    _names: dict[bytes, str]
-    _states: dict[str, bytes]
+cdef class TransitionsRule(RememberingRule):
+    cdef object _allow, _cdc
+    cdef dict _names  # the states that `allow` names, by their hashes
+    cdef dict _states  # a cache of hashes, by the states' names
 
-    def __init__(self, contract: Contract, clause: Transitions, secrets: Secrets) -> None:
+    def __init__(self, contract, clause, secrets):
         field = FieldValues(contract, clause.field)
         equals = contract.spec.key.equals
         # A key that no field accounts for is as private as anything in the contract.
@@ -127,16 +130,13 @@ class TransitionsRule(_RememberingRule):
         named = set(clause.allow).union(*clause.allow.values())
         self._names = {self._state_hash(name): name for name in named}
 
-    def check(
-        self, memory: Memory, values: tuple[Any, ...] | None, key: bytes | None, time_ms: int
-    ) -> tuple[Violation | None, Change | None]:
-        """`values` is None for a tombstone."""
+    cpdef tuple check(self, Memory memory, tuple values, bytes key, int64_t time_ms):
         if key is None and self._cdc and values is not None and values[0] is None:
             return None, None  # a truncate
         if key is None:
             return Violation("key.missing", "", f"a key, which {self.rule} needs", "no key"), None
         if values is not None and values[0] is None:
-            return _NOTHING
+            return NOTHING
         digest = self._hash([key])
         if values is None:
             return None, (self.tag, digest, time_ms, None)
@@ -144,11 +144,11 @@ class TransitionsRule(_RememberingRule):
         state = self._state_hash(name)
         seen = memory.recall(self.tag, digest)
         if seen is None:
-            if memory.is_full(self.tag):
-                return self._no_room(), None
-            return None, (self.tag, digest, time_ms, state)
-        change = (self.tag, digest, max(time_ms, seen[0]), state)
-        if seen[1] in (state, CLEARED) or time_ms - seen[0] >= self.window_ms:
+            return self._first_seen(memory, digest, time_ms, state)
+        cdef int64_t seen_ms = seen[0]
+        change = (self.tag, digest, max(time_ms, seen_ms), state)
+        lapsed = time_ms > seen_ms and _apart(time_ms, seen_ms) >= <uint64_t>self.window_ms
+        if lapsed or seen[1] in (state, CLEARED):
             return None, change
         previous = self._names.get(seen[1])
         if previous is not None and name in self._allow.get(previous, ()):
@@ -159,8 +159,7 @@ class TransitionsRule(_RememberingRule):
         )
         return violation, change
 
-    @cython.cfunc
-    def _state_hash(self, name: str) -> bytes:
+    cdef bytes _state_hash(self, str name):
         state = self._states.get(name)
         if state is None:
             state = self._hash([b"state", name.encode()])[:STATE_BYTES]
@@ -168,7 +167,7 @@ class TransitionsRule(_RememberingRule):
                 self._states[name] = state
         return state
 
-    def _expected(self, previous: str | None) -> str:
+    cdef str _expected(self, str previous):
         if self.fields[0].private:
             return "a state that may follow this key's last one"
         if previous is None:
@@ -178,9 +177,14 @@ class TransitionsRule(_RememberingRule):
         return f"no change after {previous}, which is terminal"
 
 
-def remembering_rules(contract: Contract, secrets: Secrets) -> list[UniqueRule | TransitionsRule]:
+cdef inline uint64_t _apart(int64_t one_ms, int64_t other_ms) noexcept:
+    """Unsigned, since the distance between two wild times may not fit in a signed number."""
+    return <uint64_t>max(one_ms, other_ms) - <uint64_t>min(one_ms, other_ms)
+
+
+def remembering_rules(contract, secrets):
     stream = contract.spec.stream
-    rules: list[UniqueRule | TransitionsRule] = []
+    rules = []
     if stream.unique:
         rules.append(UniqueRule(contract, stream.unique, secrets))
     if stream.transitions:
