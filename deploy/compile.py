@@ -19,7 +19,7 @@ from pathlib import Path
 
 PACKAGE = Path("enforcer")
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
-FLAGS = shlex.split(os.environ.get("ENFORCER_CFLAGS", "" if os.name == "nt" else "-O2 -g0"))
+FLAGS = shlex.split(os.environ.get("ENFORCER_CFLAGS", "" if os.name == "nt" else "-O3 -g0"))
 ZIG = "ziglang>=0.17,<0.18"
 # Cython's support code, which every module would otherwise repeat. It has no source file.
 SHARED = PACKAGE / "_cython"
