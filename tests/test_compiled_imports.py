@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
+EXCEPTION = 'ignored_imports = ["enforcer.** -> enforcer"]'
 IMPORT = re.compile(r"^ *((?:from [\w.]+ )?)c?import (\([^)]*\)|.+)", re.MULTILINE)
 
 
@@ -16,7 +17,9 @@ IMPORT = re.compile(r"^ *((?:from [\w.]+ )?)c?import (\([^)]*\)|.+)", re.MULTILI
 def copy(tmp_path):
     unbuilt = shutil.ignore_patterns("*.so", "*.pyi", "__pycache__")
     shutil.copytree(ROOT / "enforcer", tmp_path / "enforcer", ignore=unbuilt)
-    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    settings = (ROOT / "pyproject.toml").read_text()
+    assert EXCEPTION in settings
+    (tmp_path / "pyproject.toml").write_text(settings.replace(EXCEPTION, ""))
     return tmp_path
 
 
