@@ -26,9 +26,7 @@ SHARED = PACKAGE / "_cython"
 
 
 def sources() -> list[Path]:
-    found = list(PACKAGE.rglob("*.pyx"))
-    found += [one for one in PACKAGE.rglob("*.py") if one.read_bytes().startswith(b"# cython:")]
-    return sorted(found)
+    return sorted(PACKAGE.rglob("*.pyx"))
 
 
 def compile_stale(installer: str | None) -> None:

@@ -54,7 +54,8 @@ cdef class JsonText(Reader):
         if size >= 3 and memcmp(self.data + at, b"\xef\xbb\xbf", 3) == 0:
             return self.fail("a byte-order mark, which JSON does not allow", -1)
         if at == 0 and self.data[0] == 0:
-            return self.fail("byte 0, as a schema id begins; such records need `wire: confluent`", -1)
+            why = "byte 0, as a schema id begins; such records need `wire: confluent`"
+            return self.fail(why, -1)
         at = self.value(past_space(self.data, at, self.end), 0)
         if at == FAULT:
             return FAULT
@@ -69,6 +70,7 @@ cdef class JsonText(Reader):
             what = f"{what} (byte {at - self.tape.start})"
         return self.refuse(Fault("malformed", "one JSON value", what))
 
+    @cython.final
     cdef int value(self, int at, int depth) except -1:
         if at >= self.end:
             return self.fail("", at)
@@ -97,6 +99,7 @@ cdef class JsonText(Reader):
         self.tape.tokens[index].stop = at
         return at
 
+    @cython.final
     cdef int members(self, int index, int at, int depth) except -1:
         cdef const byte* data = self.data
         cdef const byte* name
@@ -155,6 +158,7 @@ cdef class JsonText(Reader):
         token.kind, token.integer, token.next = LIST, count, self.tape.count
         return at + 1
 
+    @cython.final
     cdef int string(self, int index, int at) except -1:
         """`at` is past the opening quote."""
         cdef const byte* data = self.data
@@ -209,6 +213,7 @@ cdef class JsonText(Reader):
         token.kind, token.text, token.size = TEXT, text, size
         return stop + 1
 
+    @cython.final
     cdef int number(self, int index, int at) except -1:
         cdef const byte* data = self.data
         cdef bint is_negative = data[at] == c"-"
@@ -245,8 +250,9 @@ cdef class JsonText(Reader):
 cdef inline bint is_known_schema(JsonText text, const byte* name, int size, int at) noexcept:
     if text.known_schema is None or size != 6 or memcmp(name, b"schema", 6):
         return False
+    cdef const byte* known = text.known_schema
     size = len(text.known_schema)
-    return size <= text.end - at and memcmp(text.data + at, <const byte*>text.known_schema, size) == 0
+    return size <= text.end - at and memcmp(text.data + at, known, size) == 0
 
 
 cdef inline int past_digits(const byte* data, int at, int end, uint64_t* digits) noexcept:

@@ -19,6 +19,7 @@ from enforcer.engine.walker cimport Scanner
 from enforcer.engine.faults import Fault, Undecodable
 
 cdef enum:
+    FITS = 1  # a test returns this, 0 or UNDECIDED
     UNDECIDED = 2  # the test has taken too long, as recursive branches can
     MAX_NESTING = 500
     MOST_KNOWN_SCHEMAS = 16
@@ -188,7 +189,7 @@ cdef class JsonReader(JsonText):
                 verdict = index_in(schema.choices, token.text, token.size, key) >= 0
         elif INTEGER <= kind <= NUMERAL:
             checks = schema.number_checks
-        if verdict != True:
+        if verdict != FITS:
             return verdict
         if checks is not None:
             for check in checks:
@@ -201,7 +202,7 @@ cdef class JsonReader(JsonText):
         cdef int verdict, met = 0
         cdef Validator branch
         for branch in schema.all_of:
-            if (verdict := self.test(branch, at, depth)) != True:
+            if (verdict := self.test(branch, at, depth)) != FITS:
                 return verdict
         if schema.any_of is not None:
             for branch in schema.any_of:
@@ -234,7 +235,7 @@ cdef class JsonReader(JsonText):
             else:
                 verdict = self.test(<Validator>schema.members[index], part, depth)
                 required += (<const char*>schema.is_required)[index]
-            if verdict != True:
+            if verdict != FITS:
                 return verdict
             part = tokens[part].next
         return required == schema.required
@@ -245,7 +246,7 @@ cdef class JsonReader(JsonText):
         if not schema.min_items <= tokens[at].integer <= schema.max_items:
             return False
         while part < tokens[at].next and schema.items is not None:
-            if (verdict := self.test(schema.items, part, depth)) != True:
+            if (verdict := self.test(schema.items, part, depth)) != FITS:
                 return verdict
             part = tokens[part].next
         return True

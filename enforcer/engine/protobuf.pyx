@@ -13,8 +13,8 @@ from libc.string cimport memset
 
 from enforcer.engine.json cimport JsonText
 from enforcer.engine.tape cimport (
-    BOOLEAN, BYTES, FAULT, INTEGER, LIST, NULL_, OBJECT, PACKED, SKIPPED, TEXT, Reader, Token, byte,
-    float_from, hash_of, little_endian, push, set_real, set_symbol, text_flags,
+    BOOLEAN, BYTES, FAULT, INTEGER, LIST, OBJECT, PACKED, TEXT, Reader, Token, byte, float_from,
+    hash_of, little_endian, push, set_real, set_symbol, text_flags,
 )
 
 from enforcer.engine.faults import Fault, Undecodable
@@ -139,7 +139,7 @@ cdef class ProtobufReader(Reader):
         if end - start > most_bytes:
             return self.refuse(Fault("limit", f"at most {MAX_BYTES >> 20} MiB", f"{end:,} bytes"))
         if self.is_numbered:
-            start = self.tape.head = self.varint(start, end)
+            start = self.tape.head = self.long_varint(start, end)
             if start == FAULT or self.bits & 1 or self.bits >> 1 >= <uint64_t>len(self.roots):
                 expected = "a record that names its event type"
                 return self.refuse(Fault("malformed", expected, "one that doesn't"))
@@ -179,7 +179,7 @@ cdef class ProtobufReader(Reader):
         self.tape.tokens[0].next = self.tape.count
         return 0
 
-    cdef inline int varint(self, int at, int end) except -1:
+    cdef inline int long_varint(self, int at, int end) except -1:
         cdef int shift = 0
         cdef byte part
         self.bits = 0
@@ -195,7 +195,7 @@ cdef class ProtobufReader(Reader):
 
     cdef inline int short_varint(self, int at, int end) except -1:
         """A tag or a length."""
-        cdef int after = self.varint(at, end)
+        cdef int after = self.long_varint(at, end)
         return self.refuse(ODD) if after - at > 5 or self.bits >> 32 else after
 
     cdef inline int sized(self, int at, int end) except -1:
@@ -262,7 +262,7 @@ cdef class ProtobufReader(Reader):
     cdef int skip(self, int number, int wire_type, int at, int end, int depth) except -1:
         cdef int size = 8 if wire_type == 1 else 4
         if wire_type == 0:
-            return self.varint(at, end)
+            return self.long_varint(at, end)
         if wire_type == 2:
             at = self.sized(at, end)
             return FAULT if at == FAULT else at + <int>self.bits
@@ -274,7 +274,7 @@ cdef class ProtobufReader(Reader):
         self, Field field, int wire_type, int outer, int at, int end, int depth
     ) except -1:
         """Reads this occurrence of the field, and all that directly follow it."""
-        cdef int index = -1, count = 0, after
+        cdef int index = -1, count = 0, after, number
         cdef Token* token
         if field.emits_list:
             index = push(self, OBJECT if field.kind == ENTRY else LIST, outer)
@@ -292,8 +292,8 @@ cdef class ProtobufReader(Reader):
             if at == FAULT:
                 return FAULT
             outer, after = at, self.short_varint(at, end) if at < end else FAULT
-            wire_type = self.bits & 7
-            if after == FAULT or <int>(self.bits >> 3) != field.number or not takes(field, wire_type):
+            number, wire_type = <int>(self.bits >> 3), self.bits & 7
+            if after == FAULT or number != field.number or not takes(field, wire_type):
                 break
             at = after
         if index >= 0:
@@ -377,7 +377,7 @@ cdef class ProtobufReader(Reader):
     cdef inline int value(self, Field field, int outer, int at, int end, int depth) except -1:
         cdef int body = at, stop, size
         if field.wire_type == 0:
-            stop = self.varint(at, end)
+            stop = self.long_varint(at, end)
         elif field.wire_type == 2:
             body = self.sized(at, end)
             stop = FAULT if body == FAULT else body + <int>self.bits

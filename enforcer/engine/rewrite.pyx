@@ -13,7 +13,7 @@ from libc.string cimport memcmp, memcpy, memmove
 
 from enforcer.engine.json cimport past_space
 from enforcer.engine.nodes cimport FieldPlan, TypePlan
-from enforcer.engine.tape cimport FAULT, LIMITED, PACKED, Prefix, Reader, Token, byte
+from enforcer.engine.tape cimport FAULT, LIMITED, PACKED, Prefix, Token, byte
 from enforcer.engine.walker cimport Scanner
 
 import re

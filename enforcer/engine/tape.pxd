@@ -181,7 +181,6 @@ cdef inline void set_symbol(Token* token, bytes spelling, str symbol) noexcept:
 cdef inline double nearest_double(const Token* token) noexcept:
     """Of an INTEGER or a FRACTION. Both operands are exact, so the result is correctly rounded."""
     cdef double divisor = 1
-    cdef int place
-    for place in range(token.size if token.kind == FRACTION else 0):
+    for _ in range(token.size if token.kind == FRACTION else 0):
         divisor *= 10
     return <double>token.integer / divisor

@@ -24,27 +24,39 @@ cdef class Scanner:
 
     @cython.final
     cdef int visit(self, FieldPlan field, int at) except -1
+
     @cython.final
     cdef int branch(self, FieldPlan field, int at) except -1
+
     @cython.final
     cdef int visit_parts(self, TypePlan plan, int at) except -1
+
     @cython.final
     cdef int visit_items(self, FieldPlan items, TypePlan chooser, int at) except -1
+
     @cython.final
     cdef int match(self, TypePlan plan, int at) except -1
+
     @cython.final
     cdef object declaration(self, FieldPlan stray, int at)
+
     @cython.final
     cdef object step(self, int holder, int at, int index)
+
     @cython.final
     cdef int ask(self, Check check, TypePlan plan, int at) except -1
+
     @cython.final
     cdef int build_anew(self, TypePlan plan, int at) except -1
+
     @cython.final
     cdef int build(self, TypePlan plan, int at) except -1
+
     @cython.final
     cdef int build_field(self, FieldPlan field, int at) except -1
+
     @cython.final
     cdef int build_record(self, TypePlan plan, int at) except -1
+
     @cython.final
     cdef int build_scalar(self, TypePlan plan, int at) except -1

@@ -14,8 +14,8 @@ from enforcer.engine.nodes cimport (
     ARRAY, AS_NUMBER, AS_READ, AS_TIME, AS_WHOLE, MISSED, RECORD, SCALAR, Captured, index_in,
 )
 from enforcer.engine.tape cimport (
-    ABSENT, FAULT, FRACTION, INTEGER, LIST, NULL_, NUMERAL, OBJECT, SKIPPED, TEXT, Token, borrow_tape,
-    byte, return_tape, too_many_values,
+    ABSENT, FAULT, FRACTION, INTEGER, LIST, NULL_, NUMERAL, OBJECT, SKIPPED, TEXT, Token,
+    borrow_tape, byte, return_tape, too_many_values,
 )
 from enforcer.text.rfc3339 cimport parse_time
 
@@ -112,8 +112,9 @@ cdef class Scanner:
         if field.candidates is not None:
             index = field.certain[self.tape.tokens[at].kind]
         if index < 0 and field.candidates is not None:
-            for test, index in <list>field.candidates[self.tape.tokens[at].kind]:
+            for test, candidate in <list>field.candidates[self.tape.tokens[at].kind]:
                 if test is None or self.reader.fits(test, at):
+                    index = candidate
                     break
         if not 0 <= index < len(field.branches):
             raise AssertionError("a valid value is of no branch of its union")

@@ -12,6 +12,7 @@ from enforcer.engine.tape cimport FAULT
 from enforcer.engine.walker cimport Scanner
 from enforcer.judge.explainer cimport Explainer
 from enforcer.judge.framing cimport Framing, WriterPlan
+from enforcer.judge.ruling cimport Ruling
 
 from enforcer.judge.verdict import SEVERITY
 from enforcer.rules.cel import EvaluationError
@@ -64,7 +65,7 @@ cdef class Dispatcher:
             ruling.value = self.framing.wire.frame(ruling.schema_id, ruling.value)
         return ruling
 
-    cpdef object judge_datum(
+    cpdef Ruling judge_datum(
         self, WriterPlan plan, bytes value, Py_ssize_t start, bytes key, headers, now_ms
     ):
         ruling = self.judge_as(plan, value, start, key, headers, now_ms)
@@ -77,7 +78,7 @@ cdef class Dispatcher:
                 ruling = other if SEVERITY[other.action] > SEVERITY[ruling.action] else ruling
         return ruling
 
-    cdef inline object judge_as(
+    cdef inline Ruling judge_as(
         self, WriterPlan plan, bytes value, Py_ssize_t start, bytes key, headers, now_ms
     ):
         cdef RuleCall call

@@ -1,4 +1,5 @@
 from enforcer.judge.framing cimport WriterPlan
+from enforcer.judge.ruling cimport Ruling
 
 
 cdef class Explainer:
@@ -8,7 +9,7 @@ cdef class Explainer:
     cdef dict fixed_actions, units
     cdef bint is_private
 
-    cdef object conclude(
+    cdef Ruling conclude(
         self, WriterPlan plan, bad_key, list broken, bytes value, Py_ssize_t start, bytes key,
         headers, now_ms,
     )

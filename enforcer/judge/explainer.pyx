@@ -18,7 +18,7 @@ from enforcer.judge.repeats.header_masks import MOST_SEARCHES, TooManySearches, 
 from enforcer.judge.repeats.spellings import Speller
 from enforcer.judge.repeats.tombstones import Tombstones
 from enforcer.judge.ruling import ruling_of
-from enforcer.judge.verdict import Ruling, Violation
+from enforcer.judge.verdict import Violation
 from enforcer.schema.debezium import KEYLESS_OPERATIONS
 from enforcer.schema.paths import join, split_type
 from enforcer.wire.resemblance import wire_hint
@@ -42,16 +42,15 @@ cdef class Explainer:
         self.is_private = contract.has_pii
         self.read_by = lru_cache(1024)(contract.read_by)
 
-    cdef object conclude(
+    cdef Ruling conclude(
         self, WriterPlan plan, bad_key, list broken, bytes value, Py_ssize_t start, bytes key,
         headers, now_ms,
     ):
         """For a valid datum that broke something, is masked, or has an unlisted schema."""
         cdef RuleCheck rule
         cdef list failure, likely, hidden = []
-        writer, scanner = plan.writer, plan.scanner
-        mask, findings = writer.mask, writer.findings
-        cdef list found = self.settled(findings, key, now_ms) if findings else []
+        writer, scanner, mask = plan.writer, plan.scanner, plan.mask
+        cdef list found = self.settled(plan.findings, key, now_ms) if plan.findings else []
         if found and found[0].action != "warn":
             return ruling_of(found, plan.ruling, readable=True)
         if key is None and (slot := self.operation_slot) is not None:
@@ -86,8 +85,6 @@ cdef class Explainer:
                 found.append(self.unsearched())
         if mask is not None and not found and faults is None and rewritten is None:
             return plan.ruling.masked(masked)
-        # This ruling has no `unmasked`, which keeps its record off the relay's fast paths.
-        # Those would publish the headers as they came.
         ruling = ruling_of(found, plan.ruling, readable=True)
         if ruling.action not in ("forward", "warn"):
             return ruling
@@ -108,7 +105,7 @@ cdef class Explainer:
         return self.at([], f"{self.contract.format.name}.limit", expected, "more")
 
     cdef object unreadable(self, WriterPlan plan, bytes value, bytes key, headers, now_ms):
-        found = self.settled(plan.writer.findings, key, now_ms)
+        found = self.settled(plan.findings, key, now_ms)
         if not found or found[0].action == "warn":
             why = self.contract.format.describe_fault(plan.scanner.fault, private=self.is_private)
             wire = self.contract.spec.wire

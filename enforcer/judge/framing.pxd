@@ -1,8 +1,12 @@
 from enforcer.engine.walker cimport Scanner
+from enforcer.judge.ruling cimport Ruling
 
 
 cdef class WriterPlan:
-    cdef readonly object ruling, writer
+    cdef readonly Ruling ruling
+    cdef readonly object writer
+    cdef object mask
+    cdef tuple findings
     cdef readonly Scanner scanner
     cdef bint is_plain
     cdef list calls

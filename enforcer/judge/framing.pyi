@@ -2,7 +2,6 @@ from collections.abc import Callable
 from typing import Any
 
 from enforcer.engine.walker import Scanner
-from enforcer.judge.dispatch import RuleCall
 from enforcer.judge.verdict import Ruling
 from enforcer.wire.base import Headers, Misframed, Part, Wire
 
@@ -15,10 +14,7 @@ class WriterPlan:
     def __init__(
         self,
         ruling: Ruling,
-        scanner: Scanner | None = None,
         writer: Any = None,
-        is_plain: bool = True,
-        calls: list[RuleCall] | None = None,
         by_type: dict[Any, WriterPlan] | None = None,
         alone: dict[Any, WriterPlan] | None = None,
     ) -> None: ...

@@ -22,12 +22,12 @@ cdef class WriterPlan:
     `alone` has a plan for each that a scan of the union would pass over.
     """
 
-    def __cinit__(
-        self, ruling, Scanner scanner=None, writer=None, bint is_plain=True, list calls=None,
-        dict by_type=None, dict alone=None,
-    ):
-        self.ruling, self.scanner, self.writer, self.is_plain = ruling, scanner, writer, is_plain
-        self.calls, self.by_type, self.alone = calls, by_type, alone
+    def __cinit__(self, Ruling ruling not None, writer=None, dict by_type=None, dict alone=None):
+        self.ruling, self.writer, self.by_type, self.alone = ruling, writer, by_type, alone
+        if writer is not None:
+            self.scanner, self.calls = writer.scanner, writer.calls
+            self.mask, self.findings = writer.mask, writer.findings
+            self.is_plain = self.mask is None and not self.findings
 
 
 @cython.final

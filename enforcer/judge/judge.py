@@ -168,6 +168,3 @@ def _unchecked(contract: Contract) -> tuple[str, ...]:
     stream = {"stream.unique": spec.stream.unique, "stream.transitions": spec.stream.transitions}
     references = [f"{path}:references" for path, one in spec.fields.items() if one.references]
     return (*(rule for rule, clause in stream.items() if clause), *references)
-
-
-COMPILED, NOT_COMPILED = True, ""

@@ -128,17 +128,13 @@ class Writers:
     def _plan(self, writer: Writer, schema_id: SchemaId | None) -> WriterPlan:
         like = Ruling("forward", (), schema_id, writer.listed, type=writer.type)
         ruling = ruling_of(writer.findings, like, readable=writer.scanner is not None)
-        plain = not writer.findings and writer.mask is None
         by_type = {step: self._plan(one, schema_id) for step, one in writer.branches.items()}
         alone = {
             schema: self._plan(one, schema_id)
             for schema, one in writer.alone.items()
             if one.scanner is not None
         }
-        calls = writer.calls
-        return WriterPlan(
-            ruling, writer.scanner, writer, plain, calls, by_type or None, alone or None
-        )
+        return WriterPlan(ruling, writer, by_type or None, alone or None)
 
     def _writer(self, schema: Schema) -> Writer:
         """Equal schemas share one, whatever their ids."""

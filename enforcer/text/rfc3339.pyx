@@ -20,7 +20,9 @@ cdef bint parse_time(const byte* text, int size, int64_t* seconds, int* nanos) n
     cdef int century = pair(text, 99), years = pair(text + 2, 99), month = pair(text + 5, 12)
     cdef int day = pair(text + 8, 31), minutes = clock(text + 11), second = pair(text + 17, 60)
     cdef int year = century * 100 + years, at = 19, worth = 100_000_000, offset = 0
-    if min(century, years, minutes, second) < 0 or month < 1 or not 1 <= day <= days_in(year, month):
+    if min(century, years, minutes, second) < 0 or month < 1:
+        return False
+    if not 1 <= day <= days_in(year, month):
         return False
     nanos[0] = 0
     if text[at] == c"." and at + 1 < size and c"0" <= text[at + 1] <= c"9":
