@@ -60,7 +60,7 @@ compiled: $(VENV)/.run
 wheel: ## install the wheel and the git URL, with and without extras, and run the demo
 	deploy/check-install.sh
 
-installs: ## the same for wheel, sdist and git URL, on each of PYTHONS, with and without a compiler
+installs: ## the same for wheel, sdist and git URL, on each of PYTHONS, and with the compiler that the build brings
 	deploy/check-install.sh --matrix
 
 pins: ## upgrade every pinned version
