@@ -25,10 +25,14 @@ cpdef list suspects(dict units, bytes data, list hidden):
     `units` is the Speller's.
     """
     cdef list found = None
-    cdef tuple one, unit
+    cdef tuple one, unit, last = None
+    cdef bint is_suspect = False
     for one in hidden:
-        unit = units.get(one[0])
-        if unit is None or _may_hold(data, one[1], unit[0], unit[1]):
+        # A change event has most values twice, in `before` and in `after`.
+        if last is None or last[0] is not one[0] or type(one[1]) is not str or last[1] != one[1]:
+            unit, last = units.get(one[0]), one
+            is_suspect = unit is None or _may_hold(data, one[1], unit[0], unit[1])
+        if is_suspect:
             found = found or []
             found.append(one)
     return found
