@@ -28,7 +28,7 @@ cdef enum:  # how the writer lays a value out
     OP_DEFAULT  # its child reads the bytes of the field's default
 
 cdef enum:  # what the contract's schema makes of it
-    AS_WRITTEN, AS_FLOAT, AS_DOUBLE, AS_TEXT, AS_UUID, AS_DECIMAL, AS_UTF8_BYTES, AS_UNKNOWN
+    AS_WRITTEN, AS_FLOAT, AS_DOUBLE, AS_TEXT, AS_UUID, AS_DECIMAL, AS_UTF8_BYTES
 
 OPS = {
     "null": OP_NULL, "boolean": OP_BOOLEAN, "int": OP_INT, "long": OP_LONG, "enum": OP_ENUM,
@@ -38,7 +38,7 @@ OPS = {
 }
 VIEWS = {
     "written": AS_WRITTEN, "float": AS_FLOAT, "double": AS_DOUBLE, "text": AS_TEXT,
-    "uuid": AS_UUID, "decimal": AS_DECIMAL, "utf8_bytes": AS_UTF8_BYTES, "unknown": AS_UNKNOWN,
+    "uuid": AS_UUID, "decimal": AS_DECIMAL, "utf8_bytes": AS_UTF8_BYTES,
 }
 LIMITS = {
     "depth": MAX_DEPTH, "items": MAX_ITEMS, "empty_items": MAX_EMPTY_ITEMS,

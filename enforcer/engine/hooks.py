@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -62,6 +62,7 @@ class Mark(NamedTuple):
 
 
 Hook: TypeAlias = Test | Capture | Span | Mark
+HookFactory: TypeAlias = Callable[[Schema], Hook | None]
 
 
 class Watch(Protocol):
@@ -92,9 +93,6 @@ class Shape:
             shape = cls({step: shape}, picks=True)
         return shape
 
-    def hooks(self, reader: Schema, declared: Schema) -> Sequence[Hook]:
-        return ()
-
     def child(self, reader: Schema, step: str) -> Shape | None:
         if self.parts is None:
             return self
@@ -108,10 +106,6 @@ class Shape:
 
 
 _BARE = Shape({}, tagged=True)
-
-
-class HookFactory(Protocol):
-    def __call__(self, reader: Schema) -> Hook | None: ...
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from enforcer.formats.reach import Place as Place
 from enforcer.formats.reach import spread, statements
 from enforcer.schema.compatibility import record_pairs
 from enforcer.schema.debezium import PLACEHOLDERS
-from enforcer.schema.kinds import branches_of, is_null, kind_of, logical_of, types_holding
+from enforcer.schema.kinds import branches_of, is_null, kind_of, logical_of, types_with
 from enforcer.schema.model import Array, Enum, Field, Fixed, Map, Primitive, Record, Schema
 from enforcer.schema.resolution import pair_fields
 from enforcer.schema.spelled import spelled_kind, zero_of
@@ -39,7 +39,7 @@ _REDACTED_TEXTS = {
     "io.debezium.time.Interval": "P0Y0M0DT0H0M0S",
 }
 _ZEROS = {"boolean": False, "float": 0.0, "null": None}
-# JSON and Protobuf ask for one for each value, and making it hashes the key.
+# Masking a key or a header asks for one for each value, and making it hashes the key.
 _hasher = lru_cache(32)(Hasher)
 
 
@@ -122,10 +122,7 @@ class Masks:
             holder: f"{holder.name if holder else ''}{'.*' * stars}".lstrip(".")
             for holder, stars in places
         }
-        self._leading = types_holding(
-            reader,
-            lambda node: isinstance(node, Record) and not self.names.keys().isdisjoint(node.fields),
-        )
+        self._leading = types_with(reader, self.names.keys())
 
     def concerns(self, field: Field) -> bool:
         """Whether any part of the field's value is masked."""

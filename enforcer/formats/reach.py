@@ -12,7 +12,7 @@ from itertools import product
 from typing import Literal, TypeAlias, TypeVar
 
 from enforcer.schema.debezium import ROWS, STATEMENTS, rows_of
-from enforcer.schema.kinds import branches_of, holders_within, item_type, types_holding
+from enforcer.schema.kinds import branches_of, holders_within, item_type, types_with
 from enforcer.schema.model import Array, Field, Map, Record, Schema
 from enforcer.schema.paths import find
 
@@ -59,10 +59,7 @@ def statement_paths(schema: Schema) -> list[str]:
 
 def untyped_twins(schema: Schema, marked: Collection[Place]) -> list[Place]:
     """Places in one row that take any object, where the other row has a marked field."""
-    fields = {field for field, _ in marked}
-    holding = types_holding(
-        schema, lambda node: isinstance(node, Record) and not fields.isdisjoint(node.fields)
-    )
+    holding = types_with(schema, {field for field, _ in marked})
     return [
         other
         for _, other, ours, theirs in _row_pairs(schema)

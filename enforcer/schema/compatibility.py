@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from enforcer.schema.debezium import is_envelope
 from enforcer.schema.events import type_steps
-from enforcer.schema.kinds import branches_of, describe, logical_of
+from enforcer.schema.kinds import branches_of, describe, item_type, logical_of
 from enforcer.schema.model import Array, Enum, Map, Primitive, Record, Schema
 from enforcer.schema.paths import join
 from enforcer.schema.resolution import (
@@ -77,10 +77,8 @@ def _walk_pairs(reader: Schema, writer: Schema) -> Iterator[Pair]:
                     for field, source in fed
                     if source is not None
                 )
-            elif isinstance(taker, Array) and isinstance(branch, Array):
-                pending.append((join(path, "*"), taker.items, branch.items))
-            elif isinstance(taker, Map) and isinstance(branch, Map):
-                pending.append((join(path, "*"), taker.values, branch.values))
+            elif isinstance(taker, Array | Map) and isinstance(branch, Array | Map):
+                pending.append((join(path, "*"), item_type(taker), item_type(branch)))
 
 
 def _type_step(reader: Schema, writer: Schema, branch: Schema) -> str:

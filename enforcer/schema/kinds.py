@@ -1,6 +1,6 @@
 """What a node's values are to a user, whichever way the schema spells it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from copy import copy
 from fractions import Fraction
 from typing import Any, Literal, TypeAlias
@@ -151,6 +151,11 @@ def types_holding(schema: Schema, wanted: Callable[[Schema], object]) -> set[Sch
             found.add(node)
             pending += holders[node]
     return found
+
+
+def types_with(schema: Schema, fields: Set[object]) -> set[Schema]:
+    """The records that have one of the fields, and all the types that hold such a record."""
+    return types_holding(schema, lambda node: not fields.isdisjoint(getattr(node, "fields", ())))
 
 
 def _parts_of(node: Schema) -> Sequence[Schema]:

@@ -16,7 +16,7 @@ from enforcer.formats.avro.encoding import AVRO_JSON, Encoder
 from enforcer.formats.avro.faults import MALFORMED
 from enforcer.formats.avro.masking import masker
 from enforcer.formats.avro.parse import Parser, parse_schema
-from enforcer.formats.avro.scanning import build_scanner, is_plain_bytes
+from enforcer.formats.avro.scanning import build_scanner
 from enforcer.formats.base import (
     Container,
     Declarations,
@@ -29,7 +29,7 @@ from enforcer.formats.base import (
 )
 from enforcer.formats.json_text import JsonFile, parse_json
 from enforcer.formats.masks import Masker, Masks
-from enforcer.schema.model import Field, Record, Schema
+from enforcer.schema.model import Field, Primitive, Record, Schema
 
 _FROM_IDL = (
     "Avro IDL is not read: generate .avsc files with `avro-tools idl2schemata FILE.avdl FOLDER`, "
@@ -156,7 +156,8 @@ class Avro(Format):
 
     def _is_raw(self, writer: Schema) -> bool:
         """Confluent's serializers write a schema that is just "bytes" without its length."""
-        return self.wire.name == "confluent" and is_plain_bytes(writer)
+        is_bytes = isinstance(writer, Primitive) and writer.type == "bytes"
+        return is_bytes and self.wire.name == "confluent"
 
 
 def _line(

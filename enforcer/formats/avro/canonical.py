@@ -9,17 +9,6 @@ from enforcer.formats.avro.parse import MAX_DEPTH
 from enforcer.formats.base import SchemaError
 from enforcer.schema.model import Array, Enum, Field, Fixed, Map, Primitive, Record, Schema, Union
 
-_EMPTY = 0xC15D213AA4D7A795
-
-
-def _crc_entry(value: int) -> int:
-    for _ in range(8):
-        value = (value >> 1) ^ (_EMPTY if value & 1 else 0)
-    return value
-
-
-_CRC_TABLE = [_crc_entry(byte) for byte in range(256)]
-
 
 def canonical_form(schema: Schema) -> str:
     """The specification's Parsing Canonical Form: only what decides the binary layout."""
@@ -28,10 +17,10 @@ def canonical_form(schema: Schema) -> str:
 
 def fingerprint(schema: Schema) -> int:
     """CRC-64-AVRO of the canonical form, unsigned. It is blind to logical types."""
-    value = _EMPTY
-    for byte in canonical_form(schema).encode():
-        value = (value >> 8) ^ _CRC_TABLE[(value ^ byte) & 0xFF]
-    return value
+    import fastavro  # slow to import, and most wires name no schema by its fingerprint
+
+    digits = fastavro.schema.fingerprint(canonical_form(schema), "CRC-64-AVRO")
+    return int.from_bytes(bytes.fromhex(digits), "little")
 
 
 def identity(schema: Schema) -> str:

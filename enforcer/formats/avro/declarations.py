@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from enforcer.formats.avro.parse import PRIMITIVES, qualified
+from enforcer.formats.avro.parse import NAMED, PRIMITIVES, qualified, stated_name
 from enforcer.formats.base import Declarations
 
-_NAMED = ("record", "error", "enum", "fixed")
 _INNER = {"array": "items", "map": "values"}
 
 
@@ -24,9 +23,8 @@ def declarations_of(document: Any) -> Declarations:
             continue
         elif isinstance(node, dict) and kind in _INNER:
             pending.append((node.get(_INNER[kind]), namespace, False))
-        elif isinstance(node, dict) and kind in _NAMED:
-            own = node.get("namespace")
-            name = qualified(str(node.get("name")), own if isinstance(own, str) else namespace)
+        elif isinstance(node, dict) and kind in NAMED:
+            name = stated_name(node, namespace)
             (types.append if is_top else nested.add)(name)
             fields = node.get("fields")
             for field in fields if isinstance(fields, list) else ():

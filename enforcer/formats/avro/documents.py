@@ -4,26 +4,26 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
-_NAMED = ("record", "error", "enum", "fixed")
+from enforcer.formats.avro.parse import NAMED, qualified, stated_name
 
 
 def inlined(document: Any, references: Sequence[Any]) -> Any:
     """`document` with each type that it refers to written out where it is first used."""
-    waiting = {_full_name(one, ""): one for one in references if _is_named(one)}
+    waiting = {stated_name(one, ""): one for one in references if _is_named(one)}
 
     def write(node: Any, namespace: str) -> Any:
         if isinstance(node, list):
             return [write(branch, namespace) for branch in node]
         if isinstance(node, str):
-            name = node if "." in node or not namespace else f"{namespace}.{node}"
+            name = qualified(node, namespace)
             if (found := waiting.pop(name, None) or waiting.pop(node, None)) is None:
                 return node
             # Without a namespace of its own, it would take that of the type around it.
-            return write(found if "." in _full_name(found, "") else found | {"namespace": ""}, "")
+            return write(found if "." in stated_name(found, "") else found | {"namespace": ""}, "")
         if not isinstance(node, dict):
             return node
         if _is_named(node):
-            waiting.pop(name := _full_name(node, namespace), None)
+            waiting.pop(name := stated_name(node, namespace), None)
             namespace = name.rpartition(".")[0]
         parts = ("fields",) if _is_named(node) else ("type", "items", "values")
         return node | {key: write(node[key], namespace) for key in parts if key in node}
@@ -47,7 +47,7 @@ def _remarkable(node: Any, namespace: str) -> Iterator[tuple[tuple[str, ...], di
         for branch in node:
             yield from _remarkable(branch, namespace)
     elif _is_named(node):
-        name = _full_name(node, namespace)
+        name = stated_name(node, namespace)
         yield (name,), node
         for field in node.get("fields", ()):
             yield (name, field["name"]), field
@@ -57,9 +57,4 @@ def _remarkable(node: Any, namespace: str) -> Iterator[tuple[tuple[str, ...], di
 
 
 def _is_named(node: Any) -> bool:
-    return isinstance(node, dict) and node.get("type") in _NAMED
-
-
-def _full_name(node: dict[str, Any], enclosing: str) -> str:
-    name, namespace = str(node["name"]), node.get("namespace", enclosing)
-    return name if "." in name or not namespace else f"{namespace}.{name}"
+    return isinstance(node, dict) and node.get("type") in NAMED

@@ -20,7 +20,6 @@ from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, tick_
 from enforcer.schema.model import (
     Array,
     Enum,
-    Field,
     Fixed,
     Logical,
     Map,
@@ -45,10 +44,6 @@ _MAX_DIGITS = 3 * LIMITS["decimal_bytes"]
 
 def encode_bytes(data: bytes) -> bytes:
     return encode_long(len(data)) + data
-
-
-def encode_default(field: Field) -> bytes:
-    return Encoder(as_default=True).encode(field.schema, field.default)
 
 
 class Encoder:

@@ -32,6 +32,7 @@ MAX_NAME_LENGTH = 512  # a namespace is copied into each name beneath it
 MAX_FIXED_SIZE = 2**31 - 1
 
 PRIMITIVES: tuple[str, ...] = get_args(PrimitiveName)
+NAMED = ("record", "error", "enum", "fixed")
 _COMPLEX = ("record", "enum", "fixed", "array", "map")
 _NAME = re.compile(r"[^\W\d]\w*")
 # Registries hold names that the specification forbids. Connectors build namespaces from server
@@ -147,7 +148,7 @@ class Parser:
         if kind == "map":
             values = _required(document, "values", object, "a map")
             return Map(self._type(values, namespace, depth + 1))
-        if kind in ("record", "error", "enum", "fixed"):
+        if kind in NAMED:
             return self._definition(kind, document, namespace, depth)
         return self._by_name(kind, namespace)
 
@@ -270,12 +271,17 @@ def qualified(name: str, namespace: str) -> str:
     return f"{namespace}.{name}" if namespace else name
 
 
-def _full_name(kind: str, document: JsonObject, enclosing: str) -> str:
+def stated_name(document: JsonObject, enclosing: str) -> str:
+    """The full name in a type's definition, whether or not that is valid."""
     namespace = document.get("namespace")
-    if not isinstance(namespace, str | None):
+    return qualified(str(document.get("name")), namespace if type(namespace) is str else enclosing)
+
+
+def _full_name(kind: str, document: JsonObject, enclosing: str) -> str:
+    if not isinstance(document.get("namespace"), str | None):
         raise SchemaError('"namespace" must be text')
-    name = _required(document, "name", str, f"each {kind}")
-    full_name = qualified(name, enclosing if namespace is None else namespace)
+    _required(document, "name", str, f"each {kind}")
+    full_name = stated_name(document, enclosing)
     namespace, _, name = full_name.rpartition(".")
     _check_name(name, "a type's name", _TYPE_NAME)
     if len(namespace) > MAX_NAME_LENGTH:

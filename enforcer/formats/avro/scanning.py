@@ -11,7 +11,7 @@ from enforcer.engine.hooks import Watch
 from enforcer.engine.nodes import FieldPlan
 from enforcer.engine.plan import Interest, Reading, interests_within, plan_for
 from enforcer.engine.walker import Scanner
-from enforcer.formats.avro.encoding import encode_default
+from enforcer.formats.avro.encoding import Encoder
 from enforcer.formats.avro.faults import fault_for
 from enforcer.formats.base import SchemaError
 from enforcer.schema.kinds import branches_of, holders_within, is_null, item_type
@@ -35,7 +35,7 @@ def build_scanner(
     *,
     raw_bytes: bool = False,
 ) -> Scanner:
-    """With `raw_bytes`, a schema that is just "bytes" has no length, as Confluent writes it."""
+    """With `raw_bytes`, the writer's schema is just "bytes", and the datum has no length."""
     plan = plan_for(reader, watch, Reading())
     own, size = reader_for(writer, reader, plan.root, raw_bytes=raw_bytes)
     return Scanner(own, plan.root, slots, plan.size + size)
@@ -45,12 +45,8 @@ def reader_for(
     writer: Schema, reader: Schema, root: FieldPlan, *, raw_bytes: bool
 ) -> tuple[AvroReader, int]:
     """It gives tokens for the values that the plan looks at. Its size in bytes comes with it."""
-    layout = _Layout(writer if raw_bytes and is_plain_bytes(writer) else None, writer, reader)
+    layout = _Layout(raw_bytes, writer, reader)
     return AvroReader(layout.run(_Meeting(writer, reader, (root,), 0)), fault_for), layout.size
-
-
-def is_plain_bytes(schema: Schema) -> bool:
-    return isinstance(schema, Primitive) and schema.type == "bytes"
 
 
 class _Meeting(NamedTuple):
@@ -61,9 +57,9 @@ class _Meeting(NamedTuple):
 
 
 class _Layout:
-    def __init__(self, unprefixed: Schema | None, *schemas: Schema) -> None:
+    def __init__(self, raw_bytes: bool, *schemas: Schema) -> None:
         self.size = 0
-        self._unprefixed = unprefixed
+        self._raw_bytes = raw_bytes
         self._empty = _empty_types(schemas)
         self._nodes: dict[_Meeting, Node] = {}
         self._pending: list[tuple[Node, list[_Meeting | Node]]] = []
@@ -129,8 +125,7 @@ class _Layout:
             view = "utf8_bytes"
         elif seen_as in ("float", "double"):
             view = seen_as
-        op_name = "rest" if writer is self._unprefixed else op
-        return Node(op_name, view, size, bound, detail)
+        return Node("rest" if self._raw_bytes else op, view, size, bound, detail)
 
     def _record(self, writer: Record, reader: Schema | None, within: dict[str, Interest]) -> Node:
         fed = pair_fields(reader, writer) if isinstance(reader, Record) else {}
@@ -146,7 +141,8 @@ class _Layout:
                 children.append(((taker or field).name, child))
         for key, (field, source) in enumerate(fed.items()):
             if source is None and (interest := within.get(field.name, ())):
-                default = Node("default", detail=encode_default(field))
+                encoded = Encoder(as_default=True).encode(field.schema, field.default)
+                default = Node("default", detail=encoded)
                 child = _Meeting(field.schema, field.schema, interest, key)
                 children.append((field.name, self._holder(default, [child])))
         node = Node("record", detail=[name for name, _ in children])

@@ -78,10 +78,7 @@ class Json(Format):
 
     def declarations(self, name: str, text: str) -> Declarations:
         """Files are known by their last step, as a `$ref` may reach one by a path or an `$id`."""
-        try:
-            document = JsonFile(Path(name), text).parse()
-        except SchemaError as error:
-            raise SchemaFileError(Path(name), None, f"not a JSON Schema: {error}") from None
+        document = JsonFile(Path(name), text).parse()
         own = document if isinstance(document, dict) else {}
         file = posixpath.basename(name)
         names = [own.get("title", file.partition(".")[0]), file, *map(_file_in, _texts(own, "$id"))]

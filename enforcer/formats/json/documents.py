@@ -80,15 +80,21 @@ class ScopedSchema(NamedTuple):
     definitions: Definitions
     schema: Subschema
 
+    def reached(self) -> Iterator[dict[str, Any]]:
+        """The objects among itself and its subschemas, at any depth and past each `$ref`."""
+        pending, names = [self.schema], set()
+        for schema in (one for one in pending if isinstance(one, dict)):
+            yield schema
+            pending += (part for _, part in parts_of(schema))
+            if "$ref" in schema and name_in(schema) not in names:
+                names.add(name_in(schema))
+                pending.append(self.definitions.target(schema))
+
     def whole(self) -> Any:
         """A document that stands alone."""
         top = {} if self.schema is True else {"not": {}} if self.schema is False else self.schema
-        used, pending = {}, [top]
-        for schema in pending:
-            pending += (part for _, part in parts_of(schema))
-            if isinstance(schema, dict) and "$ref" in schema and name_in(schema) not in used:
-                used[name_in(schema)] = self.definitions.target(schema)
-                pending.append(used[name_in(schema)])
+        referring = (one for one in self.reached() if "$ref" in one)
+        used = {name_in(one): self.definitions.target(one) for one in referring}
         return {"$schema": self.definitions.draft, **top} | (
             {self.definitions.keyword: used} if used else {}
         )

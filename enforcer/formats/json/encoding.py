@@ -22,11 +22,7 @@ from enforcer.schema.model import Array, Field, Map, Primitive, Record, Schema
 from enforcer.text.rfc3339 import nanoseconds
 from enforcer.text.times import iso_nanos
 
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
-
-
-def dumps(datum: Any) -> bytes:
-    return _ENCODER.encode(datum)
+dumps = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def encode(value: Any) -> bytes:

@@ -36,7 +36,7 @@ def _schema(values: Sequence[Any], depth: int) -> dict[str, Any]:
     if types in ([], ["null"]) or depth > MAX_DEPTH:
         return {}
     schema: dict[str, Any] = {"type": types[0] if len(types) == 1 else types}
-    if "string" in by_type and all(map(_is_time, by_type["string"])):
+    if "string" in by_type and None not in map(nanoseconds, by_type["string"]):
         schema["format"] = "date-time"
     if "array" in by_type:
         schema["items"] = _schema([item for one in by_type["array"] for item in one], depth + 1)
@@ -58,10 +58,6 @@ def _object(objects: list[dict[str, Any]], depth: int) -> dict[str, Any]:
         "properties": {key: _schema(values, depth + 1) for key, values in named.items()},
         "required": [key for key, values in named.items() if len(values) == len(objects)],
     }
-
-
-def _is_time(text: str) -> bool:
-    return nanoseconds(text) is not None
 
 
 def from_connect(schema: Any) -> dict[str, Any] | None:

@@ -5,10 +5,9 @@ Go's `encoding/json` matches keys without regard to case, and the last one wins.
 """
 
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
 
 from enforcer.engine.faults import Undecodable
-from enforcer.formats.json.documents import asserted, parts_of
+from enforcer.formats.json.documents import asserted
 from enforcer.schema.model import Field
 
 EXPECTED = "each property spelled as the schema declares it"
@@ -40,13 +39,4 @@ def guard(
 
 def is_constrained(field: Field) -> bool:
     """Whether the schema itself checks the property's value, or anything within it."""
-    pending: list[Any] = [field.native.schema]
-    seen = set()
-    for schema in pending:
-        if isinstance(schema, dict) and id(schema) not in seen:
-            seen.add(id(schema))
-            if not _LAYOUT.issuperset(asserted(schema)):
-                return True
-            pending += (part for _, part in parts_of(schema))
-            pending += [field.native.definitions.target(schema)] if "$ref" in schema else []
-    return False
+    return not all(_LAYOUT.issuperset(asserted(one)) for one in field.native.reached())

@@ -22,7 +22,7 @@ from enforcer.formats.json.uses import Step, Use, Uses, below
 from enforcer.formats.masks import BLANK, Masker, Masks, Unmaskable, redacted
 from enforcer.formats.reach import Place, statement_paths
 from enforcer.schema.debezium import ROWS, is_envelope, is_metadata, rows_of
-from enforcer.schema.kinds import branches_of, holders_within, is_null, item_type, types_holding
+from enforcer.schema.kinds import branches_of, holders_within, is_null, item_type, types_with
 from enforcer.schema.model import Array, Field, Map, Record, Schema
 from enforcer.schema.paths import find
 
@@ -94,11 +94,8 @@ class _Planner:
         self._ours = {field for record in records for field in record.fields}
         self._marked = {field for field, _ in self._places if field is not None}
         self._uses = tuple(use for schema in schemas for use in self._uses_of(schema))
-        holding = {one for root in own for one in types_holding(root, self._has_marked)}
+        holding = {one for root in own for one in types_with(root, self._marked)}
         self._guarded = {f for f in self._ours if f in self._marked or f.schema in holding}
-
-    def _has_marked(self, node: Schema) -> bool:
-        return isinstance(node, Record) and not self._marked.isdisjoint(node.fields)
 
     def _with_both_rows(self, root: Schema) -> Schema:
         """A change event in which `before` and `after` each also have the other's type."""

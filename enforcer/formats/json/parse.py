@@ -32,7 +32,7 @@ def types_of(schema: dict[str, Any]) -> frozenset[str]:
     named = schema.get("type", TYPES)
     found = frozenset([named] if isinstance(named, str) else named)
     found |= {"integer"} if "number" in found else set()
-    for values in _choices(schema):
+    for values in choices_of(schema):
         found &= {_TYPE_OF.get(type(v)) or ("number" if v % 1 else "integer") for v in values}
     return found
 
@@ -64,7 +64,8 @@ def is_timestamp(node: Schema) -> bool:
     return isinstance(node, Primitive) and node.logical is TIMESTAMP.logical
 
 
-def _choices(schema: dict[str, Any]) -> Iterator[list[Any]]:
+def choices_of(schema: dict[str, Any]) -> Iterator[list[Any]]:
+    """Each list that a value must be in."""
     if "enum" in schema:
         yield schema["enum"]
     if "const" in schema:
@@ -141,7 +142,7 @@ class Modeller:
             is_int = unit is not None and unit.endswith((".Date", ".Time"))
             return Primitive("int" if is_int else "long", connect_name=unit)
         if kind == "string":
-            if listed := [values for part in parts for values in _choices(part)]:
+            if listed := [values for part in parts for values in choices_of(part)]:
                 symbols = [v for v in listed[0] if type(v) is str and all(v in o for o in listed)]
                 return Enum(name, tuple(dict.fromkeys(symbols)), nominal=False)
             if scale := next(filter(None, map(connect_scale, parts)), None):

@@ -10,7 +10,7 @@ from enforcer.engine.checks import Check
 from enforcer.engine.hooks import UNBOUNDED, Shortcut
 from enforcer.engine.json_schema import Validator
 from enforcer.formats.json.documents import DRAFT_7, Definitions, ScopedSchema, Subschema, asserted
-from enforcer.formats.json.parse import types_of
+from enforcer.formats.json.parse import choices_of, types_of
 
 _LAYOUT = {"type", "format", "properties", "required", "additionalProperties", "items"}
 _LAYOUT |= {"minItems", "maxItems", "$ref", "allOf", "anyOf", "oneOf"}
@@ -91,12 +91,8 @@ def _library(source: ScopedSchema) -> Callable[[Any], bool]:
     return lambda value: validator().is_valid(value)
 
 
-def _choices(own: dict[str, Any]) -> list[Any] | None:
-    return [own["const"]] if "const" in own else own.get("enum")
-
-
 def _is_held(own: dict[str, Any]) -> bool:
-    is_text = all(one is None or type(one) is str for one in _choices(own) or ())
+    is_text = all(one is None or type(one) is str for listed in choices_of(own) for one in listed)
     is_plain = not isinstance(own.get("items"), list) and not own.keys() >= {"enum", "const"}
     return is_text and is_plain and own.keys() <= _LAYOUT | _OF_SCALARS
 
@@ -111,7 +107,7 @@ def _are_apart(definitions: Definitions, own: dict[str, Any]) -> bool:
 
 
 def _add_scalar_checks(validator: Validator, own: dict[str, Any]) -> None:
-    if (choices := _choices(own)) is not None:
+    for choices in choices_of(own):
         validator.set_choices([one for one in choices if one is not None])
     texts = []
     if "minLength" in own or "maxLength" in own:
