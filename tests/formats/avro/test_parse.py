@@ -7,6 +7,7 @@ import fastavro
 import pytest
 
 from enforcer.formats.avro.canonical import canonical_form, fingerprint, identity, to_json
+from enforcer.formats.avro.documents import inlined
 from enforcer.formats.avro.parse import SchemaError, parse_schema
 from enforcer.schema.paths import MAX_WALKED_PATHS, PathError, resolve, walk
 from tests.support import orders
@@ -129,6 +130,14 @@ def test_two_references_may_carry_the_same_type():
 )
 def test_an_invalid_logical_type_is_ignored(annotated):
     assert parse_schema(annotated).logical is None
+
+
+def test_a_null_namespace_is_the_enclosing_one_where_references_are_written_out():
+    money = {"type": "fixed", "name": "shop.Money", "size": 8}
+    line = record("Money", name="Line") | {"namespace": None}
+    order = record(line, name="shop.Order")
+    whole = parse_schema(inlined(order, [money]))
+    assert identity(whole) == identity(parse_schema(order, references=[money]))
 
 
 def test_identity_sees_what_the_fingerprint_misses():
