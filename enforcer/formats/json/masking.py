@@ -5,6 +5,7 @@ An open schema admits properties that no schema declares, and any keyword can ma
 invalid. Neither shows before a record does, so the masker can refuse one.
 """
 
+from collections import deque
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -84,7 +85,7 @@ class _Planner:
         self._places = {**masks.origin.places, **masks.places}
         self._is_envelope = masks.cdc and is_envelope(ours)
         self._plans: dict[_Value, list[TypePlan]] = {}
-        self._unfilled: list[tuple[TypePlan, _Value, type]] = []
+        self._unfilled: deque[tuple[TypePlan, _Value, type]] = deque()
         # A writer may send a masked property without declaring it, so the contract's types count.
         schemas = list(dict.fromkeys([ours, masks.reader]))
         own = [self._with_both_rows(root) for root in branches_of(ours)] + self._statements()
@@ -180,18 +181,22 @@ class _Planner:
 
     def _fill_all(self) -> None:
         while self._unfilled:
-            plan, value, held = self._unfilled.pop()
-            nodes = _holding(value, held)
-            items = dict.fromkeys(item_type(one) for one in nodes if isinstance(one, Array | Map))
-            starred = [(field, stars + 1) for field, stars in value.places] if items else []
-            places = (one for one in starred if one[0] is None or one[0] in self._marked)
-            each = _Value(tuple(items), tuple(places), (), _region(value, 0))
-            if held is dict:
-                self._fill_object(plan, value, each, nodes)
-            elif value.uses:
-                plan.others = partial(self._other, value, each, None, True)
-            else:
-                plan.items = self._field("*", each)
+            # If this raises, the plan stays queued. Half filled, it would let later records pass.
+            self._fill(*self._unfilled[0])
+            self._unfilled.popleft()
+
+    def _fill(self, plan: TypePlan, value: _Value, held: type) -> None:
+        nodes = _holding(value, held)
+        items = dict.fromkeys(item_type(one) for one in nodes if isinstance(one, Array | Map))
+        starred = [(field, stars + 1) for field, stars in value.places] if items else []
+        places = (one for one in starred if one[0] is None or one[0] in self._marked)
+        each = _Value(tuple(items), tuple(places), (), _region(value, 0))
+        if held is dict:
+            self._fill_object(plan, value, each, nodes)
+        elif value.uses:
+            plan.others = partial(self._other, value, each, None, True)
+        else:
+            plan.items = self._field("*", each)
 
     def _fill_object(self, plan: TypePlan, value: _Value, each: _Value, nodes: list[Any]) -> None:
         fields = [field for one in nodes if isinstance(one, Record) for field in one.fields]

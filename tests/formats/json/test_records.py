@@ -8,6 +8,7 @@ import pytest
 import enforcer
 from enforcer.engine.json import MAX_BYTES
 from enforcer.engine.numbers import unscaled
+from enforcer.formats.json import masking
 from enforcer.judge.judge import ContractJudge
 from enforcer.text.rfc3339 import nanoseconds
 from tests.support.formats import DRAFT_2020, contract_of, found, judge_of, obj
@@ -208,6 +209,25 @@ def test_a_record_that_a_mask_would_make_invalid_is_refused():
     judge = judge_of("json", schema, fields={"a": {"mask": "remove"}})
     assert found(judge, {"a": "x"}) == []
     assert [rule for rule, _ in found(judge, {"a": "x", "b": "x"})] == ["schema.unlisted"]
+
+
+def test_a_plan_that_outgrows_its_limit_never_lets_a_later_record_past_a_mask(monkeypatch):
+    person = {"$ref": "#/definitions/Person"}
+    schema = obj(owner=person) | {
+        "patternProperties": {"^s": person},
+        "definitions": {"Person": obj(email="string")},
+    }
+    fields = {"owner.email": {"mask": "redact"}}
+    contract = contract_of("json", schema, fields=fields, unlisted_fields="forward")
+    # What lies under this key is planned only once a record has it.
+    body, outcomes = b'{"source": {"email": "secret"}}', set()
+    for limit in range(1, 12):
+        monkeypatch.setattr(masking, "MAX_PLANS", limit)
+        judge = ContractJudge(contract)
+        for _ in range(2):
+            ruling = judge.judge(body, None, None, 0)
+            outcomes.add(ruling.value or ruling.action)
+    assert outcomes == {"quarantine", body.replace(b"secret", b"[redacted]")}
 
 
 def test_only_debezium_s_own_envelope_may_gain_fields_under_a_mask():
