@@ -20,7 +20,9 @@ class Field:
     map_value: Field
     symbols: dict[int, tuple[bytes, str]]
     convert: Callable[..., Any] | None
-    def __init__(self, name: str | None, number: int, kind: str, is_repeated: bool) -> None: ...
+    def __init__(
+        self, name: str | None, number: int, kind: str, is_repeated: bool, is_group: bool
+    ) -> None: ...
 
 class ProtobufReader(Reader):
     def __init__(self, roots: list[Any], is_numbered: bool) -> None: ...

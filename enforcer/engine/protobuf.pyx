@@ -29,7 +29,6 @@ cdef enum:
     WRAPPER  # it stands for its one field
     TIME, COMBINED  # it stands for a function of its fields
     STRUCT  # it stands for JSON text
-    GROUP
 
 cdef enum:
     DENSE_NUMBERS = 1024
@@ -41,7 +40,7 @@ KINDS = {
     "sint64": SINT64, "bool": BOOL, "enum": ENUM, "fixed32": FIXED32, "sfixed32": SFIXED32,
     "float": FLOAT, "fixed64": FIXED64, "sfixed64": SFIXED64, "double": DOUBLE, "string": STRING,
     "bytes": RAW, "message": MESSAGE, "entry": ENTRY, "wrapper": WRAPPER, "time": TIME,
-    "combined": COMBINED, "struct": STRUCT, "group": GROUP,
+    "combined": COMBINED, "struct": STRUCT,
 }
 MAX_BYTES = 16 * 1024 * 1024
 
@@ -85,7 +84,8 @@ cdef class Field:
     """`emits` is for each value, and `emits_list` for a repeated field as a whole.
 
     `convert` gives a well-known type's value, or the symbol for a number that its enum lacks.
-    With `takes_any_text`, text that is not UTF-8 is given as bytes.
+    With `takes_any_text`, text that is not UTF-8 is given as bytes. A message of any kind, even a
+    well-known one, can be a group, which ends at a tag and has no length.
     """
 
     cdef object name
@@ -98,11 +98,11 @@ cdef class Field:
     cdef public dict symbols  # by number, each as bytes and as text
     cdef public object convert
 
-    def __cinit__(self, name, int number, str kind, bint is_repeated):
+    def __cinit__(self, name, int number, str kind, bint is_repeated, bint is_group):
         self.name, self.number, self.kind, self.is_repeated = name, number, KINDS[kind], is_repeated
         self.wire_type = (
             0 if self.kind <= ENUM else 5 if self.kind <= FLOAT else 1 if self.kind <= DOUBLE
-            else 3 if self.kind == GROUP else 2
+            else 3 if is_group else 2
         )
 
 
@@ -121,6 +121,7 @@ cdef class ProtobufReader(Reader):
     cdef bint is_numbered
     cdef JsonText json
     cdef uint64_t bits  # the last number that was read
+    cdef int fields_end  # of the last message that was read, before a group's last tag
     cdef byte* seen
     cdef int used, capacity, most_depth
 
@@ -240,10 +241,10 @@ cdef class ProtobufReader(Reader):
                 return FAULT
         if required < message.required:
             return self.refuse(ODD)
+        self.fields_end = outer if group else at
         for field in message.implicit:
-            if not self.seen[base + field.slot]:
-                if self.zero(field, outer if group else at) == FAULT:
-                    return FAULT
+            if not self.seen[base + field.slot] and self.zero(field, self.fields_end) == FAULT:
+                return FAULT
         self.used = base
         return at
 
@@ -441,20 +442,19 @@ cdef class ProtobufReader(Reader):
         self, Field field, int outer, int start, int body, int stop, int depth
     ) except -1:
         cdef int index = self.tape.count, prefix = -1
-        cdef bint is_record = field.kind == MESSAGE or field.kind == GROUP
+        cdef int group = field.number if field.wire_type == 3 else 0
         cdef Token* token
-        if is_record and field.emits:
+        if field.kind == MESSAGE and field.emits:
             if push(self, OBJECT, start) == FAULT:
                 return FAULT
-            if field.kind == MESSAGE:
+            if not group:
                 prefix = self.tape.open_prefix(start, body, stop)
-        cdef int group = field.number if field.kind == GROUP else 0
         if (stop := self.fields(field.message, body, stop, depth, group)) == FAULT:
             return FAULT
         if prefix >= 0:
             self.tape.prefixes[prefix].next = self.tape.count
         if field.kind == STRUCT and field.emits:
-            if self.as_json(field, self.data[body:stop]) == FAULT:
+            if self.as_json(field, self.data[body:self.fields_end]) == FAULT:
                 return FAULT
         elif field.convert is not None and field.kind != STRUCT:
             if self.combine(field, index) == FAULT:

@@ -100,7 +100,7 @@ class Layout:
         if isinstance(declared, Array | Map):
             inner, each = item_type(declared), interests_within(interest, declared).get("*", ())
         if is_map(own):
-            field = nodes.Field(name, own.number, "entry", True)
+            field = nodes.Field(name, own.number, "entry", is_repeated=True, is_group=False)
             key, value = (own.message_type.fields_by_name[part] for part in ("key", "value"))
             field.map_key = self._values(None, key, None, (), True)
             field.map_key.takes_any_text = True
@@ -117,8 +117,8 @@ class Layout:
         kind = FieldDescriptorProto.Type.Name(own.type).removeprefix("TYPE_").lower()
         message, convert = None, None
         if own.message_type is not None:
-            kind, message, convert = self._nested(kind, own, declared, interest, emits)
-        field = nodes.Field(name, own.number, kind, own.is_repeated)
+            kind, message, convert = self._nested(own, declared, interest, emits)
+        field = nodes.Field(name, own.number, kind, own.is_repeated, own.type == own.TYPE_GROUP)
         field.emits, field.message, field.convert = emits, message, convert
         field.takes_any_text = self._stance == "masker"
         if own.enum_type is not None:
@@ -131,9 +131,9 @@ class Layout:
         return field
 
     def _nested(
-        self, kind: str, own: Any, declared: Schema | None, interest: Interest, emits: bool
+        self, own: Any, declared: Schema | None, interest: Interest, emits: bool
     ) -> tuple[str, nodes.Message, Any]:
-        inner = own.message_type
+        kind, inner = "message", own.message_type
         node = None if declared is None else branches_of(declared)[-1]
         if isinstance(node, Record):
             return kind, self._message(inner, node, interest), None

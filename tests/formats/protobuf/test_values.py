@@ -109,3 +109,59 @@ def test_text_that_is_not_utf_8_in_a_proto2_map(body, fields):
     judge, value = judge_of("protobuf", schema, fields=fields), bytes.fromhex(body)
     assert [rule for rule, _ in found(judge, value)] == ["protobuf.malformed"]
     assert not judge.show(value, None, None)["decoded"]
+
+
+# Editions can write any message as a group, which has a last tag in place of a length.
+GROUPS = proto(
+    "option features.message_encoding = DELIMITED;"
+    "message M { google.protobuf.Timestamp at = 1; repeated google.protobuf.StringValue names = 2;"
+    " google.protobuf.Struct extra = 3; google.type.Date day = 4; }",
+    *(f"google/protobuf/{name}.proto" for name in ("timestamp", "wrappers", "struct")),
+    "google/type/date.proto",
+).replace('syntax = "proto3"', 'edition = "2023"')
+
+
+def in_groups(judge, **values):
+    data = judge.contract.schema.parsed.native.message_class(**values).SerializeToString()
+    assert data[0] & 7 == 3
+    return data
+
+
+@pytest.mark.parametrize(
+    ("values", "rule", "path"),
+    [
+        ({"at": {"nanos": -1}}, "protobuf.malformed", "at"),
+        ({"day": {"year": 2023, "month": 2, "day": 29}}, "protobuf.malformed", "day"),
+        ({"names": [{"value": "ab"}, {"value": "c"}]}, "names.*:min_length", "names[1]"),
+        ({"extra": {"a": 2}}, "r", "extra.*"),
+    ],
+)
+def test_a_well_known_type_is_judged_as_a_group(values, rule, path):
+    rules = {"r": {"check": "extra.a == 1"}}
+    judge = judge_of("protobuf", GROUPS, fields={"names.*": {"min_length": 2}}, rules=rules)
+    good = {
+        "at": {"seconds": 5},
+        "names": [{"value": "ab"}],
+        "extra": {"a": 1},
+        "day": {"year": 2024, "month": 2, "day": 29},
+    }
+    assert found(judge, in_groups(judge, **good)) == []
+    assert found(judge, in_groups(judge, **good | values)) == [(rule, path)]
+
+
+@pytest.mark.parametrize(
+    ("clear", "published"),
+    [
+        ({"extra": {"a": "secret"}}, {}),
+        ({"at": {"seconds": 5}}, {"at": {}}),
+        ({"names": [{"value": "secret"}] * 2}, {"names": [{"value": "[redacted]"}] * 2}),
+    ],
+)
+def test_a_well_known_type_is_masked_as_a_group(clear, published):
+    masks = {"extra": "remove", "at": "redact", "names.*": "redact"}
+    judge = judge_of(
+        "protobuf", GROUPS, fields={path: {"mask": one} for path, one in masks.items()}
+    )
+    day = {"year": 2024}
+    ruling = judge.judge(in_groups(judge, day=day, **clear), None, None, 0)
+    assert (ruling.action, ruling.value) == ("forward", in_groups(judge, day=day, **published))
