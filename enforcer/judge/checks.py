@@ -1,5 +1,6 @@
 """A contract's constraints and rules, compiled once and hung on the paths that they read."""
 
+from functools import cache, partial
 from typing import Any
 
 from enforcer.contract.checked import checked_fields
@@ -8,7 +9,6 @@ from enforcer.engine.hooks import Capture, Mark, Shape, Test, watch_for
 from enforcer.judge.dispatch import RuleCall
 from enforcer.judge.failures import FieldCheck, RuleCheck
 from enforcer.judge.typed_rules import TypedRule, typed_rules
-from enforcer.rules.cel.rule import Wanted
 from enforcer.rules.constraints import compile_constraint, sparing_placeholders
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Schema
@@ -30,7 +30,7 @@ class Checks:
         for written, clause in spec.fields.items():
             for path in _paths_in_each_type(schema, written):
                 for name, setting in clause.constraints().items():
-                    factory = _FieldHookFactory(contract, written, path, name, setting)
+                    factory = cache(partial(_field_test, contract, written, path, name, setting))
                     self.watch.add(steps_of(path), factory)
         steps = type_steps(schema).values()
         rules: dict[str, list[tuple[str, TypedRule]]] = {step: [] for step in steps or [""]}
@@ -58,10 +58,8 @@ class Checks:
         return self.slots - 1
 
     def _call(self, contract: Contract, name: str, typed: TypedRule) -> RuleCall:
-        compiled = typed.compiled
-        first, wanted = self.slots, compiled.wanted
-        for field in compiled.inputs:
-            shape = _shape((wanted or {}).get(field) if field else wanted)
+        compiled, first = typed.compiled, self.slots
+        for field, shape in zip(compiled.inputs, compiled.shapes, strict=True):
             self.capture(join(typed.step, field), shape)
         self.rule_reads += ((name, path) for path in typed.reads)
         self.uses_context |= compiled.uses_context
@@ -78,27 +76,14 @@ def _paths_in_each_type(schema: Schema, written: str) -> list[str]:
     return typed_paths(schema, written)
 
 
-def _shape(wanted: Wanted) -> Shape:
-    parts = None if wanted is None else {step: _shape(part) for step, part in wanted.items()}
-    return Shape(parts, tagged=True)
-
-
-class _FieldHookFactory:
-    def __init__(
-        self, contract: Contract, written: str, path: str, name: str, setting: Any
-    ) -> None:
-        self._clause = (contract, written, path, name, setting)
-        self._tests: dict[Schema, Test | None] = {}
-
-    def __call__(self, reader: Schema) -> Test | None:
-        if reader not in self._tests:
-            contract, written, path, name, setting = self._clause
-            self._tests[reader] = None
-            target = find(contract.schema.parsed, path)
-            implicit = target is not None and zero_is_unset(target)
-            if constraint := compile_constraint(name, setting, reader, zero_is_unset=implicit):
-                if contract.spec.cdc:
-                    constraint = sparing_placeholders(constraint, reader)
-                check = FieldCheck(contract, written, path, name, constraint)
-                self._tests[reader] = Test(check, constraint.shortcut)
-        return self._tests[reader]
+def _field_test(
+    contract: Contract, written: str, path: str, name: str, setting: Any, reader: Schema
+) -> Test | None:
+    target = find(contract.schema.parsed, path)
+    implicit = target is not None and zero_is_unset(target)
+    constraint = compile_constraint(name, setting, reader, zero_is_unset=implicit)
+    if constraint is None:
+        return None
+    if contract.spec.cdc:
+        constraint = sparing_placeholders(constraint, reader)
+    return Test(FieldCheck(contract, written, path, name, constraint), constraint.shortcut)

@@ -1,10 +1,9 @@
 """A record as people may see it: decoded, ready for JSON, and with pii withheld."""
 
-from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from enforcer.contract.contract import Contract
-from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.judge.verdict import Headers, SchemaNeeded
 from enforcer.judge.writers import Writers
 from enforcer.rules.values import WITHHELD, counted, plain
@@ -49,11 +48,7 @@ class RecordViewer:
             writer = None
         if writer is None:
             return self._raw(data), False
-        if self not in writer.readers:
-            watch = PathWatch()
-            watch.capture((), 0, Shape(tagged=True))
-            writer.readers[self] = writers.format.scanner(writer.schema, writer.schema, watch, 1)
-        scanner = writer.readers[self]
+        scanner = writers.decoder(writer, tagged=True)
         if scanner.scan(framing.buffer(data), framing.start, 0) < 0:
             return self._raw(data), False
         reader = self._contract.schema.parsed if self._private else None
@@ -76,7 +71,7 @@ class _Walk:
         self._contract = contract
         self._private = contract.has_pii
         self._places = contract.pii_places
-        self._plains: dict[Schema, Callable[[Any], Any]] = {}
+        self._plain = cache(plain)
 
     def value(
         self, schema: Schema, value: Any, declared: Schema | None, holder: Field | None, stars: int
@@ -113,9 +108,7 @@ class _Walk:
                 name: self.value(node.values, item, inner, holder, stars + 1)
                 for name, item in value.items()
             }
-        if node not in self._plains:
-            self._plains[node] = plain(node)
-        return self._plains[node](value)
+        return self._plain(node)(value)
 
     def _untyped_row(self, row: Field, value: Any) -> Any:
         """A row without a type of its own shows the columns that the other row shows."""

@@ -26,17 +26,11 @@ MAX_CHOICES_SHOWN = 20
 Number: TypeAlias = int | Decimal
 
 _MILLISECOND = timedelta(milliseconds=1)
-_BOUND_WORDS = {
-    "min": "at least",
-    "max": "at most",
-    "greater_than": "more than",
-    "less_than": "less than",
-}
 _BOUNDS = {
-    "min": operator.ge,
-    "max": operator.le,
-    "greater_than": operator.gt,
-    "less_than": operator.lt,
+    "min": ("at least", operator.ge),
+    "max": ("at most", operator.le),
+    "greater_than": ("more than", operator.gt),
+    "less_than": ("less than", operator.lt),
 }
 _LENGTH_UNITS = {"string": "character", "bytes": "byte", "array": "item", "map": "item"}
 
@@ -67,7 +61,7 @@ def compile_constraint(
         test = _Test("a value", lambda value, now: False)
     elif meant := _of_meaning(name, setting, node):
         test = meant
-    elif name in _BOUND_WORDS:
+    elif name in _BOUNDS:
         test = _bound(name, setting, node)
     elif name in ("in", "not_in"):
         test = _choices(setting, node, negated=name == "not_in")
@@ -115,8 +109,8 @@ def _of_meaning(name: str, setting: Any, node: Schema) -> _Test | None:
         expected, timely, _ = _timeliness(name, setting, tick)
         test = _Test(expected, lambda nanos, now: timely(nanos // tick, now))
     elif kind == "decimal" and name in _BOUNDS:
-        within = _BOUNDS[name]
-        test = _Test(f"{_BOUND_WORDS[name]} {setting}", lambda value, now: within(value, setting))
+        words, within = _BOUNDS[name]
+        test = _Test(f"{words} {setting}", lambda value, now: within(value, setting))
     elif kind == "decimal" and name in ("in", "not_in"):
         expected = _choices(setting, node, negated=name == "not_in").expected
         test = _Test(expected, lambda value, now: (value in setting) == (name == "in"))
@@ -138,7 +132,7 @@ def _text(expected: str, holds: Callable[[str], bool], certain: str | None) -> _
 
 
 def _bound(name: str, limit: Number, node: Schema) -> _Test:
-    expected = f"{_BOUND_WORDS[name]} {limit}"
+    expected = f"{_BOUNDS[name][0]} {limit}"
     from_below, strict = name in ("min", "greater_than"), name.endswith("than")
     edge: int | float
     if kind_of(node) == "float":

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import cache, partial
 from typing import Any
 
 from enforcer.contract.masked_keys import masked_paths
-from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.formats.masks import Hidden, Unmaskable
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller
@@ -22,20 +22,20 @@ class OtherFields:
     """Too slow for the relay: it decodes the whole record."""
 
     def __init__(self, judge: ContractJudge) -> None:
-        self._contract, self._framing = judge.contract, judge.writers.framing
+        self._contract, self._writers = judge.contract, judge.writers
         schema = judge.contract.schema.parsed
         self._speller = Speller(schema)
         # Any other name may be a map's key, which is data and must stay out of a report.
         records = [one for one in (schema, *holders_within(schema)) if isinstance(one, Record)]
         self._names = {field.name for record in records for field in record.fields}
-        self._paths: dict[tuple[str, int], str] = {}
+        self._paths = cache(partial(masked_paths, judge.contract))
 
     def find(self, value: bytes, headers: Headers | None) -> set[tuple[str, str]] | None:
         """For a readable record: each path that repeats a masked value, with the masked path.
 
         None if the record is too large to decode.
         """
-        framing, hidden = self._framing, list[Hidden]()
+        framing, hidden = self._writers.framing, list[Hidden]()
         writer = framing.find(value, headers).writer
         if writer is None or writer.mask is None:
             return set()
@@ -67,12 +67,7 @@ class OtherFields:
         if self._contract.spec.format == "json":  # a scanner would leave out what is undeclared
             whole = json.loads(data[start:], parse_float=Decimal)
             return whole["payload"] if self._contract.spec.wire == "connect" else whole
-        if self not in writer.readers:
-            watch = PathWatch()
-            watch.capture((), 0, Shape())
-            schema = writer.schema
-            writer.readers[self] = self._contract.format.scanner(schema, schema, watch, 1)
-        scanner = writer.readers[self]
+        scanner = self._writers.decoder(writer, tagged=False)
         return None if scanner.scan(data, start, 0) < 0 else scanner.slots[0]
 
     def _texts(self, value: Any, path: str) -> Iterator[tuple[str, str]]:
@@ -93,6 +88,4 @@ class OtherFields:
     def _path_of(self, hidden: Hidden) -> str:
         field, stars = hidden[0]
         name = field.name if field else ""
-        if (name, stars) not in self._paths:
-            self._paths[name, stars] = next(iter(masked_paths(self._contract, name, stars)), name)
-        return self._paths[name, stars]
+        return next(iter(self._paths(name, stars)), name)

@@ -12,6 +12,7 @@ from functools import cached_property
 from operator import call
 from typing import Any, TypeAlias
 
+from enforcer.engine.hooks import Shape
 from enforcer.rules.cel.compiler import Compiler
 from enforcer.rules.cel.errors import BudgetExceeded, EvaluationError, RuleError
 from enforcer.rules.cel.syntax import parse
@@ -22,9 +23,6 @@ from enforcer.schema.spelled import unspelled
 
 Context: TypeAlias = tuple[int, bytes | None, Sequence[tuple[str, bytes | None]] | None]
 """The record's time in milliseconds, its key and its headers."""
-
-Wanted: TypeAlias = "dict[str, Wanted] | None"
-"""By field name or `*`. None is all beneath; {} is only presence, length and a map's keys."""
 
 
 class CompiledRule:
@@ -49,9 +47,9 @@ class CompiledRule:
         return _function(build, names, ast.Try([ast.Return(code)], [handler], [], []))
 
     @cached_property
-    def wanted(self) -> Wanted:
-        """The parts of the record that `evaluate` looks at."""
-        return _wanted(self._build.read_whole, ())
+    def shapes(self) -> list[Shape]:
+        """The parts of each input that `evaluate` looks at."""
+        return [_shape(self._build.read_whole, (name,) if name else ()) for name in self.inputs]
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
@@ -74,12 +72,6 @@ def compile_rule(text: str, schema: Schema) -> CompiledRule:
 def _condition(text: str, schema: Schema) -> CompiledRule:
     compiler = Compiler(schema)
     return CompiledRule(compiler, compiler.build.condition(compiler.term(parse(text)), "a rule"))
-
-
-def compile_expression(text: str, schema: Schema) -> CompiledRule:
-    """Like `compile_rule`, for an expression of any type."""
-    compiler = Compiler(schema)
-    return CompiledRule(compiler, compiler.build.converted(compiler.term(parse(text))).code)
 
 
 def _function(build: Builder, names: list[str], statement: ast.stmt) -> Callable[..., Any]:
@@ -120,12 +112,14 @@ class _Recovery(ast.NodeTransformer):
         return self.build.call(settle, decisive, ast.List(sides, ast.Load()), self.build.bind(call))
 
 
-def _wanted(read_whole: dict[Path, bool], above: Path) -> Wanted:
+def _shape(read_whole: dict[Path, bool], above: Path) -> Shape:
+    """A shape without parts gives only presence, a length and a map's keys."""
     if read_whole.get(above):
-        return None
+        return Shape(tagged=True)
     depth = len(above)
     steps = [path[depth] for path in read_whole if path[:depth] == above and len(path) > depth]
-    return {step: _wanted(read_whole, (*above, step)) for step in dict.fromkeys(steps)}
+    parts = {step: _shape(read_whole, (*above, step)) for step in dict.fromkeys(steps)}
+    return Shape(parts, tagged=True)
 
 
 def _reads(read_whole: dict[Path, bool]) -> tuple[str, ...]:

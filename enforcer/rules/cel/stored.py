@@ -16,20 +16,23 @@ from enforcer.rules.cel.types import DYN, STRING, Type, common_type
 from enforcer.rules.cel.values import Duration, Kind, Timestamp, fail
 from enforcer.schema import kinds
 from enforcer.schema.kinds import is_null, kind_of, tick_nanos
-from enforcer.schema.model import Array, Enum, Fixed, Map, Primitive, Record, Schema, Union
-from enforcer.schema.spelled import reader_of, spelled_kind
+from enforcer.schema.model import Array, Enum, Map, Record, Schema, Union
+from enforcer.schema.spelled import meant_kind, reader_of, spelled_kind
 
 Converter = Callable[[Any], Any]
 
-_PRIMITIVES = {
+# A date is its first instant in UTC, and a time of day the duration since midnight.
+_SCALARS = {
     "null": Kind.NULL,
     "boolean": Kind.BOOL,
-    "int": Kind.INT,
-    "long": Kind.INT,
+    "integer": Kind.INT,
     "float": Kind.DOUBLE,
-    "double": Kind.DOUBLE,
+    "decimal": Kind.DECIMAL,
     "bytes": Kind.BYTES,
     "string": Kind.STRING,
+    "timestamp": Kind.TIMESTAMP,
+    "date": Kind.TIMESTAMP,
+    "time": Kind.DURATION,
 }
 
 
@@ -42,20 +45,10 @@ def without_null(schema: Schema) -> Schema:
 
 
 def type_of(schema: Schema) -> Type:
-    if _scale(schema) is not None:
-        return Type(Kind.DECIMAL)
-    if time := _time(schema):
-        return Type(time[0])
-    if spelled := spelled_kind(schema):
-        return Type(Kind.DECIMAL if spelled == "decimal" else Kind.TIMESTAMP)
     match schema:
-        case Primitive():
-            return Type(_PRIMITIVES[schema.type], nullable=schema.type == "null")
-        case Fixed():
-            return Type(Kind.BYTES)
         case Enum():
             return Type(Kind.STRING, enum=schema)
-        case Record():
+        case Record() if not spelled_kind(schema):
             return Type(Kind.RECORD, record=schema)
         case Array():
             return Type(Kind.LIST, items=type_of(schema.items))
@@ -63,12 +56,13 @@ def type_of(schema: Schema) -> Type:
             return Type(Kind.MAP, items=type_of(schema.values), keys=STRING)
         case Union():
             return common_type(map(type_of, schema.branches)) or DYN
+    return Type(_SCALARS[meant_kind(schema)], nullable=is_null(schema))
 
 
 def unit_of(schema: Schema) -> Fraction | None:
     """What a stored 1 is worth, where a decimal or a time is stored as an int."""
     schema = without_null(schema)
-    return kinds.unit_of(schema) if _scale(schema) is not None or _time(schema) else None
+    return kinds.unit_of(schema) if kind_of(schema) == "decimal" or tick_nanos(schema) else None
 
 
 def converter(schema: Schema, records: dict[Record, Converter] | None = None) -> Converter | None:
@@ -76,20 +70,20 @@ def converter(schema: Schema, records: dict[Record, Converter] | None = None) ->
     records = {} if records is None else records
     if kinds.logical_of(schema) is kinds.ANY_DECIMAL:
         return _shortest
-    if (scale := _scale(schema)) is not None:
-        return partial(from_unscaled, scale=scale)
-    if time := _time(schema):
-        wrap, unit = Timestamp if time[0] is Kind.TIMESTAMP else Duration, time[1]
+    if kind_of(schema) == "decimal":
+        return partial(from_unscaled, scale=kinds.scale_of(schema))
+    if unit := tick_nanos(schema):
+        wrap = Duration if kind_of(schema) == "time" else Timestamp
         return lambda count: wrap(count * unit)
     if spelled := spelled_kind(schema):
         return partial(_unspell, reader_of(schema), spelled)
     match schema:
         case Array():
             each = converter(schema.items, records)
-            return None if each is None else partial(_convert_items, each)
+            return each and (lambda items: list(map(each, items)))
         case Map():
             each = converter(schema.values, records)
-            return None if each is None else partial(_convert_values, each)
+            return each and (lambda entries: {key: each(value) for key, value in entries.items()})
         case Record():
             return records.get(schema) or _record_converter(schema, records)
         case Union():
@@ -111,14 +105,6 @@ def _shortest(unscaled: int) -> Decimal:
     number = from_unscaled(unscaled, kinds.ANY_DECIMAL.scale)
     whole = number.to_integral_value()
     return whole if whole == number else EXACT.normalize(number)
-
-
-def _convert_items(convert: Converter, items: list[Any]) -> list[Any]:
-    return list(map(convert, items))
-
-
-def _convert_values(convert: Converter, entries: dict[str, Any]) -> dict[str, Any]:
-    return {key: convert(value) for key, value in entries.items()}
 
 
 def _record_converter(record: Record, records: dict[Record, Converter]) -> Converter:
@@ -151,15 +137,3 @@ def _union_converter(union: Union, records: dict[Record, Converter]) -> Converte
         return chosen(stored[1]) if chosen else stored[1]
 
     return convert
-
-
-def _scale(schema: Schema) -> int | None:
-    return kinds.scale_of(schema) if kind_of(schema) == "decimal" else None
-
-
-def _time(schema: Schema) -> tuple[Kind, int] | None:
-    """A date is its first instant in UTC, and a time of day the duration since midnight."""
-    tick = tick_nanos(schema)
-    if tick is None:
-        return None
-    return Kind.DURATION if kind_of(schema) == "time" else Kind.TIMESTAMP, tick

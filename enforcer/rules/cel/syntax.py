@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from enforcer.rules.cel.errors import RuleError
 
 if TYPE_CHECKING:
-    from lark import Lark, Token
+    from lark import Lark
 
 MAX_RULE_CHARS = 16_384
 MAX_DEPTH = 64
@@ -19,9 +19,9 @@ _GRAMMAR = r"""
 ?start: either | either QUESTION either ":" start -> conditional
 ?either: both | both ("||" both)+
 ?both: relation | relation ("&&" relation)+
-?relation: sum | relation (COMPARE | IN) sum -> binary
-?sum: product | sum (PLUS | MINUS) product -> binary
-?product: unary | product SCALE unary -> binary
+?relation: sum | relation (COMPARE | IN) sum -> operator
+?sum: product | sum (PLUS | MINUS) product -> operator
+?product: unary | product SCALE unary -> operator
 ?unary: member | (NOT | MINUS) unary -> prefix
 ?member: primary
     | member "." NAME -> select
@@ -118,20 +118,25 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", start="rule", transformer=_Builder())
 
 
-def _node(kind: str, token: Token, *children: SyntaxNode) -> SyntaxNode:
+def _node(kind: str, parts: Any) -> SyntaxNode:
+    """For a production with one token, which is the node's text. The rest are its children."""
+    flat = [one for part in parts for one in (part if isinstance(part, list) else [part])]
+    [token] = (one for one in flat if not isinstance(one, SyntaxNode))
+    children = tuple(one for one in flat if one is not token)
     return SyntaxNode(kind, str(token), token.start_pos or 0, children)
 
 
 class _Builder:
-    """Lark calls the method named after each production with that production's parts."""
+    """Lark calls the attribute named after each production with that production's parts."""
 
-    def conditional(self, parts: Any) -> SyntaxNode:
-        return _node("conditional", parts[1], parts[0], *parts[2:])
+    def __init__(self) -> None:
+        compound = ("conditional", "operator", "select", "method", "index", "call", "list", "map")
+        for kind in ("name", "number", "text", *compound):
+            setattr(self, kind, partial(_node, kind))
 
     def guarded(self, parts: Any) -> SyntaxNode:
         """Confluent's `guard ; check`, which passes a record that the guard is false of."""
-        guard, sign, check = parts
-        return _node("conditional", sign, guard, check, SyntaxNode("name", "true", sign.start_pos))
+        return _node("conditional", [*parts, SyntaxNode("name", "true", parts[1].start_pos)])
 
     def unguarded(self, parts: Any) -> Any:
         return parts[1]
@@ -142,42 +147,12 @@ class _Builder:
     def both(self, parts: Any) -> SyntaxNode:
         return SyntaxNode("logic", "&&", parts[0].position, tuple(parts))
 
-    def binary(self, parts: Any) -> SyntaxNode:
-        return _node("operator", parts[1], parts[0], parts[2])
-
     def prefix(self, parts: Any) -> SyntaxNode:
         sign, operand = parts
         if sign == "-" and operand.kind == "number" and not operand.text.startswith("-"):
             # The smallest int has no positive twin to negate.
             return SyntaxNode("number", f"-{operand.text}", sign.start_pos)
-        return _node("operator", sign, operand)
-
-    def select(self, parts: Any) -> SyntaxNode:
-        return _node("select", parts[1], parts[0])
-
-    def method(self, parts: Any) -> SyntaxNode:
-        return _node("method", parts[1], parts[0], *parts[2])
-
-    def index(self, parts: Any) -> SyntaxNode:
-        return _node("index", parts[1], parts[0], parts[2])
-
-    def name(self, parts: Any) -> SyntaxNode:
-        return _node("name", parts[0])
-
-    def call(self, parts: Any) -> SyntaxNode:
-        return _node("call", parts[0], *parts[1])
-
-    def list(self, parts: Any) -> SyntaxNode:
-        return _node("list", parts[0], *parts[1])
-
-    def map(self, parts: Any) -> SyntaxNode:
-        return _node("map", parts[0], *parts[1])
-
-    def number(self, parts: Any) -> SyntaxNode:
-        return _node("number", parts[0])
-
-    def text(self, parts: Any) -> SyntaxNode:
-        return _node("text", parts[0])
+        return _node("operator", parts)
 
     def items(self, parts: Any) -> Any:
         return parts

@@ -5,8 +5,9 @@ import math
 import re
 from collections import Counter
 
-from enforcer.rules.cel import EvaluationError, RuleError
-from enforcer.rules.cel.rule import compile_expression
+from enforcer.rules.cel import CompiledRule, EvaluationError, RuleError
+from enforcer.rules.cel.compiler import Compiler
+from enforcer.rules.cel.syntax import parse
 from enforcer.rules.cel.values import Kind, UInt
 from enforcer.schema.model import Field, Primitive, Record
 
@@ -77,6 +78,12 @@ def same(actual, expected):
     return actual == expected or (
         isinstance(actual, float) and math.isnan(actual) and math.isnan(expected)
     )
+
+
+def compile_expression(text, schema):
+    """Like `compile_rule`, for an expression of any type."""
+    compiler = Compiler(schema)
+    return CompiledRule(compiler, compiler.build.converted(compiler.term(parse(text))).code)
 
 
 def outcome(case):

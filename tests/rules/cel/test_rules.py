@@ -73,8 +73,9 @@ STORED = {
 CONTEXT = (NOON + 60_000, b"o-1", [("source", b"old"), ("source", b"web"), ("raw", b"\xff")])
 
 
-def pruned(value, wanted):
+def pruned(value, shape):
     """All that the scanner has to hand over, and no more."""
+    wanted = shape.parts
     if wanted is None or value is None or not isinstance(value, dict | list):
         return value
     if isinstance(value, list):
@@ -86,9 +87,9 @@ def pruned(value, wanted):
 
 def evaluate(text, **changes):
     rule = compile_rule(text, SHOP)
-    values = pruned(STORED | changes, rule.wanted)
+    values = map(pruned, ((STORED | changes)[name] for name in rule.inputs), rule.shapes)
     context = CONTEXT if rule.uses_context else None
-    return rule.evaluate(*(values[name] for name in rule.inputs), context)
+    return rule.evaluate(*values, context)
 
 
 @pytest.mark.parametrize(
