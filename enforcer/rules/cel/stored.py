@@ -80,10 +80,10 @@ def converter(schema: Schema, records: dict[Record, Converter] | None = None) ->
     match schema:
         case Array():
             each = converter(schema.items, records)
-            return each and (lambda items: list(map(each, items)))
+            return None if each is None else partial(_convert_items, each)
         case Map():
             each = converter(schema.values, records)
-            return each and (lambda entries: {key: each(value) for key, value in entries.items()})
+            return None if each is None else partial(_convert_values, each)
         case Record():
             return records.get(schema) or _record_converter(schema, records)
         case Union():
@@ -105,6 +105,14 @@ def _shortest(unscaled: int) -> Decimal:
     number = from_unscaled(unscaled, kinds.ANY_DECIMAL.scale)
     whole = number.to_integral_value()
     return whole if whole == number else EXACT.normalize(number)
+
+
+def _convert_items(convert: Converter, items: list[Any]) -> list[Any]:
+    return list(map(convert, items))
+
+
+def _convert_values(convert: Converter, entries: dict[str, Any]) -> dict[str, Any]:
+    return {key: convert(value) for key, value in entries.items()}
 
 
 def _record_converter(record: Record, records: dict[Record, Converter]) -> Converter:
