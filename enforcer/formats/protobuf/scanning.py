@@ -42,9 +42,19 @@ class ProtobufReading(Reading):
         return untyped.candidates(union) if untyped.NUMBER in branches_of(union) else None
 
 
+class _MaskReading(ProtobufReading):
+    """Gives each number and each nested value as it is, since a key or a header may repeat it."""
+
+    def view(self, node: Schema) -> str:
+        return "read"
+
+    def converter(self, node: Schema) -> None:
+        return None
+
+
 def lenient_reader(record: Record, watch: Watch) -> tuple[nodes.ProtobufReader, FieldPlan]:
     """A reader for a masker, and the plan whose values it gives."""
-    root = plan_for(record, watch, ProtobufReading()).root
+    root = plan_for(record, watch, _MaskReading()).root
     return nodes.ProtobufReader([(0, [Layout("masker").pass_over(record, (root,))])], False), root
 
 
@@ -139,8 +149,10 @@ class Layout:
             return kind, self._message(inner, node, interest), None
         meaning = "value" if declared and declared.native == "value" else node and node.native
         convert: Any = None
+        is_masker = self._stance == "masker"
         if meaning in _UNTYPED and emits:
-            convert = partial(well_known.json_text, message_factory.GetMessageClass(inner))
+            message_class = message_factory.GetMessageClass(inner)
+            convert = partial(well_known.json_text, message_class, is_masker)
             return "struct", self._message(inner, None), self._lenient(convert, b"0")
         if meaning == "wrapper":
             return "wrapper", self._message(inner, None, whole=emits), None
@@ -149,7 +161,10 @@ class Layout:
         elif meaning == "date" and (emits or self._stance == "writer"):
             kind, convert = "combined", well_known.epoch_days if emits else well_known.check_date
         elif meaning == "decimal" and emits:
-            kind, convert = "combined", well_known.decimal_unscaled
+            kind, convert = (
+                "combined",
+                well_known.decimal if is_masker else well_known.decimal_unscaled,
+            )
         if convert is None:
             return kind, self._message(inner, None), None
         return kind, self._message(inner, None, whole=True), self._lenient(convert, None)

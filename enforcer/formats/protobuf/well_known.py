@@ -54,28 +54,40 @@ def epoch_days(year: int, month: int, day: int) -> int:
     return date(year, month, day).toordinal() - EPOCH_DAY
 
 
-def decimal_unscaled(value: bytes, precision: int, scale: int) -> int:
+def decimal(value: bytes, precision: int, scale: int) -> Decimal:
     if len(value) > MAX_DECIMAL_BYTES or abs(scale) > 400:
         raise Undecodable("limit", f"a decimal of at most {MAX_DECIMAL_BYTES} bytes", "a vast one")
-    return unscaled(Decimal(f"{int.from_bytes(value, signed=True)}e{-scale}"))
+    return Decimal(f"{int.from_bytes(value, signed=True)}e{-scale}")
 
 
-def json_text(message_class: Any, body: bytes) -> bytes:
-    """Of a `Struct`, a `ListValue` or a `Value`."""
-    return json.dumps(_json(parsed(message_class, body))).encode()
+def decimal_unscaled(value: bytes, precision: int, scale: int) -> int:
+    return unscaled(decimal(value, precision, scale))
 
 
-def _json(message: Any) -> Any:
+def json_text(message_class: Any, is_masker: bool, body: bytes) -> bytes:
+    """Of a `Struct`, a `ListValue` or a `Value`.
+
+    A masker gets {} for a null, which it would take for an absent field, and for a number that
+    JSON can't hold, which must not keep it from seeing the other values.
+    """
+    return json.dumps(_json(parsed(message_class, body), is_masker)).encode()
+
+
+def _json(message: Any, is_masker: bool) -> Any:
     if message.DESCRIPTOR.name == "Struct":
-        return {key: _json(item) for key, item in message.fields.items()}
+        return {key: _json(item, is_masker) for key, item in message.fields.items()}
     if message.DESCRIPTOR.name == "ListValue":
-        return [_json(item) for item in message.values]
+        return [_json(item, is_masker) for item in message.values]
     kind = message.WhichOneof("kind")
-    if kind == "number_value" and not math.isfinite(message.number_value):
-        raise Undecodable("malformed", "a number that JSON can hold", "NaN or an infinity")
     if kind in ("struct_value", "list_value"):
-        return _json(getattr(message, kind))
-    return None if kind in (None, "null_value") else getattr(message, kind)
+        return _json(getattr(message, kind), is_masker)
+    if kind in (None, "null_value"):
+        return {} if is_masker else None
+    if math.isfinite(message.number_value):
+        return getattr(message, kind)
+    if is_masker:
+        return {}
+    raise Undecodable("malformed", "a number that JSON can hold", "NaN or an infinity")
 
 
 def _out_of_range(expected: str, detail: str) -> Undecodable:

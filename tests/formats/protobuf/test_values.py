@@ -165,3 +165,41 @@ def test_a_well_known_type_is_masked_as_a_group(clear, published):
     day = {"year": 2024}
     ruling = judge.judge(in_groups(judge, day=day, **clear), None, None, 0)
     assert (ruling.action, ruling.value) == ("forward", in_groups(judge, day=day, **published))
+
+
+UNTYPED = proto(
+    "message M { google.protobuf.Struct extra = 1; google.protobuf.Value one = 2;"
+    " confluent.type.Decimal pay = 3; }",
+    "google/protobuf/struct.proto",
+    "confluent/type/decimal.proto",
+)
+
+
+def removing_all(headers=None, **values):
+    fields = {name: {"mask": "remove"} for name in ("extra", "one", "pay")}
+    judge = judge_of("protobuf", UNTYPED, fields=fields)
+    data = judge.contract.schema.parsed.native.message_class(**values).SerializeToString()
+    return judge.judge(data, None, headers, 0)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [{"extra": {"a": 1e-70}}, {"one": {"number_value": 1e-70}}, {"one": {"null_value": 0}}],
+)
+def test_a_mask_removes_any_untyped_value(values):
+    ruling = removing_all(**values)
+    assert (ruling.action, ruling.value) == ("forward", b"")
+
+
+@pytest.mark.parametrize(
+    ("values", "repeat"),
+    [
+        ({"extra": {"phone": 5550123}}, b"5550123"),
+        ({"one": {"number_value": 1234.5}}, b"1234.5"),
+        ({"extra": {"a": [[[[[["secret"]]]]]]}}, b"secret"),
+        ({"extra": {"a": float("nan"), "b": "secret"}}, b"secret"),
+        ({"pay": {"value": (123456).to_bytes(3), "scale": 2}}, b"1234.56"),
+    ],
+)
+def test_a_header_cannot_repeat_part_of_a_removed_value(values, repeat):
+    assert removing_all([("h", repeat)], **values).headers == [("h", None)]
