@@ -19,7 +19,9 @@ from pathlib import Path
 
 PACKAGE = Path("enforcer")
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
-FLAGS = shlex.split(os.environ.get("ENFORCER_CFLAGS", "" if os.name == "nt" else "-O3 -g0"))
+# gcc's own limit leaves the readers' steps as calls, which slows the judge by a tenth.
+FAST = "" if os.name == "nt" else "-O3 -g0 --param=max-inline-insns-single=1000"
+FLAGS = shlex.split(os.environ.get("ENFORCER_CFLAGS", FAST))
 ZIG = "ziglang>=0.17,<0.18"
 # Cython's support code, which every module would otherwise repeat. It has no source file.
 SHARED = PACKAGE / "_cython"

@@ -6,6 +6,8 @@ returns the next offset, or FAULT.
 """
 
 cimport cython
+from cpython.list cimport PyList_GET_ITEM
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 
 from enforcer.engine.tape cimport (
@@ -79,11 +81,12 @@ cdef class AvroReader(Reader):
 
     def __cinit__(self, Node root not None, fault_for):
         """`fault_for` words a reason and its number."""
-        self.root, self.fault_for = root, fault_for
+        self.root, self.fault_for = Node("record"), fault_for  # only a parent for the datum
+        self.root.children.append(root)
 
     cdef int read(self) except -1:
         self.items = self.empty_items = 0
-        cdef int at = self.value(self.root, self.tape.start, 0)
+        cdef int at = self.child(self.root, 0, self.tape.start, 0)
         if at == FAULT:
             return FAULT
         if at != self.end:
@@ -99,6 +102,9 @@ cdef class AvroReader(Reader):
     cdef inline int varint(self, int at) except -1:
         cdef uint64_t bits = 0, part
         cdef int shift = 0
+        if at < self.end and self.data[at] < 0x80:
+            self.integer = (self.data[at] >> 1) ^ -(self.data[at] & 1)
+            return at + 1
         while at < self.end:
             part = self.data[at]
             at += 1
@@ -117,14 +123,15 @@ cdef class AvroReader(Reader):
             return self.fail("symbol" if node.op == OP_ENUM else "branch", self.integer)
         return after
 
-    cdef inline int value(self, Node node, int at, int depth) except -1:
-        cdef int start = at
-        if node.op != OP_UNION:
-            return self.plain_value(node, at, at, depth)
-        start = self.index(node, at, len(node.children))
-        if start == FAULT:
-            return FAULT
-        return self.plain_value(<Node>node.children[self.integer], at, start, depth)
+    cdef inline int child(self, Node parent, Py_ssize_t number, int at, int depth) except -1:
+        # It borrows the node, since counting references would take a tenth of the reader's time.
+        cdef PyObject* node = PyList_GET_ITEM(parent.children, number)
+        cdef int outer = at
+        if (<Node>node).op == OP_UNION:
+            if (at := self.index(<Node>node, at, len((<Node>node).children))) == FAULT:
+                return FAULT
+            node = PyList_GET_ITEM((<Node>node).children, self.integer)
+        return self.plain_value(<Node>node, outer, at, depth)
 
     cdef inline int plain_value(self, Node node, int outer, int at, int depth) except -1:
         cdef Token unwanted
@@ -240,7 +247,7 @@ cdef class AvroReader(Reader):
         if node.op != OP_RECORD:
             return self.blocks(node, at, depth)
         for i in range(len(node.children)):
-            at = self.value(<Node>node.children[i], at, depth)
+            at = self.child(node, i, at, depth)
             if at == FAULT:
                 self.trail.append(node.detail[i])
                 return FAULT
@@ -272,8 +279,8 @@ cdef class AvroReader(Reader):
             # An array has no child if its items take no bytes and nothing looks at them.
             for i in range(total, total + count if node.children else total):
                 if node.op == OP_MAP:
-                    at = self.entry(<Node>node.children[0], at, depth)
-                elif (at := self.value(<Node>node.children[0], at, depth)) == FAULT:
+                    at = self.entry(node, at, depth)
+                elif (at := self.child(node, 0, at, depth)) == FAULT:
                     self.trail.append(i)
                 if at == FAULT:
                     return FAULT
@@ -289,7 +296,7 @@ cdef class AvroReader(Reader):
             return FAULT
         if text_flags(self.data, key, key + size, self.end) == FAULT:
             return self.fail("utf8", 0)
-        at = self.value(node, key + size, depth)
+        at = self.child(node, 0, key + size, depth)
         if at == FAULT:
             self.trail.append((self.data[key:key + size].decode(),))
         elif self.tape.count > index:
@@ -315,7 +322,7 @@ cdef class AvroReader(Reader):
         cdef int end = self.end, after
         self.data, self.end = <bytes?>node.detail, len(node.detail)
         try:
-            after = self.value(<Node>node.children[0], 0, depth + 1)
+            after = self.child(node, 0, 0, depth + 1)
         finally:
             self.data, self.end = data, end
         return FAULT if after == FAULT else at

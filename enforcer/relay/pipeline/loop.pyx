@@ -68,6 +68,7 @@ cdef class ForwardingLoop:
         """
         cdef RecordView *record
         cdef size_t handled = 0
+        cdef Py_ssize_t index
         cdef int64_t next_offset = self.partition.next_offset
         self.source, self.until_sample, clock = source, self.pipeline.until_sample, monotonic
         for index in range(start, stop):
