@@ -9,6 +9,14 @@ from confluent_kafka import Message
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.follower import Follower
 
+# The client's bound on prefetching counts only values, and a dead letter is mostly headers. That
+# bound also limits a fetch, whose compressed bytes can hold ten times as much.
+_PREFETCH: dict[str, Any] = {
+    "queued_min_messages": 2000,
+    "queued_max_messages_kbytes": 1024,
+    "fetch_wait_max_ms": 50,
+}
+
 
 def place_of(message: Message) -> tuple[int, int]:
     """The partition and offset of a consumed message."""
@@ -42,7 +50,7 @@ def read_topic(
         return
     start = {partition: first[partition] for partition in ends}
     isolation: dict[str, Any] = {"isolation_level": "read_uncommitted"} if uncommitted else {}
-    with closing(Follower(cluster, topic, start, fetch_wait_max_ms=50, **isolation)) as follower:
+    with closing(Follower(cluster, topic, start, **_PREFETCH, **isolation)) as follower:
         message: Any
         for message in follower.read_to(ends):
             if message.offset() < ends[message.partition()]:
