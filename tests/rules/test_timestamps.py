@@ -8,7 +8,7 @@ import pytest
 
 import enforcer
 from enforcer.engine.checks import Check
-from enforcer.formats.json.inference import _is_time
+from enforcer.formats.json import inference
 from enforcer.rules.formats import FORMATS
 from enforcer.rules.regex.patterns import shortcut_of
 from enforcer.text.rfc3339 import nanoseconds
@@ -97,7 +97,8 @@ def test_the_format_and_its_quick_test_agree_with_the_parser(tmp_path):
     for text in [*TIMES, *NO_TIMES, *JAVA_TIMES]:
         assert nanoseconds(text) == TIMES.get(text), text
         conforms = judge.check(json.dumps({"at": text}).encode()).conforms
-        assert conforms == quick(text) == _is_time(text) == (text in TIMES), text
+        drafted = inference._schema([text], 0).get("format") == "date-time"
+        assert conforms == quick(text) == drafted == (text in TIMES), text
 
 
 def test_dates_and_times_know_the_calendar():
