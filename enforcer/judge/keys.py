@@ -1,7 +1,7 @@
 """The `key` clause: that a key is there, has its format, and equals a field."""
 
-from collections.abc import Callable
 from decimal import Decimal
+from functools import cache
 from typing import Any, TypeAlias
 
 from enforcer.contract.contract import Contract
@@ -30,7 +30,7 @@ class KeyCheck:
         self._format, self._path = contract.spec.key.format, contract.spec.key.equals
         self._width = KEY_WIDTHS.get(self._format)
         self._everyone = contract.read_by("")
-        self._plains: dict[Schema, Callable[[Any], Any]] = {}
+        self._plain = cache(plain)
         self.writers: Writers | None = None
         self._slots: list[tuple[Schema, int]] = []
         if self._path is not None:
@@ -86,7 +86,7 @@ class KeyCheck:
             return key == (b"true" if value else b"false")
         is_count = type(value) is int and kind_of(node) != "decimal"
         raw = b"%d" % value if is_count else value
-        return key == raw or key == str(self._plain(node, value)).encode()
+        return key == raw or key == str(self._plain(node)(value)).encode()
 
     def _framed(
         self, writers: Writers, key: bytes, headers: Headers | None, field: Typed | None
@@ -123,13 +123,8 @@ class KeyCheck:
             return {one.name: self._comparable(one.schema, value[one.name]) for one in node.fields}
         if value is None:
             return None
-        spelt = self._plain(node, value)
+        spelt = self._plain(node)(value)
         return Decimal(spelt) if kind_of(node) == "decimal" else spelt
-
-    def _plain(self, node: Schema, value: Any) -> Any:
-        if node not in self._plains:
-            self._plains[node] = plain(node)
-        return self._plains[node](value)
 
     def _admit(self, schema: Schema) -> Writer:
         format, ours = self._key_format, self._schema

@@ -196,7 +196,7 @@ class Protobuf(Format):
         self, writer: Schema, reader: Schema, watch: hooks.Watch | None = None, slots: int = 0
     ) -> Scanner:
         plan = plan_for(reader, watch, scanning.ProtobufReading())
-        strictly, as_consumer = scanning.Layout("writer"), scanning.Layout("consumer")
+        strictly, as_consumer = scanning.WireLayout("writer"), scanning.WireLayout("consumer")
         roots = []
         for record in _records(writer):
             taker = pair_branch(reader, record)

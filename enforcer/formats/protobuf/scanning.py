@@ -55,10 +55,12 @@ class _MaskReading(ProtobufReading):
 def lenient_reader(record: Record, watch: Watch) -> tuple[nodes.ProtobufReader, FieldPlan]:
     """A reader for a masker, and the plan whose values it gives."""
     root = plan_for(record, watch, _MaskReading()).root
-    return nodes.ProtobufReader([(0, [Layout("masker").pass_over(record, (root,))])], False), root
+    return nodes.ProtobufReader(
+        [(0, [WireLayout("masker").pass_over(record, (root,))])], False
+    ), root
 
 
-class Layout:
+class WireLayout:
     def __init__(self, stance: Stance) -> None:
         self._stance = stance
         self._messages: dict[Any, nodes.Message] = {}
