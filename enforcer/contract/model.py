@@ -144,10 +144,9 @@ class Constraints(Clause):
 CONSTRAINT_KEYS = {name: info.alias or name for name, info in Constraints.model_fields.items()}
 
 
-class FieldSpec(Constraints):
-    references: Text | None = Field(
-        default=None, description="CONTRACT.PATH that holds this value."
-    )
+class ValueSpec(Constraints):
+    """What a contract can say of a field and of a header alike."""
+
     means: Text | None = Field(
         default=None, description="Unit and meaning. Rewording needs approval."
     )
@@ -156,7 +155,17 @@ class FieldSpec(Constraints):
         default=None, description="Rewrites the value in the published record."
     )
     action: Action | None = Field(
-        default=None, description="Overrides on_violation for this field."
+        default=None, description="Overrides on_violation for this value."
+    )
+
+
+class FieldSpec(ValueSpec):
+    references: Text | None = Field(
+        default=None, description="CONTRACT.PATH that holds this value."
+    )
+    embeds: SchemaFiles | None = Field(
+        default=None,
+        description="The JSON Schema of the text in a string, or the message type in an Any.",
     )
 
     @property
@@ -166,6 +175,13 @@ class FieldSpec(Constraints):
             return None
         contract, _, path = self.references.partition(".")
         return contract, path
+
+
+class TypeHeader(Clause):
+    name: Text = Field(description="The header that names a record's event type.")
+    types: dict[Text, Text] = Field(
+        default={}, description="The event type of each value. Left out: the type's own name."
+    )
 
 
 class Rule(Clause):
@@ -371,6 +387,8 @@ class ContractSpec(Clause):
     fields: dict[str, FieldSpec] = Field(
         default={}, description="By path: address.country, lines.*.sku."
     )
+    headers: dict[Text, ValueSpec] = Field(default={}, description="By name: ce_id.")
+    type_header: TypeHeader | None = None
     rules: dict[Name, Rule] = Field(default={})
     stream: Stream = Field(default_factory=Stream)
     service: Service = Field(default_factory=Service)
