@@ -17,6 +17,7 @@ from enforcer.engine.walker import Scanner
 from enforcer.errors import EnforcerError
 from enforcer.formats.masks import Masker, Masks
 from enforcer.formats.reach import Place
+from enforcer.formats.stated import StatedRule
 from enforcer.schema import compatibility
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.events import event_types
@@ -248,6 +249,10 @@ class Format(ABC):
     def fingerprint(self, schema: Schema) -> str | None:
         """The ref by which a wire without a registry names it."""
         return None
+
+    def stated_rules(self, schema: Schema) -> list[StatedRule]:
+        """What the schema says of values that a scanner does not enforce, in the schema's order."""
+        return []
 
     def read_problems(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
         """Why `reader` can't read all that `writer` can write."""

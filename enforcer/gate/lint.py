@@ -20,6 +20,7 @@ from enforcer.gate.nulls import unguarded_paths
 from enforcer.gate.possible import Possible, spelled, written
 from enforcer.gate.rule_facts import rule_facts
 from enforcer.gate.rules import Lint
+from enforcer.gate.stated import stated_findings
 from enforcer.judge.typed_rules import typed_rules
 from enforcer.schema.kinds import kind_of
 from enforcer.schema.paths import join, resolve, walk
@@ -35,6 +36,7 @@ def lint(catalog: Catalog, today: date) -> list[Finding]:
         found += _null_hazards(contract)
         found += _tagged(contract)
         found += _ignored_types(contract)
+        found += stated_findings(contract)
         found += _exposing_key(contract)
         found += _untied_key(contract)
         found += _history(contract)

@@ -89,6 +89,7 @@ class Lint(GateRule):
     ACCEPTS = "identity.accepts", WARNING, "A consumer accepts a version that doesn't exist yet."
     SUCCESSOR = "identity.successor", WARNING, "The `successor` is in none of the directories."
     LOGICAL_TYPE = "schema.logical_type", WARNING, "A `logicalType` is misplaced or invalid."
+    STATED = "schema.unenforced", WARNING, "The schema states a rule that the contract lacks."
     CONTRADICTION = "constraint.contradiction", ERROR, "No value could meet a field's constraints."
     NULLABLE = "rule.nullable", WARNING, "A rule fails where a nullable field is null."
     TAGGED = "pii.tagged", WARNING, "A field tagged as personal in the schema is not `pii`."

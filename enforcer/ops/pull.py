@@ -8,6 +8,7 @@ from enforcer.contract.evolution import is_listed
 from enforcer.contract.files.editing import set_value
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import SchemaFile
+from enforcer.gate.stated import carried_by_pull, states_more
 from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.headers import UnreadableHeaders, headers_of
@@ -102,16 +103,19 @@ def edits(contract: Contract, pulled: Pulled) -> dict[str, str]:
     """The new text of each file that changes, by its name in the contract's bundle."""
     format, value = contract.format, pulled.value
     texts: dict[str, str] = {}
-    if not is_listed(contract, value.parsed):
+    is_current = format.identity(value.parsed) == contract.schema.identity
+    has_new_rules = is_current and states_more(format, value.parsed, contract.schema.parsed)
+    if has_new_rules or not is_listed(contract, value.parsed):
         texts |= _schema_edits(contract, contract.schema, value)
-    elif format.identity(value.parsed) != contract.schema.identity:
+    elif not is_current:
         return texts
     elif allowed_values(value.parsed) != allowed_values(contract.schema.parsed):
         texts |= _schema_edits(contract, contract.schema, value)
     key, ours = pulled.key, contract.key_schema
     if key and ours and ours.format.identity(key.parsed) != ours.identity:
         texts |= _schema_edits(contract, ours, key)
-    texts[contract.file.name] = _with_allowed_values(contract, value.parsed)
+    text = _with_allowed_values(contract, value.parsed)
+    texts[contract.file.name] = carried_by_pull(contract, texts, text)
     return {name: text for name, text in texts.items() if text != contract.bundle[name]}
 
 

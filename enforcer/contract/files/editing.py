@@ -27,67 +27,67 @@ class EditError(EnforcerError):
 
 def set_value(text: str, keys: Keys, value: Any) -> str:
     """Replaces the scalar at `keys`, which must exist."""
-    meant = _read(text)
+    meant = read_value(text)
     holder, node = meant, yaml.compose(text, LOADER)
     for key in keys[:-1]:
         holder, node = holder[key], _child(node, key)
-    holder[keys[-1]] = _read(inline([value]))[0]
+    holder[keys[-1]] = read_value(inline([value]))[0]
     node = _child(node, keys[-1])
     edited = text
     if node is not None:
-        edited = text[: node.start_mark.index] + inline(value) + text[_end(node, text) :]
-    return _checked(edited, meant, keys, value)
+        edited = text[: node.start_mark.index] + inline(value) + text[end_of(node, text) :]
+    return checked(edited, meant, keys, value)
 
 
 def append_item(text: str, key: str, item: Any) -> str:
     """Adds `item` to the top-level list `key`, which is created if need be."""
-    meant = _read(text)
-    meant[key] = [*(meant.get(key) or []), *_read(inline([item]))]
+    meant = read_value(text)
+    meant[key] = [*(meant.get(key) or []), *read_value(inline([item]))]
     text = text if text.endswith("\n") else text + "\n"
     root: Any = yaml.compose(text, LOADER)
     node, written = _child(root, key), inline(item)
     indent = " " * root.start_mark.column
     if node is None and root.flow_style:
-        at, addition = _end(root.value[-1][1], text), f", {key}: [{written}]"
+        at, addition = end_of(root.value[-1][1], text), f", {key}: [{written}]"
     elif node is None:
         at, addition = root.end_mark.index, f"\n{indent}{key}:\n{indent}  - {written}\n"
     elif isinstance(node, yaml.ScalarNode):
         text = text[: node.start_mark.index] + text[node.end_mark.index :]
-        at, addition = _next_line(text, node.start_mark.index), f"{indent}  - {written}\n"
+        at, addition = next_line(text, node.start_mark.index), f"{indent}  - {written}\n"
     elif node.flow_style and node.value:
-        at, addition = _end(node.value[-1], text), f", {written}"
+        at, addition = end_of(node.value[-1], text), f", {written}"
     elif node.flow_style:
         at, addition = node.end_mark.index - 1, written
     else:
         dash = re.compile(r"(?m)^ *(?=-\s)").search(
             text, node.start_mark.index - node.start_mark.column
         )
-        at = _next_line(text, _end(node, text))
+        at = next_line(text, end_of(node, text))
         addition = f"{dash[0] if dash else ''}- {written}\n"
-    return _checked(text[:at] + addition + text[at:], meant, (key,), item)
+    return checked(text[:at] + addition + text[at:], meant, (key,), item)
 
 
 def replace_clause(text: str, key: str, value: Any) -> str:
     """Sets the top-level `key` on one line, or removes it if `value` is None."""
-    meant = {name: kept for name, kept in _read(text).items() if name != key}
+    meant = {name: kept for name, kept in read_value(text).items() if name != key}
     if value is not None:
-        meant[key] = _read(inline([value]))[0]
+        meant[key] = read_value(inline([value]))[0]
     text = text if text.endswith("\n") else text + "\n"
     root: Any = yaml.compose(text, LOADER)
     index = next((i for i, (name, _) in enumerate(root.value) if name.value == key), None)
     written = "" if value is None else f"{key}: {inline(value)}"
     if root.flow_style:
-        start = _end(root.value[(index or 0) - 1][1], text)
-        end = start if index is None else _end(root.value[index][1], text)
+        start = end_of(root.value[(index or 0) - 1][1], text)
+        end = start if index is None else end_of(root.value[index][1], text)
         written = written and f", {written}"
     else:
         start = end = root.end_mark.index
         if index is not None:
             name, node = root.value[index]
             start = name.start_mark.index - name.start_mark.column
-            end = _next_line(text, max(_end(node, text), name.end_mark.index))
+            end = next_line(text, max(end_of(node, text), name.end_mark.index))
         written = written and f"{' ' * root.start_mark.column}{written}\n"
-    return _checked(text[:start] + written + text[end:], meant, (key,), value)
+    return checked(text[:start] + written + text[end:], meant, (key,), value)
 
 
 def save(file: Path, text: str) -> None:
@@ -109,7 +109,7 @@ def save(file: Path, text: str) -> None:
         Path(temporary).unlink(missing_ok=True)
 
 
-def _read(text: str) -> Any:
+def read_value(text: str) -> Any:
     return read_yaml(text, Path()).value
 
 
@@ -120,18 +120,18 @@ def _child(node: Any, key: str | int) -> Any:
     return next((value for name, value in entries if name.value == key), None)
 
 
-def _end(node: Any, text: str) -> int:
+def end_of(node: Any, text: str) -> int:
     """Just after the node's last character. A block's own mark lies beyond trailing comments."""
     while isinstance(node, yaml.CollectionNode) and not node.flow_style:
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
     return len(text[: node.end_mark.index].rstrip())
 
 
-def _next_line(text: str, index: int) -> int:
+def next_line(text: str, index: int) -> int:
     return text.index("\n", index) + 1
 
 
-def _checked(edited: str, meant: Any, keys: Keys, value: Any) -> str:
+def checked(edited: str, meant: Any, keys: Keys, value: Any) -> str:
     try:
         result = read_yaml(edited, Path())
         if result.value == meant and not result.problems:

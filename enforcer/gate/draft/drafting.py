@@ -15,6 +15,7 @@ from enforcer.formats import DEFAULT, format_named
 from enforcer.gate.draft.names import CONTRACT_FILE
 from enforcer.gate.draft.suggestions import MIN_VALUES, suggest, values_at
 from enforcer.gate.draft.suspicion import suspicion
+from enforcer.gate.stated import carried_into_draft
 from enforcer.schema.events import event_types
 from enforcer.schema.kinds import kind_of
 from enforcer.schema.model import Record, Schema
@@ -86,6 +87,7 @@ def draft(seed: Seed) -> dict[str, str]:
         _consumers(targets),
     ]
     bundle = {CONTRACT_FILE: "\n".join(parts), **files}
+    bundle = carried_into_draft(bundle, seed.records)
     load_bundle(bundle)
     return bundle
 
