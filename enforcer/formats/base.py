@@ -164,6 +164,10 @@ class Format(ABC):
         """Puts the files of a folder in order. Raises `SchemaFileError`."""
         return Declarations((name,))
 
+    def is_built_in(self, name: str) -> bool:
+        """Whether a schema can refer to this name with no file of the contract's for it."""
+        return False
+
     def advice_on(self, name: str) -> str | None:
         """For a file that schemas are generated from: how to get them."""
         return None
@@ -217,6 +221,12 @@ class Format(ABC):
     @abstractmethod
     def parse(self, document: Any, references: Sequence[Any] = (), root: Hashable = None) -> Schema:
         """A writer's schema, which anyone may have registered. Raises `SchemaError`."""
+
+    def parse_like(
+        self, like: Schema, document: Any, references: Sequence[Any] = (), root: Hashable = None
+    ) -> Schema:
+        """As `parse`, where the contract's schema `like` settles what a registry leaves open."""
+        return self.parse(document, references, self.root_of(like) if root is None else root)
 
     @abstractmethod
     def standalone(self, schema: Schema, indent: int | None = None) -> str:

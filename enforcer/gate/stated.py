@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.files.editing import EditError
 from enforcer.contract.files.merging import merge
 from enforcer.contract.files.yaml_writer import inline
 from enforcer.contract.loading import load_bundle
@@ -21,17 +22,19 @@ from enforcer.contract.validation.field_types import constraint_misfits
 from enforcer.formats.base import Format
 from enforcer.formats.stated import StatedRule
 from enforcer.gate.draft.names import CONTRACT_FILE
-from enforcer.gate.draft.suggestions import values_at
+from enforcer.gate.draft.refuting import is_broken_by
 from enforcer.gate.findings import Finding
-from enforcer.gate.possible import Possible, meets
+from enforcer.gate.possible import Possible
 from enforcer.gate.rules import Lint
 from enforcer.judge.typed_rules import typed_rules
 from enforcer.rules.cel import RuleError
 from enforcer.rules.regex.patterns import PatternError, compile_pattern
 from enforcer.schema.model import Schema
 from enforcer.schema.paths import find, resolve, split_type, steps_of
+from enforcer.text.phrases import listing
 
 _MAX_NAME = 120  # leaves room for a number within a rule's name
+_BY_FIELD = ("fields", "rules", "stream", "service", "waivers", "retired")
 
 
 def stated_findings(contract: Contract) -> Iterator[Finding]:
@@ -52,6 +55,12 @@ def stated_findings(contract: Contract) -> Iterator[Finding]:
         file, line = contract.schema.place_of(rule.path)
         finding = Lint.STATED.at(contract, (), message, rule.path or None)
         yield replace(finding, file=str(file), line=line)
+    key = contract.key_schema
+    if key is not None and (rules := key.format.stated_rules(key.parsed)):
+        listed = listing(f"{one.words} of {one.path or 'the key'}" for one in rules)
+        message = f"the key's schema states {listed}, and no clause applies to a key's fields."
+        file, line = key.place_of(rules[0].path)
+        yield replace(Lint.STATED.at(contract, (), message), file=str(file), line=line)
 
 
 def carried_into_draft(bundle: dict[str, str], records: Sequence[Any]) -> dict[str, str]:
@@ -60,7 +69,7 @@ def carried_into_draft(bundle: dict[str, str], records: Sequence[Any]) -> dict[s
     schema = contract.schema.parsed
     changes: dict[str, Any] = {}
     for name, rule in _stated(contract.format, schema).items():
-        if _holds_for(rule, records):
+        if not is_broken_by(records, schema, rule.path, _limits(rule), _rule(schema, rule)):
             _add(changes, _clauses(schema, name, rule))
     # A draft has commented places for these, which are taken so that no key appears twice.
     for path in changes.get("fields", ()):
@@ -95,23 +104,15 @@ def carried_by_pull(contract: Contract, pulled: Mapping[str, str], text: str) ->
         is_replacing = rule.path in changes.get("fields", ()) or name in changes.get("rules", ())
         if is_replacing or not _is_enforced(contract, name, rule):
             _add(changes, _clauses(new, name, rule))
-    return merge(text, changes)
+    try:
+        return merge(text, changes)
+    except EditError:
+        return text  # the schema is still pulled, and `lint` gives the clauses to add by hand
 
 
 def _schema_after(contract: Contract, pulled: Mapping[str, str]) -> Schema:
     """Loaded without the clauses, since those may name a field that is gone."""
-    kept = (
-        "enforcer",
-        "contract",
-        "version",
-        "owner",
-        "topics",
-        "format",
-        "wire",
-        "schema",
-        "root",
-    )
-    clauses = {key: value for key, value in contract.document.items() if key in kept}
+    clauses = {key: value for key, value in contract.document.items() if key not in _BY_FIELD}
     files = contract.schema_texts | {n: t for n, t in pulled.items() if n != contract.file.name}
     try:
         return load_bundle({contract.file.name: inline(clauses), **files}).schema.parsed
@@ -136,8 +137,8 @@ def _stated(format: Format, schema: Schema) -> dict[str, StatedRule]:
 
 def _why_unloadable(schema: Schema, rule: StatedRule) -> str | None:
     try:
-        if rule.check:
-            typed_rules(Rule.model_validate(_entry(schema, rule)), schema)
+        if check := _rule(schema, rule):
+            typed_rules(check, schema)
         if not rule.constraints:
             return None
         if (target := find(schema, rule.path)) is None or not rule.path:
@@ -157,6 +158,10 @@ def _entry(schema: Schema, rule: StatedRule) -> dict[str, Any]:
     if split_type(schema, rule.path)[0] is not None:
         entry["for"] = steps_of(rule.path)[0].strip("[]")
     return entry
+
+
+def _rule(schema: Schema, rule: StatedRule) -> Rule | None:
+    return Rule.model_validate(_entry(schema, rule)) if rule.check else None
 
 
 def _clauses(schema: Schema, name: str, rule: StatedRule) -> dict[str, Any]:
@@ -206,9 +211,3 @@ def _is_enforced(contract: Contract, name: str, rule: StatedRule) -> bool:
     given = (item for clause in clauses for item in clause.constraints().items())
     possible = Possible(resolve(contract.schema.parsed, rule.path), given)
     return all(possible.proves(*limit) for limit in _limits(rule))
-
-
-def _holds_for(rule: StatedRule, records: Sequence[Any]) -> bool:
-    values = (one for one in values_at(records, rule.path) if isinstance(one, str | int))
-    limits = _limits(rule)
-    return all(meets(value, *limit) for value in values for limit in limits)

@@ -74,7 +74,7 @@ class Writers:
         """`own` are the contract's schemas for this part, the current one last."""
         self._contract, self._enforcement, self._admit = contract, enforcement, admit
         self._part = part
-        self.format = own[-1].format
+        self.format, self._own = own[-1].format, own[-1].parsed
         # What builds each of an admitted writer's `readers`, so that `prepare` can do it.
         self.readers: dict[Hashable, Callable[[Schema], Scanner]] = {}
         self._everyone = contract.read_by("")
@@ -102,7 +102,7 @@ class Writers:
         if not isinstance(answer, str):
             try:
                 root = ref.root if isinstance(ref, Rooted) else None
-                return self.plan(self.format.parse(*answer, root), schema_id)
+                return self.plan(self.format.parse_like(self._own, *answer, root), schema_id)
             except SchemaError as error:
                 answer = str(error)
         expected = f"{self.format.noun} schema"

@@ -49,7 +49,7 @@ def fetch(
     registered = fetch_writer(registry, contract, part, id, [topic])
     if registered is None:
         raise EnforcerError(f"the registry has no schema {id}; check --registry")
-    schema = registered.parse_in(file.format)
+    schema = registered.parse_in(file.format, like=file.parsed)
     if isinstance(schema, str):
         raise EnforcerError(f"schema {id} is not {file.format.noun} schema: {schema}")
     return LiveSchema(id, registered, schema)
@@ -131,8 +131,9 @@ def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> d
     if ours.unrooted and isinstance(theirs.parsed, Union) and theirs.registered.dependencies:
         parts.pop()  # a union of references, for which `root` stands here
     texts = {}
-    for name, text in parts:
-        file = files.get(name) or next((f for f in files.values() if f.file.name == name), None)
+    for name, text in (part for part in parts if not format.is_built_in(part[0])):
+        imported = (f for f in files.values() if f"/{f.file.as_posix()}".endswith(f"/{name}"))
+        file = files.get(name) or next(imported, None)
         if file is None:
             raise EnforcerError(
                 f"{contract.name} has no file that holds only {name or 'the top-level type'}, of "

@@ -5,6 +5,7 @@ a 404 from a wrong URL included, is RegistryUnavailable: our outage, not the pro
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -30,6 +31,7 @@ MAX_ID = 2**31 - 1
 
 NO_SUBJECT, NO_VERSION, NO_SCHEMA, NO_SUBJECT_SETTING = 40401, 40402, 40403, 40408
 REFUSALS = (401, 403, 404, 405, 409, 422)
+SERIALIZED = "format=serialized"
 LEVEL = "compatibility"  # the key of a subject's settings
 
 _STORED = TypeAdapter(Stored)
@@ -50,6 +52,7 @@ class Registry:
     ) -> None:
         self._transport = Transport(url, access or Access(), timeout_seconds)
         self._resolver = Resolver(self)
+        self._serialized = Resolver(_Serialized(self))
         self._apicurio = Resolver(ApicurioSource(self._transport))
 
     @classmethod
@@ -110,23 +113,49 @@ class Registry:
             self._prove_readable(ref, witnesses, denials_are_plain=True)
         else:
             if found or not (witnesses and self._transport.identified):
-                return found
+                return self._compilable(found, ref, subject)
             self._prove_readable(ref, witnesses, denials_are_plain=False)
         try:
-            return self._resolver.fetch(ref, subject)  # the right may have come in between
+            found = self._resolver.fetch(ref, subject)  # the right may have come in between
         except _Forbidden:
             return None
+        return self._compilable(found, ref, subject)
+
+    def _compilable(
+        self, found: RegisteredSchema | None, ref: int | str, subject: str | None
+    ) -> RegisteredSchema | None:
+        """Confluent takes and prints Protobuf that protoc refuses, but can give it compiled.
+
+        Text comes first, since the compiled form lacks comments and may lack options.
+        """
+        if found is None or not found.has_unreadable_source:
+            return found
+        try:
+            compiled = self._serialized.fetch(ref, subject)
+        except RegistryUnavailable:
+            # It may fail on this schema for good, and one record must not hold a partition for
+            # ever. So only a plain request that fails too, and raises, shows an outage.
+            self.schema_by_id(ref, subject)
+            compiled = None
+            with suppress(RegistryUnavailable):
+                compiled = self._serialized.fetch(ref, subject)
+        if compiled is None or compiled == found or compiled.problem:
+            return found
+        return found if compiled.has_unreadable_source else replace(compiled, printed=found.text)
 
     def fetch_apicurio(self, ref: int | str) -> RegisteredSchema | None:
         """By a ref of `wire: apicurio`."""
         return self._apicurio.fetch(ref)
 
-    def schema_by_id(self, ref: int | str, subject: str | None) -> Stored | None:
-        return self._by_id(ref, subject) if isinstance(ref, int) else self._by_guid(ref)
+    def schema_by_id(self, ref: int | str, subject: str | None, query: str = "") -> Stored | None:
+        if isinstance(ref, int):
+            return self._by_id(ref, subject, query)
+        return self._by_guid(ref, query)
 
-    def referenced_schema(self, reference: Reference) -> Stored | None:
+    def referenced_schema(self, reference: Reference, query: str = "") -> Stored | None:
         version = "latest" if reference.version == LATEST else reference.version
-        path = f"/subjects/{_segment(reference.subject)}/versions/{version}?deleted=true"
+        path = f"/subjects/{_segment(reference.subject)}/versions/{version}"
+        path = _with_query(path, "deleted=true", query)
         try:
             found = self._get(path, _STORED, NO_SUBJECT, NO_VERSION)
             # A registry keeps what is referred to, so under ACLs a gap is a denial in disguise.
@@ -222,7 +251,7 @@ class Registry:
             "run `enforcer publish`"
         )
 
-    def _by_id(self, schema_id: int, subject: str | None) -> Stored | None:
+    def _by_id(self, schema_id: int, subject: str | None, query: str = "") -> Stored | None:
         if not 0 <= schema_id <= MAX_ID:
             return None  # ids are int32, and asking for another looks like a wrong URL
         path = f"/schemas/ids/{schema_id}"
@@ -230,15 +259,15 @@ class Registry:
         # and a producer may have registered under another.
         context = context_of(subject)
         if subject is not None and subject != context:
-            narrowed = f"{path}?subject={quote(subject, safe='')}"
+            narrowed = _with_query(path, f"subject={quote(subject, safe='')}", query)
             if found := self._get(narrowed, _STORED, NO_SCHEMA, NO_SUBJECT):
                 return found
         # Without its context, the id would name another schema.
-        widened = f"{path}?subject={quote(context, safe='')}" if context else path
+        widened = _with_query(path, context and f"subject={quote(context, safe='')}", query)
         return self._get(widened, _STORED, NO_SCHEMA)
 
-    def _by_guid(self, guid: str) -> Stored | None:
-        reply = self._transport.request("GET", f"/schemas/guids/{UUID(guid)}")
+    def _by_guid(self, guid: str, query: str) -> Stored | None:
+        reply = self._transport.request("GET", _with_query(f"/schemas/guids/{UUID(guid)}", query))
         if reply.status != 404:
             return self._shaped(reply, _STORED)
         if reply.error_code != NO_SCHEMA:
@@ -284,6 +313,23 @@ class Registry:
             f"{self.url} does not answer as a Confluent-compatible schema registry ({said}). "
             "Check --registry; Apicurio's URL ends in /apis/ccompat/v6 or /apis/ccompat/v7"
         )
+
+
+class _Serialized:
+    """The same schemas as descriptors in base64. A registry that can't do that gives text again."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def schema_by_id(self, ref: int | str, subject: str | None) -> Stored | None:
+        return self._registry.schema_by_id(ref, subject, SERIALIZED)
+
+    def referenced_schema(self, reference: Reference) -> Stored | None:
+        return self._registry.referenced_schema(reference, SERIALIZED)
+
+
+def _with_query(path: str, *parameters: str) -> str:
+    return f"{path}?{query}" if (query := "&".join(filter(None, parameters))) else path
 
 
 def _segment(subject: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -64,6 +65,7 @@ class RegisteredSchema:
     problem: str | None = None  # why the above is incomplete
     metadata: dict[str, Any] | None = field(default=None, hash=False)
     rule_set: dict[str, Any] | None = field(default=None, hash=False)
+    printed: str | None = None  # the registry's own text, where `text` is its compiled form
 
     @property
     def size(self) -> int:
@@ -79,6 +81,16 @@ class RegisteredSchema:
             format = formats.format_named()  # no contract that loaded is of that format
         return self.answer_in(format)
 
+    @property
+    def has_unreadable_source(self) -> bool:
+        """Whether it is a whole Protobuf schema that does not compile."""
+        if self.kind != "PROTOBUF" or self.problem is not None:
+            return False
+        try:
+            return isinstance(self.parse_in(formats.format_named("protobuf")), str)
+        except formats.MissingExtra:
+            return False  # no contract that loaded is of that format
+
     def answer_in(self, format: Format) -> Answer:
         """What `ContractJudge.learn` takes."""
         if self.kind != format.name.upper():
@@ -91,16 +103,19 @@ class RegisteredSchema:
         except SchemaError as error:
             return str(error)
 
-    def parse_in(self, format: Format, root: Hashable = None) -> Schema | str:
+    def parse_in(
+        self, format: Format, root: Hashable = None, like: Schema | None = None
+    ) -> Schema | str:
         """The schema, or why it is not one of that format."""
         answer = self.answer_in(format)
+        parse = format.parse if like is None else partial(format.parse_like, like)
         try:
-            return answer if isinstance(answer, str) else format.parse(*answer, root)
+            return answer if isinstance(answer, str) else parse(*answer, root)
         except SchemaError as error:
             return str(error)
 
     def request(self) -> dict[str, Any]:
-        body: dict[str, Any] = {"schema": self.text}
+        body: dict[str, Any] = {"schema": self.printed or self.text}
         if self.kind != "AVRO":
             body["schemaType"] = self.kind
         if self.references:

@@ -3,6 +3,7 @@
 import json
 from datetime import datetime, timedelta
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -88,12 +89,15 @@ def plain_order(order: dict) -> dict:
 
 def message_class(schema: str, name: str = "shop.Order", **imports: str):
     """From protoc and the library alone, as a producer's generated class is."""
-    return _message_class(schema, name, tuple(imports.items()))
+    from google.protobuf import message_factory
+
+    pool = _pool(schema, tuple(imports.items()))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 @cache
-def _message_class(schema: str, name: str, imports: tuple):
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+def _pool(schema: str, imports: tuple):
+    from google.protobuf import descriptor_pb2, descriptor_pool
     from grpc_tools import protoc
 
     with TemporaryDirectory() as folder:
@@ -101,12 +105,22 @@ def _message_class(schema: str, name: str, imports: tuple):
             Path(folder, file).parent.mkdir(exist_ok=True)
             Path(folder, file).write_text(text)
         included = [f"-I{folder}", f"-I{Path(protoc.__file__).parent / '_proto'}"]
+        if "buf/validate/validate.proto" in schema:
+            from protovalidate import ViolationPb
+
+            given = descriptor_pb2.FileDescriptorSet()
+            given.file.add().ParseFromString(ViolationPb.desc().file.proto.to_binary())
+            for name in given.file[0].dependency:
+                module = import_module(name.removesuffix(".proto").replace("/", ".") + "_pb2")
+                given.file.add().ParseFromString(module.DESCRIPTOR.serialized_pb)
+            Path(folder, "given").write_bytes(given.SerializeToString())
+            included.append(f"--descriptor_set_in={folder}/given")
         assert not protoc.main(["", *included, "--include_imports", f"-o{folder}/o", "main.proto"])
         files = descriptor_pb2.FileDescriptorSet.FromString(Path(folder, "o").read_bytes()).file
     pool = descriptor_pool.DescriptorPool()
     for file in files:
         pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    return pool
 
 
 def message(cls, value: dict):

@@ -86,6 +86,7 @@ class LocalSchemas:
 
         common = Path(os.path.commonpath([file.resolve().parent for file in needed]))
         common = next((one.resolve() for one in self.given if _holds(one, [common])), common)
+        common = Path(os.path.commonpath([common, *self._import_roots(top, needed)]))
 
         def spelt(path: Path) -> str:
             if linked:
@@ -107,6 +108,13 @@ class LocalSchemas:
             name, self.owner, topic or name, files, folders=folders, roots=roots, linked=linked
         )
         return replace(seed, format=self.format.name), top.parsed
+
+    def _import_roots(self, top: SchemaFile, files: Sequence[Path]) -> Iterator[Path]:
+        """The folders that imports start from. A copy must keep all that lies below them."""
+        names = [part.name for part in self.format.parts(top)[:-1]]
+        for file in map(Path.resolve, files):
+            own = (name for name in names if file.as_posix().endswith(f"/{name}"))
+            yield from (file.parents[name.count("/")] for name in own)
 
 
 def _holds(folder: Path, files: Sequence[Path]) -> bool:

@@ -7,13 +7,13 @@ into message indexes. No record on a topic has that form.
 
 import re
 import zlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from google.protobuf import json_format
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from enforcer.engine import hooks
@@ -31,9 +31,20 @@ from enforcer.formats.base import (
     SchemaText,
 )
 from enforcer.formats.masks import Hidden, Masker, Masks
-from enforcer.formats.protobuf import compatibility, compiler, encoding, masking, scanning
+from enforcer.formats.protobuf import (
+    compatibility,
+    compiler,
+    encoding,
+    json_sets,
+    masking,
+    printed,
+    scanning,
+)
+from enforcer.formats.protobuf.built_ins import VALIDATE
 from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
 from enforcer.formats.protobuf.parse import Types
+from enforcer.formats.protobuf.validation.stated import stated_rules
+from enforcer.formats.stated import StatedRule
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Field, Record, Schema, Union
@@ -86,15 +97,23 @@ class Protobuf(Format):
         return loaded[-1]
 
     def declarations(self, name: str, text: str) -> Declarations:
-        source = compiler.without_comments(text)
+        source = printed.without_comments(text)
         package = "".join(f"{one}." for one in _PACKAGE.findall(source)[:1])
         types = [package + message for message in _MESSAGE.findall(source)]
         uses = (one for one in compiler.imports_of(text) if compiler.built_in(one) is None)
-        return Declarations((*types, *_endings(PurePosixPath(name))), uses=frozenset(uses))
+        path = PurePosixPath(name)
+        # A file lies in the folders of its package, of which the outer ones may be out of sight.
+        whole = _package_path(path.name, text)
+        shown = "/".join(part for part in path.parts if part != "..")
+        names = [*_endings(path), *[whole] * whole.endswith(f"/{shown}")]
+        return Declarations((*types, *names), uses=frozenset(uses))
+
+    def is_built_in(self, name: str) -> bool:
+        return name == VALIDATE or compiler.built_in(name) is not None
 
     def record_types(self, file: SchemaFile) -> list[Record]:
         types = _types(file.parsed)
-        own = (name for name in types.files if compiler.built_in(name) is None)
+        own = (name for name, one in types.files.items() if not one.is_supplied)
         return [record for name in own for record in types.messages_in(name, nested=True)]
 
     def rival_roots(self, file: SchemaFile) -> list[Record]:
@@ -120,11 +139,18 @@ class Protobuf(Format):
 
     def parse(self, document: Any, references: Sequence[Any] = (), root: Hashable = None) -> Schema:
         """`root` is message indexes, or full names of which the schema may lack some."""
-        if not isinstance(document, str) or document.startswith("{"):
-            raise SchemaError("neither .proto source nor a descriptor in base64")
-        types = Types(compiler.compiled([*references, (_MAIN, document)], sets=False))
+        return self._root(_writer_types(document, references), root, ())
+
+    def parse_like(
+        self, like: Schema, document: Any, references: Sequence[Any] = (), root: Hashable = None
+    ) -> Schema:
+        names = frozenset(one.full_name for one in _records(like))
+        types = _restored(_writer_types(document, references), _types(like))
+        return self._root(types, names if root is None else root, names)
+
+    def _root(self, types: Types, root: Hashable, likely: Collection[str]) -> Schema:
         if isinstance(root, tuple):
-            return types.at_indexes(_MAIN, root)
+            return types.at_indexes(_MAIN, root, likely)
         wanted = root if isinstance(root, frozenset) else ()
         found = [one for one in types.messages_in(_MAIN, nested=True) if one.full_name in wanted]
         if len(found) > 1:
@@ -147,7 +173,7 @@ class Protobuf(Format):
     def standalone(self, schema: Schema, indent: int | None = None) -> str:
         """No one `.proto` file can hold several packages, so several files make a set, in JSON."""
         files, main = _types(schema).files, _file_of(schema)
-        own = [name for name in files if name != main and compiler.built_in(name) is None]
+        own = [name for name in files if name != main and not files[name].is_supplied]
         if not own and (source := files[main].source):
             return source.rstrip()
         whole = FileDescriptorSet(file=[files[name].descriptor for name in (*own, main)])
@@ -155,7 +181,7 @@ class Protobuf(Format):
             file.ClearField("source_code_info")
             if file.name == _MAIN:  # so that several such sets can be loaded together
                 file.name = f"{zlib.crc32(file.SerializeToString()):08x}.proto"
-        return json_format.MessageToJson(whole, indent=indent)
+        return json_sets.to_json(whole, (one.descriptor for one in files.values()), indent)
 
     def file_text(
         self, text: str, references: Sequence[tuple[str, str]], replaced: str | None = None
@@ -179,6 +205,9 @@ class Protobuf(Format):
 
     def reads_unnamed(self, new: SchemaFile, old: SchemaFile) -> bool:
         return not any(compatibility.removed(old.parsed, new.parsed))
+
+    def stated_rules(self, schema: Schema) -> list[StatedRule]:
+        return stated_rules(schema)
 
     def read_problems(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
         return list(compatibility.read_problems(reader, writer, **names))
@@ -248,6 +277,33 @@ class Protobuf(Format):
         return read
 
 
+def _writer_types(document: Any, references: Sequence[Any]) -> Types:
+    if not isinstance(document, str) or document.startswith("{"):
+        raise SchemaError("neither .proto source nor a descriptor in base64")
+    choices = [references]
+    if len(others := [one for one in references if one[0] != VALIDATE]) < len(references):
+        # A registry's print of protovalidate's file may not compile, so source is tried with ours
+        # first. Descriptors don't show which release their options are of, so they keep their own.
+        choices.insert(0 if compiler.is_source(document) else 1, others)
+        with suppress(SchemaError):
+            return Types(compiler.compiled([*choices[0], (_MAIN, document)], sets=False))
+    return Types(compiler.compiled([*choices[-1], (_MAIN, document)], sets=False))
+
+
+def _restored(writer: Types, contract: Types) -> Types:
+    originals = printed.Originals(
+        one.descriptor for one in contract.files.values() if not one.is_supplied
+    )
+    changed = {
+        name: compiler.File(whole)
+        for name, one in writer.files.items()
+        if not one.is_supplied and (whole := originals.restored(one.descriptor, one.source))
+    }
+    with suppress(SchemaError):  # then it was no print of the contract's kind of file
+        return Types(writer.files | changed) if changed else writer
+    return writer
+
+
 def _records(schema: Schema) -> list[Record]:
     return [one for one in branches_of(schema) if isinstance(one, Record)]
 
@@ -269,12 +325,21 @@ def _endings(path: PurePosixPath) -> list[str]:
 def _named(texts: Sequence[tuple[Path, str]]) -> dict[str, tuple[Path, str]]:
     """Each file under the name that the others import it by, so no include path is needed."""
     imported = {name for _, text in texts for name in compiler.imports_of(text)}
+    seen = {one for file, _ in texts for one in _endings(PurePosixPath(file.as_posix()))}
     named: dict[str, tuple[Path, str]] = {}
     for file, text in texts:
-        free = [one for one in _endings(PurePosixPath(file.as_posix())) if one not in named]
+        names = _endings(PurePosixPath(file.as_posix()))
+        names += {_package_path(file.name, text)} - seen
+        free = [one for one in names if one not in named]
         unused = f"{len(named)}-{re.sub(r'[^A-Za-z0-9_.-]', '_', file.name)[:100]}"
         named[next((one for one in free if one in imported), unused)] = file, text
     return named
+
+
+def _package_path(file_name: str, text: str) -> str:
+    """Files lie in the folders of their package, though a relative path may not show them all."""
+    package = _PACKAGE.findall(printed.without_comments(text))[:1]
+    return "/".join([*(part for one in package for part in one.split(".")), file_name])
 
 
 def _line(types: Types, name: str, top: Record, field: Field | None) -> int | None:

@@ -11,66 +11,34 @@ import sys
 import threading
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import grpc_tools  # type: ignore[import-untyped]
 from cachetools import LRUCache, cached
-from google.protobuf import json_format, text_format
+from google.protobuf import json_format
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import SchemaError
+from enforcer.formats.protobuf import built_ins, json_sets
+from enforcer.formats.protobuf.printed import compilable, mark_map_entries, without_comments
 
 TIMEOUT_SECONDS = 60
 MAX_CACHED_BYTES = 16 * 1024 * 1024
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 _FILE_NAME = re.compile(r"\w[\w .+-]{0,200}(/\w[\w .+-]{0,200}){0,20}")
-_LIBRARY_FILE = re.compile(r"google/(protobuf|type)/\w+\.proto")
-_STRING_OR_COMMENT = re.compile(
-    r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|(//[^\n]*|/\*.*?(?:\*/|\Z))""", re.DOTALL
-)
 _IMPORT = re.compile(r"""\bimport\s*+(?:public|weak|option)?\s*+["']([^"'\n]+)["']""")
 _COMPLAINT = re.compile(r"(?:sources/)?(.+?):(\d+):\d+: (?!warning)(.*)")
-
-# Confluent's serializers register no reference for these, since its registry has them built in.
-_META = """
-message_type { name: "Meta"
-  field { name: "doc" number: 1 type: TYPE_STRING }
-  field { name: "params" number: 2 label: LABEL_REPEATED type: TYPE_MESSAGE
-          type_name: ".confluent.Meta.ParamsEntry" }
-  field { name: "tags" number: 3 label: LABEL_REPEATED type: TYPE_STRING }
-  nested_type { name: "ParamsEntry" options { map_entry: true }
-    field { name: "key" number: 1 type: TYPE_STRING }
-    field { name: "value" number: 2 type: TYPE_STRING } } }
-package: "confluent" dependency: "google/protobuf/descriptor.proto"
-""" + "".join(
-    f'extension {{ name: "{name}_meta" number: 1088 type: TYPE_MESSAGE '
-    'type_name: ".confluent.Meta" '
-    f'extendee: ".google.protobuf.{name.title().replace("_", "")}Options" }}'
-    for name in ("file", "message", "field", "enum", "enum_value")
-)
-_DECIMAL = """
-package: "confluent.type"
-message_type { name: "Decimal"
-  field { name: "value" number: 1 type: TYPE_BYTES }
-  field { name: "precision" number: 2 type: TYPE_UINT32 }
-  field { name: "scale" number: 3 type: TYPE_INT32 } }
-"""
-_CONFLUENT = {
-    "confluent/meta.proto": _META,
-    "confluent/type/decimal.proto": _DECIMAL,
-    "confluent/types/decimal.proto": _DECIMAL,
-}
 
 
 class File(NamedTuple):
     descriptor: FileDescriptorProto
     source: str | None = None
+    is_supplied: bool = False  # by us, since the schema only imports it
 
     @property
     def text(self) -> str:
@@ -88,10 +56,6 @@ def is_source(text: str) -> bool:
     return not (_BASE64.fullmatch(text.strip()) or text.lstrip().startswith("{"))
 
 
-def without_comments(source: str) -> str:
-    return _STRING_OR_COMMENT.sub(lambda found: " " if found[1] else found[0], source)
-
-
 def imports_of(source: str) -> list[str]:
     """Only to choose the files and their names. protoc decides what they mean."""
     return _IMPORT.findall(without_comments(source))
@@ -100,21 +64,21 @@ def imports_of(source: str) -> list[str]:
 @lru_cache(maxsize=256)
 def built_in(name: str) -> FileDescriptorProto | None:
     """Such a file is always the library's own, so that its types mean what they should."""
-    if name in _CONFLUENT:
-        return text_format.Parse(_CONFLUENT[name], FileDescriptorProto(name=name, syntax="proto3"))
-    if not isinstance(name, str) or not _LIBRARY_FILE.fullmatch(name):
+    if not isinstance(name, str):
         return None
-    try:
-        module = import_module(name.removesuffix(".proto").replace("/", ".") + "_pb2")
-    except ModuleNotFoundError:
-        return None
-    return FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+    found = built_ins.descriptor_of(name)
+    if found is None and (source := built_ins.source_of(name)):
+        [found] = FileDescriptorSet.FromString(_protoc(((name, source),), b"")).file
+        found.ClearField("source_code_info")
+    return found
 
 
 def descriptors_in(name: str, text: str, *, is_set: bool) -> list[FileDescriptorProto]:
     try:
         if text.lstrip().startswith("{"):
-            return [*json_format.Parse(text, FileDescriptorSet(), ignore_unknown_fields=True).file]
+            plain = {one.name: File(one) for one in json_sets.from_json(text).file}
+            known = (one.descriptor for one in _closed(plain, list(plain), ()).values())
+            return [*json_sets.from_json(text, known).file]
         if is_set:
             return [*FileDescriptorSet.FromString(base64.b64decode(text)).file]
         descriptor = FileDescriptorProto.FromString(base64.b64decode(text))
@@ -137,10 +101,17 @@ def compiled(texts: Sequence[tuple[str, str]], *, sets: bool) -> dict[str, File]
     files = _closed(files, [*files, *imported], sources)
     if sources:
         given = FileDescriptorSet(file=[one.descriptor for one in files.values()])
-        output = _protoc(tuple(sources.items()), given.SerializeToString())
+        inputs = tuple((name, compilable(text)) for name, text in sources.items())
+        output = _protoc(inputs, given.SerializeToString())
         for descriptor in FileDescriptorSet.FromString(output).file:
+            mark_map_entries(descriptor)
             files[descriptor.name] = File(descriptor, sources[descriptor.name])
     return _closed(files, list(files), ())
+
+
+def supplied(name: str) -> dict[str, File]:
+    """A built-in file, after those that it imports."""
+    return _closed({}, [name], ())
 
 
 def _closed(files: dict[str, File], names: list[str], spared: Iterable[str]) -> dict[str, File]:
@@ -154,10 +125,16 @@ def _closed(files: dict[str, File], names: list[str], spared: Iterable[str]) -> 
             ordered[item.descriptor.name] = item
         elif item not in seen:
             seen.add(item)
-            own = built_in(item)
-            if file := File(own) if own is not None else files.get(item):
+            if file := _file_named(item, files):
                 pending += [file, *reversed(file.descriptor.dependency)]
     return ordered
+
+
+def _file_named(name: str, files: dict[str, File]) -> File | None:
+    own = built_in(name)
+    if name == built_ins.VALIDATE and name not in files:
+        own = built_ins.validate_descriptor()
+    return files.get(name) if own is None else File(own, is_supplied=True)
 
 
 @cached(LRUCache(MAX_CACHED_BYTES, getsizeof=lambda output: 4 * len(output)), lock=threading.Lock())

@@ -7,6 +7,7 @@ import base64
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from importlib import import_module
 from typing import Any
 
 from google.protobuf import empty_pb2, json_format, message_factory
@@ -27,6 +28,15 @@ MAX_UNKNOWN_FIELDS = 100
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIMES = ("timestamp", "duration")
+_NULLABLE = ("google.protobuf.Value", "google.protobuf.NullValue")
+# The types that JSON spells in a way of their own. An Any may hold one that no file imports.
+_SPELLED = {
+    one.full_name: message_factory.GetMessageClass(one)
+    for name in ("any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers")
+    for one in import_module(
+        f"google.protobuf.{name}_pb2"
+    ).DESCRIPTOR.message_types_by_name.values()
+}
 _REFUSALS = (TypeError, ValueError, ArithmeticError, AttributeError, json_format.ParseError)
 
 
@@ -83,6 +93,13 @@ class _Filler:
         if isinstance(value, Message) and value.DESCRIPTOR.full_name == record.full_name:
             message.MergeFromString(value.SerializePartialToString())
             return
+        if isinstance(value, Mapping) and "@type" in value and _is_any(record):
+            self._pack(message, record, value, depth)
+            return
+        if isinstance(value, str) and record.full_name == "google.protobuf.FieldMask":
+            message.SetInParent()
+            message.FromJsonString(value)
+            return
         fields = _fields_of(record)
         # Every field has a default, so any other record would pass as an empty one.
         if not isinstance(value, Mapping) or (value and fields.keys().isdisjoint(value)):
@@ -92,12 +109,32 @@ class _Filler:
             if key not in fields:
                 if len(self._unknown) < MAX_UNKNOWN_FIELDS:
                     self._unknown.add(str(key))
-            elif item is not None:
+            elif item is not None or (not self._ticks and _takes_null(fields[key])):
                 try:
                     self.field(message, fields[key], item, depth)
                 except Misfit as misfit:
                     misfit.trail.append(fields[key].name)
                     raise
+
+    def _pack(self, message: Any, record: Record, value: Mapping[str, Any], depth: int) -> None:
+        """In JSON an Any is its message's fields beside "@type", or a well-known type's "value"."""
+        url, content = value["@type"], {key: one for key, one in value.items() if key != "@type"}
+        name = url.rpartition("/")[2] if isinstance(url, str) else ""
+        if name in _SPELLED:
+            packed = _SPELLED[name]()
+            if name == record.full_name:
+                self.record(packed, record, content.get("value"), depth + 1)
+            elif "value" in content:
+                json_format.ParseDict(_plain(content["value"]), packed)
+            elif content or name != empty_pb2.Empty.DESCRIPTOR.full_name:
+                raise Misfit(f'"value" beside the "@type" of {name}', MISSING, MALFORMED)
+        elif inner := record.native.types.message_named(name):
+            packed = inner.native.message_class()
+            self.record(packed, inner, content, depth + 1)
+        else:
+            expected = 'an "@type" that the schema\'s files define, or else type_url and value'
+            raise Misfit(expected, url, MALFORMED)
+        message.type_url, message.value = url, packed.SerializePartialToString()
 
     def field(self, message: Any, field: Field, value: Any, depth: int) -> None:
         descriptor, node = field.native.descriptor, _present(field.schema)
@@ -167,6 +204,17 @@ class _Filler:
             json_format.ParseDict(_plain(value), message)
 
 
+def _is_any(record: Record) -> bool:
+    return any(field.opaque for field in record.fields)
+
+
+def _takes_null(field: Field) -> bool:
+    """JSON's null is a value of these two types, and leaves any other field unset."""
+    own = field.native.descriptor
+    named = own.message_type or own.enum_type
+    return not own.is_repeated and named is not None and named.full_name in _NULLABLE
+
+
 def _present(declared: Schema) -> Schema:
     return declared if declared.native == "value" else branches_of(declared)[-1]
 
@@ -181,6 +229,8 @@ def _scalar(node: Schema, value: Any) -> Any:
     """The library checks the rest, and the range."""
     if isinstance(node, Enum):
         by_name = node.native.descriptor.values_by_name
+        if value is None and node.full_name in _NULLABLE:
+            return 0
         return by_name.get(value).number if isinstance(value, str) else value
     assert isinstance(node, Primitive)
     if (node.type == "boolean") != isinstance(value, bool):

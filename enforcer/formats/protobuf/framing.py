@@ -1,15 +1,24 @@
 """Confluent's framing for Protobuf: after the schema's id, the indexes that name its message."""
 
 from enforcer.schema.varint import encode_long
-from enforcer.wire.base import Frame, Rooted, SchemaRef, id_of
+from enforcer.wire.base import Frame, Headers, Misframed, Part, Rooted, SchemaRef, id_of
 from enforcer.wire.confluent import Confluent
 
 MAX_INDEXES = 32
 _MAX_VARINT_BYTES = 3
+_INDEXES = "message indexes after the schema id, such as byte 0 for the file's first message"
 
 
 class IndexedConfluent(Confluent):
     """The indexes are a count and that many numbers, all zigzag varints. A count of 0 is [0]."""
+
+    def unframe(self, data: bytes, headers: Headers | None, part: Part) -> Frame | Misframed:
+        frame = super().unframe(data, headers, part)
+        if isinstance(frame, Misframed):
+            prefix = data if frame.header is None else frame.header
+            if super().read_prefix(prefix) is not None and self.read_prefix(prefix) is None:
+                return frame._replace(expected=_INDEXES)
+        return frame
 
     def read_prefix(self, data: bytes) -> Frame | None:
         frame = super().read_prefix(data)

@@ -1,6 +1,6 @@
 """The model of a set of descriptors. Each node's `native` leads back to its descriptor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -14,6 +14,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from enforcer.formats import untyped
 from enforcer.formats.base import SchemaError
 from enforcer.formats.protobuf.compiler import File, built_in
+from enforcer.formats.protobuf.printed import declared_in, has_map_fields
 from enforcer.schema.kinds import ANY_DECIMAL, branches_of, holders_within, is_null
 from enforcer.schema.model import Array, Enum, Field, Logical, Map, Primitive, Record, Schema, Union
 
@@ -84,7 +85,7 @@ class Types:
         # No path names an extension, so a record that holds one has an unknown field.
         bare.ClearField("extension")
         bare.ClearField("service")
-        for _, message, _ in _declared_in(bare, ""):
+        for _, message, _ in declared_in(bare):
             if hasattr(message, "extension"):
                 message.ClearField("extension")
                 _check_entry(message)
@@ -92,14 +93,14 @@ class Types:
             self._pool.Add(bare)
         except (TypeError, ValueError, KeyError) as error:
             raise SchemaError(str(error).partition(": ")[2][:300] or "bad descriptors") from None
-        self._declared |= {full: (one, at) for full, one, at in _declared_in(file, file.package)}
+        self._declared |= {full: (one, at) for full, one, at in declared_in(file)}
         self._locations |= {(name, *one.path): one for one in file.source_code_info.location}
 
     def messages_in(self, name: str, *, nested: bool = False) -> list[Record]:
         file = self.files[name].descriptor
         return [
             self.record(full)
-            for full, one, path in _declared_in(file, file.package)
+            for full, one, path in declared_in(file)
             if hasattr(one, "field") and not one.options.map_entry and (nested or len(path) == 2)
         ]
 
@@ -107,6 +108,11 @@ class Types:
         """By full name, with those of the built-in files that are imported."""
         records = (one for name in self.files for one in self.messages_in(name, nested=True))
         return {record.full_name: record for record in records}
+
+    def message_named(self, full_name: str) -> Record | None:
+        declared: Any = self._declared.get(full_name, (None,))[0]
+        is_message = hasattr(declared, "field") and not declared.options.map_entry
+        return self.record(full_name) if is_message else None
 
     def outermost(self, name: str) -> list[Record]:
         """The file's messages that no other of them holds."""
@@ -117,17 +123,24 @@ class Types:
         recursive = (one for one in messages if set(messages) <= holders_within(one).keys())
         return unheld or list(islice(recursive, 1)) or messages
 
-    def at_indexes(self, name: str, indexes: Sequence[int]) -> Record:
-        file: Any = self.files[name].descriptor
-        full, level = file.package, file.message_type
+    def at_indexes(self, name: str, indexes: Sequence[int], wanted: Collection[str]) -> Record:
+        """Where serializers differ on what the indexes mean, one that is `wanted` comes first."""
+        file = self.files[name]
+        # Only `map<K, V>` in source hides where a map's entry type was among its siblings.
+        is_exact = file.source is None or not has_map_fields(file.source)
+        found: list[tuple[str, Any]] = [(file.descriptor.package, file.descriptor.message_type)]
         for index in indexes:
-            if index < len(level) and level[index].options.map_entry:
-                # Java's serializer counts the messages in a text, where a map has no entry type.
-                level = [one for one in level if not one.options.map_entry]
-            if index >= len(level):
-                raise SchemaError(f"a schema that has no message at the indexes {list(indexes)}")
-            full, level = f"{full}.{level[index].name}".lstrip("."), level[index].nested_type
-        return self.record(full)
+            found = [
+                (f"{scope}.{one.name}".lstrip("."), one.nested_type)
+                for scope, level in found
+                for one in _counted(level, index)[: 1 if is_exact else None]
+            ]
+        if not found:
+            raise SchemaError(
+                f"a schema that has no message at the indexes {list(indexes)}; if the producer "
+                "writes no message indexes after the schema id, these are its message's first bytes"
+            )
+        return self.record(next((full for full, _ in found if full in wanted), found[0][0]))
 
     def record(self, full_name: str) -> Record:
         record: Record = self._named(self._pool.FindMessageTypeByName(full_name))
@@ -199,6 +212,19 @@ class Types:
         return " ".join(comment.split()) or None if isinstance(comment, str) else None
 
 
+def _counted(level: Sequence[Any], index: int) -> list[Any]:
+    """The messages that an index can name, the likeliest first.
+
+    Go and Python count the entry types of maps. Java counts the messages of the registered text,
+    which once normalized has none. And a printed text moves its maps before its nested messages.
+    """
+    plain = [one for one in level if not one.options.map_entry]
+    entries = len(level) - len(plain)
+    direct = [one for one in level[index : index + 1] if not one.options.map_entry]
+    others = reversed(plain[max(index - entries, 0) : index + 1])
+    return [*direct, *(one for one in others if one not in direct)]
+
+
 def _check_texts(file: Any) -> None:
     """Descriptors are proto2, so the library loads names that it then fails to give back."""
     pending = [file]
@@ -223,12 +249,12 @@ def _tags(field: Any) -> tuple[str, ...]:
     if not field.HasField("options"):
         return ()
     with suppress(DecodeError):
-        metas = _numbered(field.options.SerializeToString(), 1088)
-        return tuple(tag.decode(errors="replace") for meta in metas for tag in _numbered(meta, 3))
+        metas = numbered(field.options.SerializeToString(), 1088)
+        return tuple(tag.decode(errors="replace") for meta in metas for tag in numbered(meta, 3))
     return ()
 
 
-def _numbered(message: bytes, number: int) -> list[bytes]:
+def numbered(message: bytes, number: int) -> list[bytes]:
     fields: Any = UnknownFieldSet(empty_pb2.Empty.FromString(message))
     return [one.data for one in fields if one.field_number == number and type(one.data) is bytes]
 
@@ -244,17 +270,3 @@ def _is_any(message: Any) -> bool:
 def is_map(field: Any) -> bool:
     entry = field.message_type
     return bool(field.is_repeated and entry is not None and entry.GetOptions().map_entry)
-
-
-def _declared_in(file: Any, package: str) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
-    """Every message and enum, with its full name and its path."""
-    pending: list[Any] = [(package, file.message_type, (4,)), (package, file.enum_type, (5,))]
-    for scope, members, path in pending:
-        for index, member in enumerate(members):
-            name, at = f"{scope}.{member.name}".lstrip("."), (*path, index)
-            yield name, member, at
-            if hasattr(member, "nested_type"):
-                pending += [
-                    (name, member.nested_type, (*at, 3)),
-                    (name, member.enum_type, (*at, 4)),
-                ]

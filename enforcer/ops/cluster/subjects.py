@@ -145,7 +145,7 @@ def parsed(
     schema: RegisteredSchema, format: Format, like: Schema | None = None, root: Hashable = None
 ) -> Schema | None:
     """None for what is not of that format. Of several types it gives those that `like` has."""
-    found = schema.parse_in(format, root if like is None else format.root_of(like))
+    found = schema.parse_in(format, root, like)
     return None if isinstance(found, str) else found
 
 

@@ -1,7 +1,7 @@
 """A letter's key or value as its producer wrote it, whether or not the contract admits it."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from enforcer.contract.contract import Contract
@@ -70,7 +70,8 @@ class Decoder:
         found = fetch_writer(self._registry, self._contract, self._part, ref)
         if found is None or isinstance(answer := found.answer_in(format), str):
             return None
-        return format.parse(*answer, ref.root if isinstance(ref, Rooted) else None)
+        parse = partial(format.parse_like, self._own[-1].parsed) if self._own else format.parse
+        return parse(*answer, ref.root if isinstance(ref, Rooted) else None)
 
 
 class KeySpeller:

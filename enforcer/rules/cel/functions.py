@@ -75,6 +75,17 @@ def total(zero: Any, items: Any) -> Any:
     return reduce(partial(dispatch, "+"), items)
 
 
+def _is_unique(items: list[Any]) -> bool:
+    """By hash, since comparing each pair would use up a rule's steps on a long list."""
+    kinds = list(map(kind_of, items))
+    if not {Kind.LIST, Kind.MAP, Kind.RECORD}.isdisjoint(kinds):
+        fail(WRONG_TYPE)
+    # Numbers of all types compare with each other, and a NaN equals nothing.
+    keyed = zip((Kind.INT if kind in NUMBERS else kind for kind in kinds), items, strict=True)
+    comparable = [(kind, item) for kind, item in keyed if item == item]
+    return len(set(comparable)) == len(comparable)
+
+
 def _define(name: str, signature: str, run: Function) -> None:
     """`signature` reads like "int|uint string -> bool"."""
     parameters, _, result = signature.partition(" -> ")
@@ -174,6 +185,7 @@ def _define_conversions() -> None:
 def _define_strings() -> None:
     for name in ("size", ".size"):
         _define(name, "string|bytes|list|map -> int", len)
+    _define(".unique", "list -> bool", _is_unique)
     _define(".contains", "string string -> bool", operator.contains)
     _define(".startsWith", "string string -> bool", str.startswith)
     _define(".endsWith", "string string -> bool", str.endswith)

@@ -59,6 +59,27 @@ schema.logical_type:
   quiet:
     - {avro/paid_at: {type: {type: long, logicalType: timestamp-millis}, logicalType: timestamp-millis}}
     - {avro/code: {type: {type: string, logicalType: varchar}}}
+schema.unenforced:
+  fires:
+    - &stating
+      format: protobuf
+      schema: s.proto
+      s.proto: |
+        syntax = "proto3";
+        import "buf/validate/validate.proto";
+        import "google/protobuf/timestamp.proto";
+        message O {
+          string order_id = 1;
+          int32 total = 2 [(buf.validate.field).int32.gt = 0];
+          google.protobuf.Timestamp placed_at = 3;
+        }
+      fields: {total: {min: 0}}
+      rules: null
+      stream: null
+      consumers: {finance_mart: {team: team-finance}}
+  quiet:
+    - {<<: *stating, fields: {total: {greater_than: 0}}}
+    - {<<: *stating, fields: {total: {min: 5}}}
 constraint.contradiction:
   fires:
     - {fields/total/max: -1}
