@@ -131,7 +131,7 @@ def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> d
     if ours.unrooted and isinstance(theirs.parsed, Union) and theirs.registered.dependencies:
         parts.pop()  # a union of references, for which `root` stands here
     texts = {}
-    for name, text in (part for part in parts if not format.is_built_in(part[0])):
+    for name, text in (part for part in parts if not format.is_built_in(part[0] or "")):
         imported = (f for f in files.values() if f"/{f.file.as_posix()}".endswith(f"/{name}"))
         file = files.get(name) or next(imported, None)
         if file is None:
