@@ -23,6 +23,10 @@ class Undecodable(Exception):
         self.fault, self.trail = Fault(rule, expected, observed, detail), list(trail)
 
 
+class Unchecked(Undecodable):
+    """A test could not be made within its bound, so the record is neither valid nor invalid."""
+
+
 def starred_path(trail: Sequence[Any]) -> str:
     """A trail as a contract spells it, such as `lines.*.sku`."""
     return ".".join([step if isinstance(step, str) else "*" for step in reversed(trail)])

@@ -16,7 +16,7 @@ from enforcer.engine.tape cimport (
 )
 from enforcer.engine.walker cimport Scanner
 
-from enforcer.engine.faults import Fault, Undecodable
+from enforcer.engine.faults import Fault, Unchecked, Undecodable
 
 cdef enum:
     FITS = 1  # a test returns this, 0 or UNDECIDED
@@ -39,7 +39,8 @@ cdef class Validator:
 
     `library` tests a Python value against all of it. That is asked if `delegates` is set, or where
     one of the quick checks on text or on numbers says no. `is_layout` is set if no change of a
-    scalar to another of its type can make a value invalid.
+    scalar to another of its type can make a value invalid. `by_key`, if it is set, gives the
+    validators of an object's member by its key, in place of `others`.
     """
 
     cdef int types, required
@@ -49,7 +50,8 @@ cdef class Validator:
     cdef public Validator others, items
     cdef public list all_of, any_of, one_of, text_checks, number_checks
     cdef public int64_t min_items, max_items
-    cdef public bint delegates, is_layout
+    cdef public bint delegates, is_layout, wants_plain_integer
+    cdef public object by_key
     cdef object library
 
     def __cinit__(self, types, library):
@@ -165,7 +167,7 @@ cdef class JsonReader(JsonText):
         if not schema.types >> INTEGER & 1 or (kind != FRACTION and kind != NUMERAL):
             return False
         number = self.tape.plain(at)
-        return number == int(number)
+        return type(number) is int or (not schema.wants_plain_integer and number == int(number))
 
     cdef int test_keywords(self, Validator schema, int at, int depth) except -1:
         cdef Token* token = &self.tape.tokens[at]
@@ -223,7 +225,7 @@ cdef class JsonReader(JsonText):
     cdef int test_members(self, Validator schema, int at, int depth) except -1:
         cdef Token* tokens = self.tape.tokens
         cdef int part = at + 1, required = 0, index = -1, verdict
-        if schema.names is None and schema.others is None:
+        if schema.names is None and schema.others is None and schema.by_key is None:
             return True
         while part < tokens[at].next:
             if schema.names is not None:
@@ -235,10 +237,21 @@ cdef class JsonReader(JsonText):
             else:
                 verdict = self.test(<Validator>schema.members[index], part, depth)
                 required += (<const char*>schema.is_required)[index]
+            if schema.by_key is not None:
+                verdict = self.test_by_key(schema, part, depth)
             if verdict != FITS:
                 return verdict
             part = tokens[part].next
         return required == schema.required
+
+    cdef int test_by_key(self, Validator holder, int at, int depth) except -1:
+        cdef Token* token = &self.tape.tokens[at]
+        cdef Validator schema
+        cdef int verdict
+        for schema in holder.by_key(token.name[:token.name_size].decode()):
+            if (verdict := self.test(schema, at, depth)) != FITS:
+                return verdict
+        return True
 
     cdef int test_items(self, Validator schema, int at, int depth) except -1:
         cdef Token* tokens = self.tape.tokens
@@ -273,5 +286,12 @@ cdef class Branches(Scanner):
 
     cdef int finish(self, int root) except -1:
         if root != FAULT:
-            self.fitting = [one for one, test in self.tests.items() if self.reader.fits(test, root)]
+            self.fitting = [one for one, test in self.tests.items() if self.may_fit(test, root)]
         return root
+
+    cdef bint may_fit(self, test, int root) except -1:
+        """Where that can't be told, the record is judged as that type too, and is refused there."""
+        try:
+            return self.reader.fits(test, root)
+        except Unchecked:
+            return True

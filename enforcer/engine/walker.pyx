@@ -19,7 +19,7 @@ from enforcer.engine.tape cimport (
 )
 from enforcer.text.rfc3339 cimport parse_time
 
-from enforcer.engine.faults import Fault, Undecodable
+from enforcer.engine.faults import Fault, Unchecked, Undecodable
 from enforcer.engine.hooks import MAX_FAILURES_PER_CHECK, STRAYS
 from enforcer.engine.numbers import POWERS, unscaled
 
@@ -83,6 +83,9 @@ cdef class Scanner:
                 tape.load(reader.data, <int>start, reader.end)
                 root = tape.root = reader.read()
             return self.finish(root)
+        except Unchecked as refusal:
+            reader.adopt(refusal)
+            return self.finish(FAULT)
         finally:
             self.tape = reader.tape = self.built = None
             return_tape(tape)

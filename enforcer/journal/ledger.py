@@ -44,7 +44,7 @@ Kind: TypeAlias = Literal[
     "letters",
 ]
 ENFORCER_ERROR = "enforcer.error"  # the rule of a record on which a bug of ours struck
-PLATFORM_RULES = (ENFORCER_ERROR, "stream.unchecked")  # a record got no verdict
+PLATFORM_RULES = (ENFORCER_ERROR, "stream.unchecked", "json.unchecked")  # a record got no verdict
 # The rules of the kind `letters`.
 LETTERS_EXPIRING = "dead_letter.expiring"
 LETTERS_LOST = "dead_letter.lost"

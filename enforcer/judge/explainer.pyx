@@ -111,6 +111,8 @@ cdef class Explainer:
             wire = self.contract.spec.wire
             hint = wire_hint(wire, value, headers, "value") if wire == "bare" else ""
             fault = self.at(plan.scanner.trail, why.rule, why.expected, why.observed + hint)
+            if plan.scanner.fault.rule == "unchecked" and fault.action == "halt":
+                fault = fault._replace(action="quarantine")  # a halt answers a producer's fault
             found.append(self.typed(plan.ruling, fault))
         return ruling_of(found, plan.ruling, readable=False)
 

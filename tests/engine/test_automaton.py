@@ -6,7 +6,7 @@ import pytest
 from enforcer.engine.automaton import choices_shortcut, pattern_shortcut
 from enforcer.engine.checks import Check
 from enforcer.formats.base import SchemaError
-from enforcer.formats.json.validators import library_search
+from enforcer.formats.json.patterns import linear_search
 from enforcer.rules.formats import FORMATS
 from enforcer.rules.regex.patterns import PatternError, re2_search, shortcut_of
 from tests.support.formats import found, judge_of, obj
@@ -17,7 +17,7 @@ TEXTS = ["".join(text) for n in range(5) for text in itertools.product("ab1\n", 
 # Pieces that the dialects read differently, or that join into something else.
 PIECES = [*"ab1é-^$.|()[]{},*+?:&~<", "(?:", "(?i)", "[^", "&&", "--", "{2}", "{02}", "{0}", "{,2}"]
 PIECES += [rf"\{one}" for one in "sSwWdDbBAzQE<>.-]/ n"] + ["[[:alpha:]]", "[a&&b]", r"[^\s]"]
-LIBRARIES = pytest.mark.parametrize("library", [re2_search, library_search])
+LIBRARIES = pytest.mark.parametrize("library", [re2_search, linear_search])
 
 
 def some_pattern(chance: random.Random, depth: int = 2) -> str:

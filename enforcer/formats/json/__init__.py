@@ -30,7 +30,8 @@ from enforcer.formats.json import (
     scanning,
     uses,
 )
-from enforcer.formats.json.documents import Joiner, ScopedSchema
+from enforcer.formats.json.documents import ScopedSchema
+from enforcer.formats.json.joining import Joiner
 from enforcer.formats.json.parse import Modeller
 from enforcer.formats.json_text import JsonFile
 from enforcer.formats.masks import Masker, Masks
@@ -81,7 +82,8 @@ class Json(Format):
         document = JsonFile(Path(name), text).parse()
         own = document if isinstance(document, dict) else {}
         file = posixpath.basename(name)
-        names = [own.get("title", file.partition(".")[0]), file, *map(_file_in, _texts(own, "$id"))]
+        ids = [*_texts(own, "$id"), str(own.get("id", ""))]  # the second is draft 4's spelling
+        names = [own.get("title", file.partition(".")[0]), file, *map(_file_in, ids)]
         uses = set(map(_file_in, _texts(own, "$ref"))).difference(names, [""])
         defined = (own.get(keyword) for keyword in ("definitions", "$defs"))
         nested = {key for table in defined if isinstance(table, dict) for key in table}

@@ -8,13 +8,14 @@ from collections.abc import Callable, Collection, Iterable
 
 from enforcer.engine.faults import Undecodable
 from enforcer.formats.json.documents import asserted
+from enforcer.formats.json.library import PLAIN_INTEGER
 from enforcer.schema.model import Field
 
 EXPECTED = "each property spelled as the schema declares it"
 
 # These say how a value is laid out. Any other keyword is a check on what it holds.
 _LAYOUT = {"type", "properties", "required", "additionalProperties", "items", "$ref"}
-_LAYOUT |= {"allOf", "anyOf", "oneOf"}
+_LAYOUT |= {"allOf", "anyOf", "oneOf", PLAIN_INTEGER}
 
 
 def folded(name: str) -> str:

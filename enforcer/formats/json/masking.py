@@ -62,7 +62,7 @@ def misfits(masks: Masks) -> list[str]:
             continue
         nodes = [one for one in branches_of(field.schema) if not is_null(one)]
         written = _HASHES if mask == "hash" else [spelled(one, redacted(one)) for one in nodes]
-        if not all(map(field.native.validator().is_valid, written)):
+        if not all(map(field.native.validator().surely_accepts, written)):
             found.append(
                 f"the schema of {field.name} refuses what `mask: {mask}` writes; "
                 "use `mask: remove`, or move its pattern or limits to the contract's `fields`"

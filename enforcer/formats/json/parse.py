@@ -191,7 +191,7 @@ class Modeller:
 
 def _tags(schema: Subschema) -> tuple[str, ...]:
     tags = schema.get("confluent:tags") if isinstance(schema, dict) else None
-    return tuple(tag for tag in tags if isinstance(tag, str)) if isinstance(tags, list) else ()
+    return tuple(one for one in (tags if isinstance(tags, list) else [tags]) if isinstance(one, str))
 
 
 def _name(title: str) -> str:

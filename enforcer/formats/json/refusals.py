@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import jsonschema_rs
 
 from enforcer.engine.faults import Undecodable
+from enforcer.formats.json.library import PLAIN_INTEGER, LibraryValidator
 from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Array, Map, Record, Schema
 
@@ -27,10 +28,11 @@ _BOUNDS = {
     "minItems": "at least {} items",
     "maxItems": "at most {} items",
     "pattern": "a match for {}",
+    PLAIN_INTEGER: "an integer without a fraction or an exponent, as draft 4 has it",
 }
 
 
-def refusal(validator: jsonschema_rs.Validator, schema: Schema, datum: Any) -> Undecodable:
+def refusal(validator: LibraryValidator, schema: Schema, datum: Any) -> Undecodable:
     error = None
     try:
         if _can_explain(schema):

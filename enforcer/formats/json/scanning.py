@@ -170,7 +170,8 @@ def _from_base64(text: str) -> int:
 def undeclared(schema: Schema, value: Any) -> Iterator[str]:
     """The paths of what a valid value holds, and the model has no place for."""
     # Compiling a validator is costly, so an array's items must share one.
-    return _undeclared(schema, value, "", cache(lambda node: node.native.validator().is_valid))
+    test = cache(lambda node: node.native.validator().surely_accepts)
+    return _undeclared(schema, value, "", test)
 
 
 def _undeclared(schema: Schema, value: Any, path: str, test: Callable[..., Any]) -> Iterator[str]:

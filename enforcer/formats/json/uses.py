@@ -7,9 +7,10 @@ A `$ref` there still puts a masked property into records, so these walk the sche
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+from enforcer.engine.faults import Unchecked
 from enforcer.formats.json.documents import IN_PLACE, ScopedSchema, Subschema, parts_of
 from enforcer.formats.reach import Place
 from enforcer.formats.untyped import is_deepest
@@ -142,6 +143,14 @@ def unmodelled(schema: Schema, marked: Collection[Place]) -> set[Place]:
     return found
 
 
+def _matches(search: Callable[[str], bool], step: Step, *, if_unchecked: bool) -> bool:
+    """A key on which a pattern runs out of steps gets the masks of both outcomes."""
+    try:
+        return isinstance(step, str) and search(step)
+    except Unchecked:
+        return if_unchecked
+
+
 def _selectors(
     source: ScopedSchema, schema: dict[str, Any]
 ) -> Iterator[tuple[Selector, Subschema]]:
@@ -149,14 +158,13 @@ def _selectors(
     named = schema.get("properties", {})
     for name, part in named.items():
         yield (lambda step, name=name: step == name), part  # type: ignore[misc]
-    patterns = [
-        (source._replace(schema={"type": "string", "pattern": pattern}).validator().is_valid, part)
-        for pattern, part in schema.get("patternProperties", {}).items()
-    ]
-    yield from patterns
+    patterned = schema.get("patternProperties", {})
+    searches = [source.definitions.search(pattern) for pattern in patterned]
+    for search, part in zip(searches, patterned.values(), strict=True):
+        yield partial(_matches, search, if_unchecked=True), part
 
     def is_other_key(step: Step) -> bool:
-        is_known = step in named or any(matches(step) for matches, _ in patterns)
+        is_known = step in named or any(_matches(one, step, if_unchecked=False) for one in searches)
         return isinstance(step, str) and not is_known
 
     items = schema.get("items")

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from enforcer.engine.automaton import pattern_shortcut
 from enforcer.engine.checks import Check
 from enforcer.engine.hooks import UNBOUNDED, Shortcut
 from enforcer.engine.json_schema import Validator
-from enforcer.formats.json.documents import DRAFT_7, Definitions, ScopedSchema, Subschema, asserted
+from enforcer.formats.json.documents import Definitions, ScopedSchema, Subschema, asserted
+from enforcer.formats.json.library import PLAIN_INTEGER
 from enforcer.formats.json.parse import choices_of, types_of
+from enforcer.formats.json.patterns import linear_search
 
 _LAYOUT = {"type", "format", "properties", "required", "additionalProperties", "items"}
-_LAYOUT |= {"minItems", "maxItems", "$ref", "allOf", "anyOf", "oneOf"}
+_LAYOUT |= {"minItems", "maxItems", "$ref", "allOf", "anyOf", "oneOf", PLAIN_INTEGER}
 _LOWER, _UPPER = ("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")
 _OF_SCALARS = {*_LOWER, *_UPPER, "multipleOf", "minLength", "maxLength", "pattern", "enum", "const"}
 _MOST_ITEMS = 2**62
@@ -48,7 +50,8 @@ class Validators:
 
     def _fill(self, validator: Validator, source: ScopedSchema) -> None:
         definitions, own = source.definitions, asserted(source.schema)
-        if not _is_held(own):
+        validator.wants_plain_integer = PLAIN_INTEGER in own
+        if not _is_held(definitions, own):
             validator.delegates = True
             return
 
@@ -56,10 +59,15 @@ class Validators:
             return self._made(definitions, schema) if asserted(schema) else None
 
         validator.is_layout = _LAYOUT.issuperset(own) and _are_apart(definitions, own)
-        validator.others = others = part(own.get("additionalProperties", True))
+        others = part(own.get("additionalProperties", True))
+        named = {name: part(one) for name, one in own.get("properties", {}).items()}
+        if patterned := own.get("patternProperties"):
+            searches = [(definitions.search(key), part(one)) for key, one in patterned.items()]
+            validator.by_key = partial(_of_member, named, searches, others)
+            named, others = {}, None
+        validator.others = others
         required = dict.fromkeys(own.get("required", ()), others)
-        members = required | {name: part(one) for name, one in own.get("properties", {}).items()}
-        if members:
+        if members := required | named:
             validator.set_members(members, required)
         validator.items = part(own.get("items", True))
         validator.min_items = min(int(own.get("minItems", 0)), _MOST_ITEMS)
@@ -71,19 +79,21 @@ class Validators:
             validator.one_of = list(map(part, own["oneOf"])) if "oneOf" in own else None
         _add_scalar_checks(validator, own)
         if "pattern" in own:
-            validator.text_checks = [*(validator.text_checks or ()), self._pattern(own["pattern"])]
+            check = self._pattern(definitions, own["pattern"])
+            validator.text_checks = [*(validator.text_checks or ()), check]
 
-    def _pattern(self, pattern: str) -> Check:
+    def _pattern(self, definitions: Definitions, pattern: str) -> Check:
         if pattern not in self._patterns:
             has_room = len(self._patterns) < _MOST_PATTERNS
-            shortcut = pattern_shortcut(pattern, library_search) if has_room else Shortcut()
+            is_quick = has_room and pattern not in definitions.backtracking
+            shortcut = pattern_shortcut(pattern, linear_search) if is_quick else Shortcut()
             self._patterns[pattern] = Check(shortcut)
         return self._patterns[pattern]
 
 
-def library_search(pattern: str) -> Callable[[str], bool]:
-    """The library's own test of a `pattern`, whose dialect differs from RE2's."""
-    return ScopedSchema(Definitions(DRAFT_7), {"pattern": pattern}).validator().is_valid
+def _of_member(named: dict[str, Any], searches: list[Any], others: Any, key: str) -> list[Any]:
+    matched = [validator for search, validator in searches if search(key)]
+    return [named[key], *matched] if key in named else matched or [others]
 
 
 def _library(source: ScopedSchema) -> Callable[[Any], bool]:
@@ -91,10 +101,14 @@ def _library(source: ScopedSchema) -> Callable[[Any], bool]:
     return lambda value: validator().is_valid(value)
 
 
-def _is_held(own: dict[str, Any]) -> bool:
+def _is_held(definitions: Definitions, own: dict[str, Any]) -> bool:
+    held = _LAYOUT | _OF_SCALARS
+    # The library is quicker with other key patterns, but is compiled anew for each value for these.
+    if not definitions.backtracking.keys().isdisjoint(own.get("patternProperties", ())):
+        held.add("patternProperties")
     is_text = all(one is None or type(one) is str for listed in choices_of(own) for one in listed)
     is_plain = not isinstance(own.get("items"), list) and not own.keys() >= {"enum", "const"}
-    return is_text and is_plain and own.keys() <= _LAYOUT | _OF_SCALARS
+    return is_text and is_plain and own.keys() <= held
 
 
 def _are_apart(definitions: Definitions, own: dict[str, Any]) -> bool:
