@@ -18,10 +18,10 @@ its own may quote a record's content where `private` is set.
 
 from functools import cache
 from importlib import import_module
-from json import loads  # `json` here is the subpackage
 
 from enforcer.errors import EnforcerError
-from enforcer.formats.base import Format
+from enforcer.formats.base import Format, SchemaError
+from enforcer.formats.json_text import parse_json
 
 DEFAULT = "avro"
 # A registry's `schemaType` is a format's name in capitals. The others' extras have their names.
@@ -32,6 +32,13 @@ _WIRES = {"json": ("confluent", "bare", "connect"), "protobuf": ("confluent", "b
 _OWN_WIRES = {"connect": "json"}
 _BINARY_SUFFIXES = (".binpb", ".desc", ".pb", ".protoset")  # of Protobuf's descriptor sets
 SUFFIXES = (".avsc", ".json", ".proto", *_BINARY_SUFFIXES)
+# What tells a JSON Schema from an Avro schema.
+_JSON_TYPES, _SHARED_TYPES = ("object", "integer", "number"), ("string", "boolean", "null", "array")
+_AVRO_KEYS = {"logicalType", "avro.java.string", "doc"}
+_JSON_KEYS = {"$id", "$ref", "$defs", "definitions", "title", "description", "enum", "const"}
+_JSON_KEYS |= {"allOf", "anyOf", "oneOf", "not", "if", "format", "pattern", "minLength"}
+_JSON_KEYS |= {"maxLength", "minItems", "maxItems", "uniqueItems", "contains", "prefixItems"}
+_JSON_KEYS |= {"additionalItems", "contentEncoding", "contentMediaType", "examples", "$comment"}
 
 
 class MissingExtra(EnforcerError):
@@ -64,17 +71,32 @@ def is_binary(name: str) -> bool:
     return name.lower().endswith(_BINARY_SUFFIXES)
 
 
-def name_for_file(name: str, text: str = "") -> str:
-    """For a schema that no contract names a format for. Avro, too, is written in .json files."""
+def name_for_file(name: str, text: str = "") -> str | None:
+    """For a schema that no contract names a format for. Avro, too, is written in .json files.
+
+    None if it could be Avro as well as JSON Schema, as `{"type": "string"}` could.
+    """
     if name.lower().endswith(".proto") or is_binary(name):
         return "protobuf"
+    if name.lower().endswith((".yaml", ".yml")):
+        return "json"
     try:
-        document = loads(text) if name.lower().endswith(".json") else None
-    except (ValueError, RecursionError):
-        document = None
-    if not isinstance(document, dict):
-        return DEFAULT
-    if isinstance(document.get("file"), list):
+        document = parse_json(text) if name.lower().endswith(".json") else None
+    except SchemaError:
+        return None
+    if isinstance(document, dict) and isinstance(document.get("file"), list):
         return "protobuf"
-    is_avro = "type" in document and document["type"] != "object" and "$schema" not in document
-    return DEFAULT if is_avro else "json"
+    while isinstance(document, dict):
+        kind = document.get("type", [])
+        if "$schema" in document or isinstance(kind, list) or kind in _JSON_TYPES:
+            return "json"
+        if kind not in _SHARED_TYPES or not _AVRO_KEYS.isdisjoint(document):
+            return DEFAULT
+        if not _JSON_KEYS.isdisjoint(document) or (kind == "array" and "items" not in document):
+            return "json"
+        if kind != "array":
+            return None
+        document = document["items"]
+        if isinstance(document, list) and all(isinstance(one, dict) for one in document):
+            document = document[0] if document else None  # Avro's union, or JSON Schema's tuple
+    return "json" if isinstance(document, bool) else DEFAULT

@@ -151,6 +151,7 @@ class Format(ABC):
     suffix: str  # of a schema file
     names_its_type = True  # whether a body alone shows which of several types it is
     keyed_by_name = False  # whether a mask can find a field where no type declares it
+    in_yaml = False  # whether a schema's file may be YAML, which `load` is then given as JSON
 
     def __init__(self, wire: str) -> None:
         """A format that adds to a framing sets its own subclass of that wire."""
@@ -267,6 +268,10 @@ class Format(ABC):
     def read_problems(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
         """Why `reader` can't read all that `writer` can write."""
         return compatibility.read_problems(reader, writer, **names)
+
+    def overlapping_types(self, schema: Schema) -> Iterator[tuple[Record, Record]]:
+        """The pairs of event types that a body alone may not tell apart."""
+        return iter(())
 
     def edit_at(self, old: Schema, new: Schema, path: str, compatibility: str) -> Edit | None:
         """Retells a mismatch at that path for the author of the change, where it can."""

@@ -8,6 +8,7 @@ from enforcer.contract.breaks import why_no_break
 from enforcer.contract.contract import Contract
 from enforcer.contract.files.editing import append_item, replace_clause, save, set_value
 from enforcer.contract.files.schema_file import load_schema_file
+from enforcer.contract.files.yaml_schemas import is_yaml
 from enforcer.contract.loading import load_text
 from enforcer.contract.problems import ContractError
 from enforcer.contract.roots import rooted_like
@@ -86,6 +87,8 @@ def _kept_as(old: Contract) -> tuple[str, str]:
     text = whole = old.format.standalone(old.schema.parsed, indent=2) + "\n"
     if not old.schema.references and not is_binary(old.spec.schema_[-1]):
         text = old.bundle.get(old.spec.schema_[-1], whole)
+        if text is not whole and old.format.in_yaml and is_yaml(old.spec.schema_[-1]):
+            return f"history/{old.spec.version}.yaml", text
     return f"history/{old.spec.version}{old.format.suffix_of(text)}", text
 
 

@@ -23,7 +23,7 @@ MAX_LINK_HOPS = 4
 _LINK, _SUBMODULE = "120000", "160000"
 _WORD = re.compile(rb"""[^\s,\[\]{}"'/]+""")
 _PATH = re.compile(rb"""[^\s,\[\]{}"']+""")
-_SCHEMA_SUFFIXES = (".json", ".proto")  # every .avsc is copied in any case
+_SCHEMA_SUFFIXES = (".json", ".proto", *YAML_SUFFIXES)  # every .avsc is copied in any case
 _SETTINGS = [stem + suffix for stem in ("teams", "policy") for suffix in YAML_SUFFIXES]
 
 

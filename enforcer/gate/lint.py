@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
+from itertools import islice
 
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
@@ -26,6 +27,8 @@ from enforcer.schema.kinds import kind_of
 from enforcer.schema.paths import join, resolve, walk
 from enforcer.text.spelling import suggestion
 
+MAX_OVERLAPS_SHOWN = 20
+
 
 def lint(catalog: Catalog, today: date) -> list[Finding]:
     found = [*lineage_findings(catalog), *_unknown_rules(catalog)]
@@ -37,6 +40,7 @@ def lint(catalog: Catalog, today: date) -> list[Finding]:
         found += _tagged(contract)
         found += _ignored_types(contract)
         found += stated_findings(contract)
+        found += _overlapping_types(contract)
         found += _exposing_key(contract)
         found += _untied_key(contract)
         found += _history(contract)
@@ -199,6 +203,20 @@ def _ignored_types(contract: Contract) -> Iterator[Finding]:
             finding = Lint.LOGICAL_TYPE.at(contract, (), message, target.path)
             file, line = contract.schema.place_of(target.path)
             yield replace(finding, file=str(file), line=line)
+
+
+def _overlapping_types(contract: Contract) -> Iterator[Finding]:
+    """Elsewhere, the schema that a record names, or its header, says which type it is."""
+    if contract.format.wire.name != "bare" or contract.spec.type_header:
+        return
+    overlaps = contract.format.overlapping_types(contract.schema.parsed)
+    for one, other in islice(overlaps, MAX_OVERLAPS_SHOWN):
+        message = (
+            f"one record can match both {one.name} and {other.name}, so the relay can't tell "
+            "which it is and quarantines good records. Require a property with a different "
+            "`const` in each, or name the type in a header with `type_header`."
+        )
+        yield Lint.OVERLAP.at(contract, ("root" if contract.spec.root else "schema",), message)
 
 
 def _exposing_key(contract: Contract) -> Iterator[Finding]:

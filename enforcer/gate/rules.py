@@ -90,6 +90,11 @@ class Lint(GateRule):
     SUCCESSOR = "identity.successor", WARNING, "The `successor` is in none of the directories."
     LOGICAL_TYPE = "schema.logical_type", WARNING, "A `logicalType` is misplaced or invalid."
     STATED = "schema.unenforced", WARNING, "The schema states a rule that the contract lacks."
+    OVERLAP = (
+        "types.overlap",
+        ERROR,
+        "One record can match two event types, and nothing says which.",
+    )
     CONTRADICTION = "constraint.contradiction", ERROR, "No value could meet a field's constraints."
     NULLABLE = "rule.nullable", WARNING, "A rule fails where a nullable field is null."
     TAGGED = "pii.tagged", WARNING, "A field tagged as personal in the schema is not `pii`."

@@ -10,14 +10,15 @@ from tempfile import TemporaryDirectory
 
 from enforcer.contract.catalog import Catalog, catalog_root
 from enforcer.contract.contract import Contract
-from enforcer.contract.files.schema_file import load_schema_file
+from enforcer.contract.files.schema_file import format_of_files, load_schema_file
 from enforcer.contract.files.text import read_text
+from enforcer.contract.files.yaml_schemas import is_yaml, is_yaml_schema
 from enforcer.contract.loading import load_text
 from enforcer.contract.model import Compatibility
 from enforcer.contract.policy import Policy
-from enforcer.contract.problems import Problem
+from enforcer.contract.problems import ContractError, Problem
 from enforcer.errors import EnforcerError
-from enforcer.formats import SUFFIXES, format_named, name_for_file
+from enforcer.formats import DEFAULT, SUFFIXES
 from enforcer.gate.diff import predecessors
 from enforcer.gate.findings import Finding
 from enforcer.gate.git import Revision
@@ -35,6 +36,11 @@ class Sides:
 
 
 def is_schema(path: Path) -> bool:
+    if is_yaml(path.name):
+        try:
+            return is_yaml_schema(read_text(path))
+        except ContractError:
+            return False  # reading it as a contract will say why
     return path.suffix.lower() in (*SUFFIXES, ".avdl") and not path.is_dir()
 
 
@@ -95,9 +101,16 @@ def from_releases(
     return sides
 
 
-def schema_contract(file: Path, compatibility: Compatibility, *, past: bool = False) -> Contract:
-    """The least contract around a bare schema."""
-    format = format_named(name_for_file(file.name, read_text(file)))
+def schema_contract(
+    file: Path, compatibility: Compatibility, *, past: bool = False, like: Path | str = DEFAULT
+) -> Contract:
+    """The least contract around a bare schema.
+
+    If it could be of two formats, it is of the format `like`, or of that of the file `like`.
+    """
+    format = (
+        format_of_files([file, like]) if isinstance(like, Path) else format_of_files([file], like)
+    )
     # Loaded first, so that no error speaks of the made-up contract.
     rivals = format.rival_roots(load_schema_file(file, format=format, past=past))
     document = {
@@ -121,7 +134,7 @@ def schema_contract_at(file: Path, ref: str, compatibility: Compatibility) -> Co
         copy = Revision(file.parent, ref).copy(file.parent, Path(scratch)) / file.name
         if not copy.exists():
             raise EnforcerError(f"{ref} has no schema {file} to compare with")
-        return schema_contract(copy, compatibility, past=True)
+        return schema_contract(copy, compatibility, past=True, like=file)
 
 
 def _paired(

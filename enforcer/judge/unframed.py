@@ -19,7 +19,7 @@ from enforcer.judge.verdict import Headers, Ruling, Violation
 from enforcer.rules.cel.syntax import SyntaxNode, parse
 from enforcer.rules.values import WITHHELD, quoted, shortened
 from enforcer.schema.events import type_steps
-from enforcer.schema.model import Record
+from enforcer.schema.model import Record, Schema
 from enforcer.schema.paths import walk
 
 MAX_UNKNOWN_FIELDS = 20
@@ -68,6 +68,10 @@ class UnframedJudge:
     def _skipped(self, key: Any, headers: Headers | None) -> list[str]:
         lacking = {"key": key is MISSING, "header": headers is None}
         return [rule for rule, needs in self._needs.items() if any(map(lacking.get, needs))]
+
+    def written_with(self, writer: Schema) -> None:
+        """The records that follow are of this one event type, or of the whole schema again."""
+        self._current = self.judge.writers.assume(writer)
 
     def plan(self, document: Any, references: Sequence[Any] = ()) -> WriterPlan:
         """For a writer schema as its format's document."""

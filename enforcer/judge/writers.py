@@ -120,6 +120,11 @@ class Writers:
             del self._plans[next(iter(self._plans))]
         self._plans[ref] = plan
 
+    def assume(self, schema: Schema) -> WriterPlan:
+        """Takes this for the writer's schema of the bare records that follow."""
+        self._plans[None] = self.plan(schema, None)
+        return self._plans[None]
+
     def forget_unknown(self) -> None:
         self._unknown = FIFOCache(MAX_UNKNOWN_IDS)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import is_listed
 from enforcer.contract.files.editing import set_value
+from enforcer.contract.files.yaml_schemas import as_kept_in
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import SchemaFile
 from enforcer.gate.stated import carried_by_pull, states_more
@@ -124,7 +125,7 @@ def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> d
     format = ours.format
     if not ours.references and not _is_one_of_several(ours.parsed, theirs.parsed):
         whole = format.file_text(theirs.registered.text, theirs.registered.dependencies, ours.text)
-        return {names[ours.file]: whole}
+        return {names[ours.file]: _as_file(contract, ours, whole)}
     # The contract keeps its types in several files, so each goes where its namesake is.
     files = {name_of(one.parsed): one for one in (*ours.references, ours.unrooted or ours)}
     parts = [*theirs.registered.dependencies, (name_of(theirs.parsed), theirs.registered.text)]
@@ -140,8 +141,15 @@ def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> d
                 f"schema {theirs.id}. Copy it from the registry into `schema` by hand"
             )
         if format.document(text) != file.document:
-            texts[names[file.file]] = format.file_text(text, (), file.text)
+            texts[names[file.file]] = _as_file(
+                contract, file, format.file_text(text, (), file.text)
+            )
     return texts
+
+
+def _as_file(contract: Contract, ours: SchemaFile, text: str) -> str:
+    name = next(name for name in contract.bundle if contract.file.parent / name == ours.file)
+    return as_kept_in(name, text, contract.bundle[name]) if ours.format.in_yaml else text
 
 
 def _is_one_of_several(ours: Schema, theirs: Schema) -> bool:

@@ -87,7 +87,9 @@ def _tags_within(node: Any, namespace: str) -> Iterator[tuple[str, str]]:
         if "." not in name:
             name = f"{node.get('namespace', namespace) or ''}.{name}".lstrip(".")
         for field in node["fields"]:
-            yield from ((f"{name}.{field['name']}", tag) for tag in field.get("confluent:tags", ()))
+            tags = field.get("confluent:tags", ())
+            for tag in [tags] if isinstance(tags, str) else tags:
+                yield f"{name}.{field['name']}", tag
             yield from _tags_within(field["type"], name.rpartition(".")[0])
     elif isinstance(node, dict):
         yield from _tags_within([node.get(key) for key in ("type", "items", "values")], namespace)

@@ -5,7 +5,7 @@ types cost no more than their size.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -141,12 +141,17 @@ def _field_problems(
             yield Mismatch(here, "one field with this name or an alias of it", names, message)
 
 
-def meaning_changes(old: Schema, new: Schema) -> list[Mismatch]:
-    """What one of the two can read from the other, but misreads. `expected` is the old side."""
+def meaning_changes(
+    old: Schema, new: Schema, taker: Callable[[Pair], Schema | None] = lambda pair: pair.reader
+) -> list[Mismatch]:
+    """What one of the two can read from the other, but misreads. `expected` is the old side.
+
+    `taker` gives the reader's type that a written value is really read as.
+    """
     found: dict[str, Mismatch] = {}
     met: list[tuple[str, Schema | None, Schema | None]]
-    met = [(pair.path, pair.writer, pair.reader) for pair in pairs(new, old)]
-    met += [(pair.path, pair.reader, pair.writer) for pair in pairs(old, new)]
+    met = [(pair.path, pair.writer, taker(pair)) for pair in pairs(new, old)]
+    met += [(pair.path, taker(pair), pair.writer) for pair in pairs(old, new)]
     for path, before, after in met:
         if before is not None and after is not None and _meaning(before) != _meaning(after):
             was, now = describe(before), describe(after)

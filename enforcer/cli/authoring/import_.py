@@ -20,7 +20,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--subject", help="A Confluent data contract, in place of FILE: orders-value.")
 @click.option("--topic", help="The subject's topic, where its name doesn't tell.")
 @output_option
-@click.option("--schema", type=_FILE, help="The topic's real .avsc, in place of a derived one.")
+@click.option("--schema", type=_FILE, help="The topic's real schema, in place of a derived one.")
 @force_option
 @format_option()
 @with_deferred_settings

@@ -11,15 +11,18 @@ from enforcer.cli.authoring.new_contract import force_option, output_option, wri
 from enforcer.cli.authoring.sample_file import from_file
 from enforcer.cli.options import with_settings
 from enforcer.cli.topic_patterns import is_pattern
+from enforcer.contract.files.schema_file import format_of_files
 from enforcer.contract.files.text import read_text
-from enforcer.contract.files.yaml_reader import read_yaml
+from enforcer.contract.files.yaml_reader import YAML_SUFFIXES, read_yaml
+from enforcer.contract.files.yaml_schemas import is_yaml
 from enforcer.contract.values import NAME, TOPIC
 from enforcer.errors import EnforcerError
-from enforcer.formats import DEFAULT, SUFFIXES, format_named, name_for_file
+from enforcer.formats import SUFFIXES
 from enforcer.formats.base import Format
 from enforcer.gate.draft.drafting import Seed, Start, draft
 from enforcer.gate.draft.names import NO_OWNER, slug
 from enforcer.gate.draft.tables import SHARED_FILE, draft_table, shared_text
+from enforcer.gate.sides import is_schema
 from enforcer.schema.debezium import is_envelope
 from enforcer.settings import Settings
 from enforcer.text.terminal import printable
@@ -148,11 +151,11 @@ def _format_of(schemas: tuple[Path, ...]) -> Format:
         file
         for path in schemas
         for file in (sorted(path.rglob("*.*")) if path.is_dir() else [path])
-        if file.suffix.lower() in SUFFIXES and file.is_file()
+        if file.suffix.lower() in (*SUFFIXES, *YAML_SUFFIXES) and file.is_file()
     ]
-    file = min(files, key=lambda one: (one.suffix == ".json", one.suffix), default=None)
-    text = read_text(file) if file and file.suffix.lower() == ".json" else ""
-    return format_named(name_for_file(file.name, text) if file else DEFAULT)
+    files = [f for f in files if f in schemas or not is_yaml(f.name) or is_schema(f)]
+    files.sort(key=lambda one: (is_yaml(one.name), one.suffix == ".json", one.suffix))
+    return format_of_files(files)
 
 
 def _write(seeds: list[Start], output: Path, owner: str, *, force: bool, sharing: bool) -> None:

@@ -66,11 +66,12 @@ def command(
             raise click.UsageError("a bare schema has no release; name its contract")
         mode = compatibility or "full"
         old = (
-            sides.schema_contract(first, mode, past=True)
+            sides.schema_contract(first, mode, past=True, like=new)
             if against is None
             else sides.schema_contract_at(new, against, mode)
         )
-        pair = Comparison(old, sides.schema_contract(new, mode), Policy(), today)
+        latest = sides.schema_contract(new, mode, like=old.spec.format)
+        pair = Comparison(old, latest, Policy(), today)
         if old.spec.format != pair.after.format:
             raise click.UsageError(
                 f"one schema is {old.spec.format}, the other {pair.after.format}"

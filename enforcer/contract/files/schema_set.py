@@ -7,8 +7,11 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
+from enforcer.contract.files.text import read_text
+from enforcer.contract.files.yaml_schemas import as_json, is_yaml, is_yaml_schema
+from enforcer.contract.problems import ContractError
 from enforcer.errors import EnforcerError
-from enforcer.formats.base import Declarations, Format
+from enforcer.formats.base import Declarations, Format, SchemaFileError
 from enforcer.text.phrases import listing
 
 MAX_FILES = 5_000
@@ -23,7 +26,7 @@ class SchemaSetError(EnforcerError):
 class Listing:
     """The files that a contract can name: those around `folder`, or else only those of a bundle."""
 
-    def __init__(self, folder: Path, bundled: Collection[str] | None = None) -> None:
+    def __init__(self, folder: Path, bundled: Mapping[str, str] | None = None) -> None:
         self._folder, self._bundled = folder, bundled
 
     def is_set(self, name: str) -> bool:
@@ -43,7 +46,7 @@ class Listing:
             found = list(islice(self._under(base, steps), 20 * MAX_FILES + 1))
         except (OSError, ValueError) as error:
             raise SchemaSetError(f"{name} cannot be listed: {error}") from None
-        schemas = sorted(one for one in found if one.lower().endswith(format.suffix))
+        schemas = sorted(one for one in found if self._is_schema(one, format))
         if len(schemas) > MAX_FILES or len(found) > 20 * MAX_FILES:
             raise SchemaSetError(f"{name} holds too many files; name a smaller folder")
         if schemas:
@@ -52,6 +55,16 @@ class Listing:
             filter(None, map(format.advice_on, found)), "if they are generated, build first"
         )
         raise SchemaSetError(f"{name} holds no {format.suffix} file; {advice}")
+
+    def _is_schema(self, name: str, format: Format) -> bool:
+        """Contracts and other tools' YAML may lie in the same folder."""
+        if not (format.in_yaml and is_yaml(name)):
+            return name.lower().endswith(format.suffix)
+        try:
+            text = self._bundled[name] if self._bundled else read_text(self._folder / name)
+        except ContractError:
+            return False
+        return is_yaml_schema(text, or_parts=True)
 
     def members(self, name: str) -> list[str]:
         """Of a bundle, whatever their format."""
@@ -97,14 +110,14 @@ class SchemaSet:
     """Files that may use each other's types.
 
     `spare` are those that other clauses name. A past schema or a consumer's defines the same
-    types as the present one, so they are chosen last.
+    types as the present one, so they are chosen last. JSON is chosen before YAML, from which it
+    may have been generated.
     """
 
     def __init__(self, texts: Mapping[str, str], format: Format, spare: Collection[str] = ()):
         self._spare = {posixpath.normpath(name) for name in spare}
         self._declared: dict[str, Declarations] = {
-            name: format.declarations(name, texts[name])
-            for name in sorted(texts, key=self._spare.__contains__)
+            name: _declarations(format, name, texts[name]) for name in sorted(texts, key=self._rank)
         }
         self._providers: dict[str, str] = {}
         for name, declared in self._declared.items():
@@ -165,4 +178,16 @@ class SchemaSet:
 
     def _preferred(self, names: Iterable[str]) -> list[str]:
         every = list(names)
-        return [name for name in every if name not in self._spare] or every
+        best = min(map(self._rank, every), default=None)
+        return [name for name in every if self._rank(name) == best]
+
+    def _rank(self, name: str) -> tuple[bool, bool]:
+        return name in self._spare, is_yaml(name)
+
+
+def _declarations(format: Format, name: str, text: str) -> Declarations:
+    try:
+        return format.declarations(name, as_json(Path(name), text) if format.in_yaml else text)
+    except ContractError as error:
+        first = error.problems[0]
+        raise SchemaFileError(first.file, first.line, first.message) from None

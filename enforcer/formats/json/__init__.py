@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,9 @@ from enforcer.formats.json import (
     encoding,
     inference,
     masking,
+    overlaps,
     scanning,
+    stated,
     uses,
 )
 from enforcer.formats.json.documents import ScopedSchema
@@ -36,10 +38,11 @@ from enforcer.formats.json.parse import Modeller
 from enforcer.formats.json_text import JsonFile
 from enforcer.formats.masks import Masker, Masks
 from enforcer.formats.reach import Place
-from enforcer.schema.compatibility import Mismatch
+from enforcer.formats.stated import StatedRule
+from enforcer.schema.compatibility import Mismatch, Pair, meaning_changes
 from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import branches_of
-from enforcer.schema.model import Field, Record, Schema, Union
+from enforcer.schema.model import Field, Primitive, Record, Schema, Union
 from enforcer.schema.resolution import pair_branch
 
 _TOO_DEEP = "its subschemas or references are nested too deeply"
@@ -48,7 +51,7 @@ _AVRO_TYPES = ("record", "enum", "fixed")
 
 class Json(Format):
     name, noun, suffix = "json", "a JSON", ".json"
-    keyed_by_name = True
+    keyed_by_name = in_yaml = True
 
     def __init__(self, wire: str) -> None:
         # Connect's envelope is itself JSON, so it is decoded with the body and is no prefix.
@@ -68,8 +71,11 @@ class Json(Format):
             for file, source in sources.items():
                 parsed = _modelled(joiner, modeller, names[file], file.name.partition(".")[0])
                 locate = partial(_line, source, documents[file], joiner, modeller)
+                text = source.text
+                if file.suffix.lower() in (".yaml", ".yml"):  # its lines are laid out as the YAML's
+                    text = json.dumps(documents[file], indent=2, ensure_ascii=False)
                 loaded.append(
-                    SchemaFile(self, file, source.text, documents[file], parsed, (*loaded,), locate)
+                    SchemaFile(self, file, text, documents[file], parsed, (*loaded,), locate)
                 )
         except SchemaError as error:
             places = ((f, s.line_of(error.source)) for f, s in sources.items() if error.source)
@@ -134,6 +140,15 @@ class Json(Format):
 
     def read_doubts(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
         return [one.mismatch for one in _compared(reader, writer, **names) if not one.is_certain]
+
+    def meaning_changes(self, old: Schema, new: Schema) -> list[Mismatch]:
+        return meaning_changes(old, new, _taker)
+
+    def overlapping_types(self, schema: Schema) -> Iterator[tuple[Record, Record]]:
+        return overlaps.overlapping_types(schema)
+
+    def stated_rules(self, schema: Schema) -> list[StatedRule]:
+        return stated.stated_rules(schema)
 
     def scanner(
         self, writer: Schema, reader: Schema, watch: hooks.Watch | None = None, slots: int = 0
@@ -248,6 +263,15 @@ def _titled(record: Record) -> Any:
     """Its subschema, which then keeps its name outside its own file."""
     schema = record.native.schema
     return schema if "title" in schema else {"title": record.full_name, **schema}
+
+
+def _taker(pair: Pair) -> Schema | None:
+    """A JSON value shows its own type, so text is never read as a number, nor a number as text."""
+    written, held = pair.writer, set(scanning.holders(pair.writer))
+    if not isinstance(written, Primitive) or pair.reader is None:
+        return pair.reader
+    alike = (one for one in branches_of(pair.declared) if getattr(one, "type", "") == written.type)
+    return next((one for one in (pair.reader, *alike) if held & set(scanning.holders(one))), None)
 
 
 def _compared(

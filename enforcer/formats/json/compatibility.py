@@ -9,12 +9,14 @@ put to the library's `covers`. What neither can decide is a doubt, and never a p
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jsonschema_rs
 from jsonschema_rs.canonical import Containment, Satisfiability
 
+from enforcer.engine.faults import Unchecked
 from enforcer.formats.json.documents import (
     Definitions,
     ScopedSchema,
@@ -24,7 +26,9 @@ from enforcer.formats.json.documents import (
     name_in,
     parts_of,
 )
-from enforcer.formats.json.parse import TYPES, connect_name, connect_scale, types_of
+from enforcer.formats.json.library import PLAIN_INTEGER
+from enforcer.formats.json.parse import TYPES, connect_name, connect_scale, possible_types, types_of
+from enforcer.formats.json.retyping import retyped
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.model import Schema
 from enforcer.schema.paths import join
@@ -77,9 +81,18 @@ def findings(reader: Schema, writer: Schema, reader_name: str, writer_name: str)
     ours, theirs = reader.native, writer.native
     comparison = _Comparison(ours.definitions, theirs.definitions, reader_name, writer_name)
     try:
-        return comparison.of("", ours.schema, theirs.schema)
+        found = comparison.of("", ours.schema, theirs.schema)
     except (_TooHard, RecursionError):
-        return [comparison.doubt("", "the schemas are too intricate")]
+        found = [comparison.doubt("", "the schemas are too intricate")]
+    if all(one.is_certain for one in found):
+        return found
+    known = {one.mismatch.path for one in found if one.is_certain}
+    with suppress(Unchecked):  # of a key's pattern; the doubts then stand
+        for path, read, unread in retyped(ours, theirs):
+            if path not in known:
+                found = [one for one in found if one.mismatch.path != path]
+                found.append(comparison.problem(path, _spelled(read), _spelled(unread)))
+    return found
 
 
 class _Comparison:
@@ -95,7 +108,7 @@ class _Comparison:
         message = f"whether {self._reader} reads {subject} from {self._writer} is unknown: {why}"
         return Suspicion(Mismatch(path, "a change that can be decided", why, message), False)
 
-    def _problem(self, path: str, expected: str, observed: str) -> Suspicion:
+    def problem(self, path: str, expected: str, observed: str) -> Suspicion:
         message = (
             f"{path or 'the record'} must be {expected} in {self._reader}, "
             f"but can be {observed} in {self._writer}"
@@ -111,7 +124,7 @@ class _Comparison:
         if self._steps > MAX_STEPS:
             raise _TooHard
         if reader is False:
-            return [self._problem(path, "absent", "present")]
+            return [self.problem(path, "absent", "present")]
         ours, theirs = _merged(self._ours, reader), _merged(self._theirs, writer)
         is_plain = {"type", "items", *_OBJECT}.issuperset(ours)  # no costlier to follow
         if not is_plain and self._is_same(ours, theirs):
@@ -137,10 +150,10 @@ class _Comparison:
         types = types_of(theirs)
         for kind in sorted(types - {"integer"} if "number" in types else types):
             part = theirs | {"type": kind}
-            able = [b for b in branches if kind in _types(self._ours, b)]
+            able = [b for b in branches if kind in possible_types(self._ours, b)]
             if len(able) > 1:
                 whole = ScopedSchema(self._theirs, part)
-                able = [b for b in able if not _disjoint(ScopedSchema(self._ours, b), whole)]
+                able = [b for b in able if not are_disjoint(ScopedSchema(self._ours, b), whole)]
             tried = [self._attempt(path, branch, part) for branch in able]
             if [] in tried:
                 if exclusive and not self._are_apart(self._ours, branches):
@@ -150,7 +163,7 @@ class _Comparison:
             elif tried:
                 found += self._by_library(path, {"oneOf" if exclusive else "anyOf": branches}, part)
             else:
-                found.append(self._problem(path, "of a listed type", kind))
+                found.append(self.problem(path, "of a listed type", kind))
         return found
 
     def _attempt(self, path: str, reader: Subschema, writer: Subschema) -> list[Suspicion]:
@@ -165,18 +178,20 @@ class _Comparison:
         if self._steps > MAX_STEPS:
             raise _TooHard
         sources = [ScopedSchema(definitions, branch) for branch in branches]
-        return all(_disjoint(a, b) for i, a in enumerate(sources) for b in sources[:i])
+        return all(are_disjoint(a, b) for i, a in enumerate(sources) for b in sources[:i])
 
     def _keywords(
         self, path: str, ours: dict[str, Any], theirs: dict[str, Any]
     ) -> Iterator[Suspicion]:
-        types = _types(self._theirs, theirs)
+        types = possible_types(self._theirs, theirs)
         is_compound = not {"allOf", "$ref", "not", "if", *_BRANCHES}.isdisjoint(theirs)
         if extra := types - types_of({"type": ours.get("type", TYPES)}):
-            problem = self._problem(path, _spelled(types_of(ours)), _spelled(extra))
+            problem = self.problem(path, _spelled(types_of(ours)), _spelled(extra))
             yield problem._replace(is_certain=not is_compound)
             return
-        rest = {key: value for key, value in ours.items() if key != "type"}
+        rest = {key: value for key, value in ours.items() if key not in ("type", PLAIN_INTEGER)}
+        if PLAIN_INTEGER in ours and PLAIN_INTEGER not in theirs and "integer" in types:
+            yield self.doubt(path, "draft 4 refuses 1.0, which later drafts take for an integer")
         if _ENTANGLED.isdisjoint({*ours, *theirs}):
             for kind in _ONLY_FOR.keys() - types:
                 rest = {key: value for key, value in rest.items() if key not in _ONLY_FOR[kind]}
@@ -192,7 +207,7 @@ class _Comparison:
             is_loose = is_compound or "enum" in theirs or "const" in theirs
             yield from (one._replace(is_certain=one.is_certain and not is_loose) for one in found)
         if rest.pop("format", None) and "string" in types and "format" not in theirs:
-            yield self._problem(path, "a date-time", "any string")
+            yield self.problem(path, "a date-time", "any string")
         if rest and not self._is_same(rest, {key: theirs[key] for key in rest if key in theirs}):
             yield from self._by_library(path, rest, theirs)
         elif not _ENTANGLED.isdisjoint({*ours, *theirs}) and rest:
@@ -207,14 +222,14 @@ class _Comparison:
         promised = theirs.get("required", ())
         for name in ours.get("required", ()):
             if name not in promised:
-                yield self._problem(join(path, name), "present", "absent")
+                yield self.problem(join(path, name), "present", "absent")
         is_declared = "properties" in theirs and not asserted(their_others) and not is_compound
         for name in dict.fromkeys([*written, *known]):
             if name in written or name in promised or not is_declared:
                 reader, writer = known.get(name, our_others), written.get(name, their_others)
                 yield from self.of(join(path, name), reader, writer)
         if our_others is False and their_others is not False:
-            yield self._problem(path, "without other properties", "open")
+            yield self.problem(path, "without other properties", "open")
         else:
             yield from self.of(join(path, "*"), our_others, their_others)
 
@@ -222,14 +237,25 @@ class _Comparison:
         self._steps += 20
         reader, writer = ScopedSchema(self._ours, ours), ScopedSchema(self._theirs, theirs)
         keywords = ", ".join(f"`{key}`" for key in ours)
+        # The library can't read a pattern that backtracks. Without it, the writer writes more.
+        is_wider = (pattern := theirs.get("pattern")) in self._theirs.backtracking
+        if is_wider:
+            writer = writer._replace(schema=_without(theirs, "pattern"))
+            if ours.get("pattern") == pattern:
+                reader = reader._replace(schema=_without(ours, "pattern"))
         answer = _asked(lambda a, b: a.covers(b), reader, writer)
-        # The library is not told of formats, since most of them decide nothing.
-        if answer == Containment.YES and '"date-time"' not in meaning(reader):
+        # The library is not told of formats, since most of them decide nothing, nor of draft 4.
+        is_stricter = PLAIN_INTEGER in meaning(reader) and PLAIN_INTEGER not in meaning(writer)
+        if answer == Containment.YES and '"date-time"' not in meaning(reader) and not is_stricter:
             return []
-        if answer != Containment.NO or any(parts_of(ours)):
+        if answer != Containment.NO or any(parts_of(ours)) or is_wider:
             return [self.doubt(path, f"its {keywords} can't be compared")]
         limits = json.dumps(ours, ensure_ascii=False)[1:-1].replace('"', "")[:200]
-        return [self._problem(path, f"within `{limits}`", "beyond that")]
+        return [self.problem(path, f"within `{limits}`", "beyond that")]
+
+
+def _without(schema: dict[str, Any], keyword: str) -> dict[str, Any]:
+    return {key: value for key, value in schema.items() if key != keyword}
 
 
 def _asked(question: Any, one: ScopedSchema, other: ScopedSchema) -> Any:
@@ -245,9 +271,9 @@ def _asked(question: Any, one: ScopedSchema, other: ScopedSchema) -> Any:
         return None
 
 
-def _disjoint(one: ScopedSchema, other: ScopedSchema) -> bool:
+def are_disjoint(one: ScopedSchema, other: ScopedSchema) -> bool:
     """By their types, by a property that both require with other values, or by the library."""
-    if _types(*one).isdisjoint(_types(*other)):
+    if possible_types(*one).isdisjoint(possible_types(*other)):
         return True
     a, b = _merged(*one), _merged(*other)
     if types_of(a) & types_of(b) == {"object"}:
@@ -302,19 +328,6 @@ def _branches(schema: dict[str, Any]) -> list[Subschema]:
         if schema.keys() == {key, "type"}:
             return [{"allOf": [branch], "type": schema["type"]} for branch in schema[key]]
     return []
-
-
-def _types(definitions: Definitions, schema: Subschema) -> frozenset[str]:
-    """All that it might accept."""
-    if not isinstance(schema, dict):
-        return TYPES if schema else frozenset()
-    found = types_of(schema)
-    referred = [definitions.target(schema)] if "$ref" in schema else []
-    for part in (*referred, *schema.get("allOf", ())):
-        found &= _types(definitions, part)
-    for branches in filter(None, map(schema.get, _BRANCHES)):
-        found &= frozenset().union(*(_types(definitions, branch) for branch in branches))
-    return found
 
 
 def _spelled(types: frozenset[str]) -> str:

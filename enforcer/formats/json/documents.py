@@ -116,15 +116,17 @@ class ScopedSchema(NamedTuple):
             {one: searches[one] for one in keys & searches.keys()},
         )
 
-    def _deciding(self, key_patterns: Mapping[str, str]) -> Any:
+    def _deciding(self, of_texts: Mapping[str, str], of_keys: Mapping[str, str]) -> Any:
         """As `whole`, without annotations. The library would enforce some, under draft 7 only."""
 
         def bare(schema: Subschema) -> Subschema:
             if not isinstance(schema, dict):
                 return schema
             own = mapped(asserted(schema), bare)
+            if own.get("pattern") in of_texts:
+                own["pattern"] = of_texts[own["pattern"]]
             if patterned := own.get("patternProperties"):
-                own["patternProperties"] = {key_patterns.get(k, k): v for k, v in patterned.items()}
+                own["patternProperties"] = {of_keys.get(k, k): v for k, v in patterned.items()}
             return own
 
         referring = (one for one in self.reached() if "$ref" in one)

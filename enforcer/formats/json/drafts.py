@@ -60,7 +60,7 @@ def _bare(address: str) -> str:
     return address.partition(":")[2].rstrip("#")
 
 
-def _draft_by_keywords(document: dict[str, Any]) -> str:
+def _draft_by_keywords(document: Any) -> str:
     """A vendor's own meta-schema is never fetched, so it is the draft that ignores none of them."""
     parts = list(written_parts(document))
     if any(isinstance(part.get(key), bool) for part in parts for key in _EXCLUSIVE):
@@ -109,11 +109,11 @@ def rewritten(schema: dict[str, Any], draft: str, later: str) -> dict[str, Any]:
             # NJsonSchema may give the bound itself there, as later drafts do.
             if isinstance(own.get(flag), bool) and own.pop(flag) and bound in own:
                 own[flag] = own.pop(bound)
-        types = own["type"] if isinstance(own.get("type"), list) else [own.get("type")]
-        if "integer" in types and "number" not in types:
-            own[PLAIN_INTEGER] = True
-    elif own.get(PLAIN_INTEGER) is not True:
-        own.pop(PLAIN_INTEGER, None)
+    # The mark is also met in a later draft, where `standalone` has written it.
+    is_plain = own.pop(PLAIN_INTEGER, None) is True or draft == DRAFT_4
+    types = own["type"] if isinstance(own.get("type"), list) else [own.get("type")]
+    if is_plain and "integer" in types and "number" not in types:
+        own[PLAIN_INTEGER] = True
     if later == DRAFT_2020 != draft:
         rest = own.pop("additionalItems", True)
         if isinstance(own.get("items"), list):

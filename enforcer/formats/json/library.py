@@ -16,8 +16,8 @@ from enforcer.formats.json.patterns import LINEAR, Search, linear_search, litera
 # Stands beside a `type: integer` of draft 4, in which 1.0 and 1e2 are no integers.
 PLAIN_INTEGER = "enforcer:plainInteger"
 
-# Gives the schema's document, with other patterns in place of some keys of `patternProperties`.
-Document: TypeAlias = Callable[[Mapping[str, str]], Any]
+# Gives the schema's document, with stand-ins for some of `pattern` and of `patternProperties`.
+Document: TypeAlias = Callable[[Mapping[str, str], Mapping[str, str]], Any]
 Result = TypeVar("Result")
 
 
@@ -35,8 +35,11 @@ class LibraryValidator:
         # into a pass. So a pattern that runs out of steps also leaves its exception here.
         self._unchecked: list[Unchecked] = []
         self._keywords: dict[str, Any] = {PLAIN_INTEGER: _PlainInteger}
+        # The library checks a pattern's syntax even if it doesn't run it, and is stricter.
+        self._stand_ins = {pattern: f"$x{literal(pattern)}" for pattern in of_texts}
         if of_texts:
-            self._keywords["pattern"] = _pattern_keyword(of_texts, self._unchecked)
+            searches = {self._stand_ins[one]: (one, search) for one, search in of_texts.items()}
+            self._keywords["pattern"] = _pattern_keyword(searches, self._unchecked)
         self._plain = self._compiled(dict.fromkeys(of_keys, ()))
         self._is_bounded = bool(of_texts or of_keys)
 
@@ -66,7 +69,7 @@ class LibraryValidator:
                 raise self._unchecked.pop()
 
     def _for_keys_of(self, value: Any) -> jsonschema_rs.Validator:
-        """The library runs `patternProperties` itself, so it is given a list of the keys that match."""
+        """The library runs `patternProperties` itself, so it is told which keys match."""
         parts, keys = [value], set[str]()
         for part in parts:
             if isinstance(part, dict):
@@ -88,7 +91,7 @@ class LibraryValidator:
         }
         try:
             return jsonschema_rs.validator_for(
-                self._document(patterns),
+                self._document(self._stand_ins, patterns),
                 validate_formats=False,
                 pattern_options=LINEAR,
                 keywords=self._keywords,
@@ -107,10 +110,12 @@ class _PlainInteger:
             raise ValueError("a fraction or an exponent")
 
 
-def _pattern_keyword(searches: Mapping[str, Search], unchecked: list[Unchecked]) -> type:
+def _pattern_keyword(
+    searches: Mapping[str, tuple[str, Search]], unchecked: list[Unchecked]
+) -> type:
     class Pattern:
         def __init__(self, holder: Any, pattern: str, path: Any) -> None:
-            self._pattern, self._search = pattern, searches.get(pattern) or linear_search(pattern)
+            self._pattern, self._search = searches.get(pattern) or (pattern, linear_search(pattern))
 
         def validate(self, instance: Any) -> None:
             try:

@@ -37,6 +37,19 @@ def types_of(schema: dict[str, Any]) -> frozenset[str]:
     return found
 
 
+def possible_types(definitions: Definitions, schema: Subschema) -> frozenset[str]:
+    """All that it might accept."""
+    if not isinstance(schema, dict):
+        return TYPES if schema else frozenset()
+    found = types_of(schema)
+    referred = [definitions.target(schema)] if "$ref" in schema else []
+    for part in (*referred, *schema.get("allOf", ())):
+        found &= possible_types(definitions, part)
+    for branches in filter(None, map(schema.get, ("anyOf", "oneOf"))):
+        found &= frozenset().union(*(possible_types(definitions, branch) for branch in branches))
+    return found
+
+
 def connect_name(schema: Subschema) -> str | None:
     """Confluent's converter puts a Kafka Connect type's name, and so its unit, in `title`."""
     name = schema.get("connect.name", schema.get("title")) if isinstance(schema, dict) else None
@@ -191,7 +204,9 @@ class Modeller:
 
 def _tags(schema: Subschema) -> tuple[str, ...]:
     tags = schema.get("confluent:tags") if isinstance(schema, dict) else None
-    return tuple(one for one in (tags if isinstance(tags, list) else [tags]) if isinstance(one, str))
+    return tuple(
+        one for one in (tags if isinstance(tags, list) else [tags]) if isinstance(one, str)
+    )
 
 
 def _name(title: str) -> str:

@@ -7,6 +7,7 @@ library is asked which characters a class matches, so that the two engines agree
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -48,18 +49,18 @@ class _Invalid(Exception):
 
 @lru_cache(maxsize=256)
 def linear_search(pattern: str) -> Search:
-    """The library's own test, whose dialect differs from RE2's. Raises `ValueError`."""
-    return jsonschema_rs.Draft7Validator({"pattern": pattern}, pattern_options=LINEAR).is_valid
+    """The library's own test, whose dialect differs from RE2's. Raises `SchemaError`."""
+    try:
+        return jsonschema_rs.Draft7Validator({"pattern": pattern}, pattern_options=LINEAR).is_valid
+    except ValueError:
+        raise SchemaError(f"the linear engine can't run {pattern[:200]}") from None
 
 
 @lru_cache(maxsize=256)
 def backtracking_search(pattern: str) -> Search | None:
     """None if the linear engine runs it. Raises `SchemaError`, and the search `Unchecked`."""
-    try:
+    with suppress(SchemaError):
         linear_search(pattern)
-    except ValueError:
-        pass
-    else:
         return None
     try:
         program = _Compiler(pattern).program()
@@ -69,7 +70,7 @@ def backtracking_search(pattern: str) -> Search | None:
     steps_per_character = 256 + min(len(pattern), 2_000)
 
     def search(text: str) -> bool:
-        found = program.search(text, min((len(text) + 4) * steps_per_character, MAX_STEPS))
+        found = program.search(text, min((len(text) + 16) * steps_per_character, MAX_STEPS))
         if found is None:
             way = "Simplify the pattern in the schema, then replay the record"
             expected = f"a verdict from the pattern {pattern[:200]}"
@@ -199,7 +200,7 @@ def _set_test(written: str) -> Search:
         return written.__eq__
     try:
         return lru_cache(maxsize=256)(linear_search(f"^{_plainly(written)}$"))
-    except ValueError:
+    except SchemaError:
         raise _Invalid(f"is not ECMAScript's: see {written[:80]}") from None
 
 

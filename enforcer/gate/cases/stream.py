@@ -86,8 +86,12 @@ class CaseStream:
                 holder = holder.get(step) if isinstance(holder, dict) else None
             if not isinstance(holder, dict) or holder.pop(last, MISSING) is MISSING:
                 raise BadCase(f"`without` names {path}, which the record doesn't have")
-        is_alone = named is None or named is self._contract.schema.parsed
-        return record if named is None or is_alone else (named.full_name, record)
+        whole = self._contract.schema.parsed
+        if self._contract.format.keyed_by_name:
+            # Such a body has no place for its type's name, so the writer's schema gives it.
+            self._unframed.written_with(named or whole)
+            return record
+        return record if named is None or named is whole else (named.full_name, record)
 
     def _event_type(self, name: str) -> Record:
         types = [

@@ -43,7 +43,9 @@ def schema_changes(both: Comparison) -> Iterator[Change]:
     yield from (change for change in others if change.paths[0] not in broken)
     if not breaks and all(change.rule is not Diff.SCHEMA for change in others):
         # Always reported, since it is this rule that asks for the minor bump.
-        yield Change(Diff.SCHEMA, _SCHEMA, "the schema changes compatibly", consumers=())
+        is_proved = all(change.rule is not Diff.UNDECIDED for change in others)
+        message = "the schema changes" + " compatibly" * is_proved
+        yield Change(Diff.SCHEMA, _SCHEMA, message, consumers=())
 
 
 def _breaks(both: Comparison) -> Iterator[Change]:

@@ -118,7 +118,7 @@ class Clauses:
     def _property(self, element: Element, path: str, at: Keys) -> None:
         target = find(self._schema, path)
         if target is None:
-            self._skip(at, f"the Avro schema has no field {path}")
+            self._skip(at, f"the schema has no field {path}")
             return
         field: Keys = ("fields", path)
         if element.required and target.nullable:
@@ -141,7 +141,7 @@ class Clauses:
             for name in value:
                 member = find(self._schema, join(target.path, str(name)))
                 if member is None:
-                    self._skip(at, f"the Avro schema has no field {target.path}.{name}")
+                    self._skip(at, f"the schema has no field {target.path}.{name}")
                 elif member.nullable:
                     self._set(("fields", member.path, "required"), True, at)
         elif option == "format" and value not in get_args(Format):

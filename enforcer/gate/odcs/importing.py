@@ -1,29 +1,36 @@
 """Contracts from an ODCS document, with an account of every clause that they cannot enforce."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from enforcer.contract.files.schema_file import parse_schema_files
 from enforcer.contract.files.schema_set import Listing
 from enforcer.contract.files.text import read_text
-from enforcer.contract.files.yaml_reader import YAML_SUFFIXES, read_yaml
+from enforcer.contract.files.yaml_reader import read_yaml
+from enforcer.contract.files.yaml_schemas import is_yaml, is_yaml_schema
 from enforcer.contract.files.yaml_writer import write_yaml
 from enforcer.contract.loading import load_bundle
 from enforcer.contract.model import FORMAT, ContractSpec
 from enforcer.contract.problems import ContractError, Keys, Problem, in_file_order
 from enforcer.contract.validation.model_errors import Fault, prune, validate
-from enforcer.formats import SUFFIXES
+from enforcer.formats import DEFAULT, SUFFIXES
 from enforcer.gate.draft.names import CONTRACT_FILE, NO_OWNER
-from enforcer.gate.odcs.avro_types import record_of
 from enforcer.gate.odcs.clauses import Clauses
 from enforcer.gate.odcs.model import CLAUSES_PROPERTY, SCHEMAS_PROPERTY, Document
 from enforcer.gate.odcs.patch import patched
+from enforcer.gate.odcs.schemas import (
+    DERIVED,
+    ImportedSchema,
+    chosen_format,
+    derived_schema,
+    real_schema,
+    server_formats,
+)
 from enforcer.judge.validation import compile_problems
 
 _PLAIN_PATH = re.compile(r"(\w[\w.+ -]*/)*\w[\w.+ -]*")
+_RESERVED_STEMS = ("contract", "cases", "teams", "policy")
 _LEAST = {
     "enforcer": FORMAT,
     "contract": "imported",
@@ -41,7 +48,7 @@ class Import:
 
 
 def from_odcs(file: Path, schema_file: Path | None = None) -> Import:
-    """One contract for each schema object. `schema_file` is the Avro schema of the only one."""
+    """One contract for each schema object. `schema_file` is the real schema of the only one."""
     return _Importer(file).run(schema_file)
 
 
@@ -71,7 +78,7 @@ class _Importer:
             cause = "--schema" if schema_file else CLAUSES_PROPERTY
             raise self._refusal(("schema",), f"{cause} fits one object, and there are {count}")
         if schema_file and ours:
-            raise self._refusal((), "the file carries its own Avro schemas; leave out --schema")
+            raise self._refusal((), "the file carries its own schemas; leave out --schema")
         drafts = [self._own()] if ours else [self._foreign(i, schema_file) for i in range(count)]
         names = [document["contract"] for document, _, _ in drafts]
         bundles: dict[str, dict[str, str]] = {}
@@ -87,31 +94,46 @@ class _Importer:
     def _foreign(
         self, index: int, schema_file: Path | None
     ) -> tuple[dict[str, Any], dict[str, str], dict[Keys, Keys]]:
-        element = self._odcs.objects[index]
+        schema = self._schema(index, schema_file)
+        clauses = Clauses(self._odcs, index, schema.file.parsed)
+        self._left_out += clauses.left_out
+        name, format = clauses.document["contract"], schema.file.format.name
+        # Nothing here was ever held against the traffic, so it must not divert any yet.
+        document = clauses.document | {"mode": "observe", "schema": name + schema.suffix}
+        if is_yaml(schema.suffix):  # a name such as contract.yaml or cases.yaml means another thing
+            document["schema"] = f"{name}.schema{schema.suffix}"
+        document |= {"format": format} if format != DEFAULT else {}
+        document |= {"root": schema.root.full_name} if schema.root else {}
+        return document, {document["schema"]: schema.text}, clauses.origins
+
+    def _schema(self, index: int, schema_file: Path | None) -> ImportedSchema:
+        element, named = self._odcs.objects[index], server_formats(self._odcs)
+        format = chosen_format(named)
         if schema_file is not None:
-            text = read_text(schema_file)
+            schema = real_schema(schema_file, element, format)
+        elif format not in DERIVED:
+            why = (
+                f"ODCS has no field numbers, so {format} needs the topic's schema as --schema FILE"
+            )
+            raise self._refusal(named[format], why)
         else:
-            text = json.dumps(record_of(element), indent=2) + "\n"
             if not element.properties:
                 why = "has no properties, so its schema is empty; import again with --schema FILE"
                 self._left_out.append((("schema", index), why))
-        try:
-            schema = parse_schema_files([(schema_file or self._file, text)]).parsed
-        except ContractError as error:
-            if schema_file is not None:
-                raise
-            raise self._refusal(("schema", index), error.problems[0].message) from None
-        clauses = Clauses(self._odcs, index, schema)
-        self._left_out += clauses.left_out
-        # Nothing here was ever held against the traffic, so it must not divert any yet.
-        document = clauses.document | {"mode": "observe"}
-        return document, {document["schema"]: text}, clauses.origins
+            try:
+                schema = derived_schema(element, format, self._file)
+            except ContractError as error:
+                raise self._refusal(("schema", index), error.problems[0].message) from None
+        format = schema.file.format.name
+        why = f"the contract has format: {format}; for another, give its schema as --schema FILE"
+        self._left_out += ((keys, why) for name, keys in named.items() if name != format)
+        return schema
 
     def _own(self) -> tuple[dict[str, Any], dict[str, str], dict[Keys, Keys]]:
         patch, files = self._odcs.custom(CLAUSES_PROPERTY), self._odcs.custom(SCHEMAS_PROPERTY)
         damaged = self._refusal(
             ("customProperties",),
-            f"{CLAUSES_PROPERTY} and {SCHEMAS_PROPERTY} do not give the contract's Avro files",
+            f"{CLAUSES_PROPERTY} and {SCHEMAS_PROPERTY} do not give the contract's schema files",
         )
         if not isinstance(patch, dict) or not isinstance(files, dict) or not files:
             raise damaged
@@ -119,7 +141,7 @@ class _Importer:
             raise damaged
         # These clauses decide what the files mean, and the native fields are read against that.
         shaping = {key: patch[key] for key in ("format", "wire", "schema", "root") if key in patch}
-        least = {name: text for name, text in files.items() if not name.endswith(YAML_SUFFIXES)}
+        least = {name: text for name, text in files.items() if _is_harmless(name, text)}
         try:
             schema = load_bundle(
                 {CONTRACT_FILE: write_yaml(_LEAST | shaping)} | least
@@ -198,14 +220,30 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
+def _is_harmless(name: str, text: str) -> bool:
+    """YAML that is no schema could be taken for a contract, its cases or a catalog's settings."""
+    is_reserved = PurePosixPath(name).stem.lower().rpartition(".")[2] in _RESERVED_STEMS
+    return not is_yaml(name) or (not is_reserved and is_yaml_schema(text, or_parts=True))
+
+
+def _within_set(name: str) -> str:
+    """What follows a file's number. One that `$ref` knows by its path keeps that path."""
+    linked = re.fullmatch(r"schemas/[0-9]+(/.*)", name)
+    return linked[1] if linked else f"_{PurePosixPath(name).name}"
+
+
 def _confined(document: dict[str, Any], files: dict[str, str]) -> dict[str, str]:
     """Renames, here and in `document`, the files that would land outside the contract's folder."""
     renamed = {}
     for index, name in enumerate(files):
-        plain = _PLAIN_PATH.fullmatch(name) and not name.lower().endswith(YAML_SUFFIXES)
+        plain = _PLAIN_PATH.fullmatch(name) and _is_harmless(name, files[name])
         stem = re.sub(r"[^\w-]", "_", PurePosixPath(name).stem)[:80]
         suffix = next((one for one in SUFFIXES if name.lower().endswith(one)), SUFFIXES[0])
         renamed[name] = name if plain else f"schemas/{index}_{stem}{suffix}"
+        inside = re.sub(r"^(\.\./)+", "", name)
+        is_linked = _PLAIN_PATH.fullmatch(inside) and _is_harmless(name, files[name]) and not plain
+        if is_linked and document.get("format") == "json":  # `$ref` knows a file by its name
+            renamed[name] = f"schemas/{index}/{inside}"
 
     listing = Listing(Path(), files)
 
@@ -218,7 +256,7 @@ def _confined(document: dict[str, Any], files: dict[str, str]) -> dict[str, str]
                 # One folder of its own stands for it, so that its files are still put in order.
                 renamed[value] = f"schemas/set{len(renamed)}/"
                 for index, name in enumerate(members):
-                    renamed[name] = f"{renamed[value]}{index}_{PurePosixPath(renamed[name]).name}"
+                    renamed[name] = f"{renamed[value]}{index}{_within_set(renamed[name])}"
         return renamed.get(value, value) if isinstance(value, str) else value
 
     consumers = document.get("consumers")

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from enforcer.contract.values import shown
 
 API_VERSION = "v3.1.0"
-# Custom properties: the clauses that ODCS has no field for, and the Avro files by name.
+# Custom properties: the clauses that ODCS has no field for, and the schema files by name.
 CLAUSES_PROPERTY = "enforcerClauses"
 SCHEMAS_PROPERTY = "enforcerSchemas"
 

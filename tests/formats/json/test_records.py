@@ -144,11 +144,11 @@ def _doubling(levels):
     ("schema", "clauses", "why"),
     [
         (obj(a="strng"), {}, "s.json:4: .*did you mean string"),
-        (obj(a={"pattern": "(?=a)"}), {}, "linear time"),
+        (obj(a={"pattern": "(?=a"}), {}, "s.json:4: .*never closed"),
         ({"anyOf": [{"$ref": "#"}]}, {}, "back to itself"),
         (_doubling(40), {}, "10,000 subschemas"),
         ({"prefixItems": [{}]}, {}, "add .*2020-12"),
-        ({"$schema": "http://json-schema.org/draft-04/schema#"}, {}, "draft from 7"),
+        ({"$schema": "http://json-schema.org/draft-03/schema#"}, {}, "draft from 4"),
         ({"$schema": DRAFT_2020, "$dynamicRef": "#a"}, {}, "dynamic reference"),
         ({"type": "record", "name": "R", "fields": []}, {}, "format: avro"),
         ('{"type": "object", "type": "string"}', {}, "twice"),

@@ -185,3 +185,20 @@ lineage.layer:
 policy.severity:
   fires: [{policy: {severity: {complete.porpose: "off"}}}, {policy: {severity: {schema.forward: "off"}}}]
   quiet: [{policy: {severity: {complete.purpose: warning}}}]
+types.overlap:
+  fires:
+    - &alike
+      format: json
+      wire: bare
+      schema: [a.json, b.json]
+      root: [A, B]
+      a.json:
+        title: A
+        type: object
+        properties: &order {order_id: {type: string}, placed_at: {type: string, format: date-time}}
+      b.json: {title: B, type: object, properties: *order}
+      fields: {order_id: {min_length: 1}}
+      rules: null
+      stream: null
+      consumers: {finance_mart: {team: team-finance}}
+  quiet: [{<<: *alike, wire: confluent}]
