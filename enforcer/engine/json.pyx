@@ -40,6 +40,36 @@ def decode(bytes value not None, int start):
     return text.tape.plain(0)
 
 
+def envelope_parts(bytes value not None):
+    """The first two members of Connect's envelope, or None where this is no such envelope.
+
+    Under "schema" and "payload", it gives where the member's comma or brace is, and where its value
+    starts and stops. A payload that follows its schema is not read, so it stops with the record.
+    """
+    cdef JsonText text = JsonText()
+    cdef int end = min(len(value), MOST_BYTES), opening, start, at
+    cdef dict parts = {}
+    text.tape, text.data, text.end = Tape(), value, end
+    text.tape.load(value, 0, end)
+    at = past_space(text.data, 0, end)
+    for mark in b"{,":
+        if at >= end or text.data[at] != mark:
+            return None
+        opening, text.tape.count = at, 0
+        at = text.value(past_space(text.data, at + 1, end), 1)
+        if at == FAULT or text.tape.tokens[0].kind != TEXT:
+            return None
+        name, at = text.tape.plain(0), past_space(text.data, at, end)
+        if name not in ("schema", "payload") or name in parts or at >= end or text.data[at] != c":":
+            return None
+        start = past_space(text.data, at + 1, end)
+        at = end if parts and name == "payload" else text.value(start, 1)
+        if at == FAULT:
+            return None
+        parts[name], at = (opening, start, at), past_space(text.data, at, end)
+    return parts
+
+
 cdef class JsonText(Reader):
     """`known_schema` is valid JSON that is passed over as the value of an envelope's `schema`."""
 

@@ -27,7 +27,7 @@ class JsonReader(Reader):
         writer: tuple[Validator, Callable[[Any], Exception]],
         readers: list[Any],
         has_types: bool,
-        units: Callable[[bytes], None] | None,
+        envelope: bytes | None,
         resumes: bool,
     ) -> None: ...
 

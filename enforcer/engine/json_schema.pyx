@@ -9,21 +9,22 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcmp
 
 from enforcer.engine.checks cimport Check, passes
-from enforcer.engine.json cimport JsonText
+from enforcer.engine.json cimport JsonText, past_space
 from enforcer.engine.nodes cimport Names, index_in
 from enforcer.engine.tape cimport (
     BOOLEAN, FAULT, FRACTION, INTEGER, LIMITED, LIST, NULL_, NUMERAL, OBJECT, TEXT, Token, hash_of,
 )
 from enforcer.engine.walker cimport Scanner
 
-from enforcer.engine.faults import Fault, Undecodable
+from enforcer.engine.faults import Fault
+from enforcer.engine.json import MAX_BYTES
 
 cdef enum:
     FITS = 1  # a test returns this, 0 or UNDECIDED
     UNDECIDED = 2  # the test has taken too long, as recursive branches can
     MAX_NESTING = 500
-    MOST_KNOWN_SCHEMAS = 16
-    MOST_SCHEMA_BYTES = 262_144
+
+cdef int MOST_BYTES = MAX_BYTES
 
 # "number" stands for those with a fraction.
 cdef dict TYPE_BITS = {
@@ -71,26 +72,28 @@ cdef class JsonReader(JsonText):
 
     `readers` has the contract's schema, for each of the writer's event types or for all records:
     the test of that type or None, its branch in the contract or -1, and the schema or None.
-    `units` is None without Connect's envelope. Otherwise it checks the text of the envelope's
-    schema, and may raise `Undecodable`.
+
+    `envelope` is None without Connect's envelope, and otherwise the text of the schema that is
+    expected in it. A scan that starts past 0 starts at the payload, since the framing has already
+    read what precedes it.
     """
 
     cdef tuple writer
     cdef list readers
-    cdef object schema, units
+    cdef object schema
     cdef bint has_types
-    cdef set known_schemas
     cdef int64_t budget
 
-    def __cinit__(self, schema, tuple writer, list readers, bint has_types, units, bint resumes):
+    def __cinit__(
+        self, schema, tuple writer, list readers, bint has_types, bytes envelope, bint resumes
+    ):
         """With `resumes`, it keeps a tape that already holds this record as valid for `schema`."""
         self.schema, self.writer, self.readers, self.has_types = schema, writer, readers, has_types
-        self.units, self.known_schemas, self.resumes = units, set(), schema if resumes else None
+        self.known_schema, self.resumes = envelope, schema if resumes else None
 
     cdef int read(self) except -1:
-        cdef int root = self.document(self.tape.start), branch
-        if root != FAULT and self.units is not None:
-            root = self.payload()
+        cdef int branch
+        cdef int root = self.payload() if self.known_schema else self.document(self.tape.start)
         if root == FAULT or self.require(self.writer, root) == FAULT:
             return FAULT
         for test, branch, reader in self.readers:
@@ -112,33 +115,28 @@ cdef class JsonReader(JsonText):
 
     cdef int payload(self) except -1:
         """Connect's converter refuses an envelope with any other key, and so does this."""
-        cdef Token* tokens = self.tape.tokens
-        cdef int schema = 1, payload
+        cdef int at = self.tape.start, schema = 1, payload
+        cdef Token* tokens
+        if at and self.end <= MOST_BYTES:
+            if (at := self.value(at, 1)) == FAULT:
+                return FAULT
+            at = past_space(self.data, at, self.end)
+            if at < self.end and self.data[at] == c"}":
+                if past_space(self.data, at + 1, self.end) == self.end:
+                    return 0
+        # If something is wrong after the payload, reading all of the record finds out what.
+        self.tape.load(self.data, 0, self.end)
+        if self.document(0) == FAULT:
+            return FAULT
+        tokens = self.tape.tokens
         if tokens[0].kind == OBJECT and tokens[0].integer == 2:
             payload = tokens[1].next
             if tokens[1].name_size == 7:
                 schema, payload = payload, schema
             if is_named(&tokens[schema], b"schema") and is_named(&tokens[payload], b"payload"):
-                return FAULT if self.check_units(&tokens[schema]) == FAULT else payload
+                return payload
         expected = 'Kafka Connect\'s {"schema", "payload"} envelope'
         return self.refuse(Fault("malformed", expected, "other JSON, which is `wire: bare`"))
-
-    cdef int check_units(self, Token* token) except -1:
-        """Every record of a table repeats the same schema, so it is read and checked only once."""
-        if token.kind != OBJECT:  # it states no units, or it is the known one and was passed over
-            return 0
-        cdef bytes text = self.data[token.start:token.stop]
-        if text not in self.known_schemas:
-            try:
-                self.units(text)
-            except Undecodable as refusal:
-                return self.adopt(refusal)
-        if len(text) <= MOST_SCHEMA_BYTES:
-            if len(self.known_schemas) >= MOST_KNOWN_SCHEMAS:
-                self.known_schemas.clear()
-            self.known_schemas.add(text)
-            self.known_schema = text
-        return 0
 
     cdef int fits(self, object test, int at) except -1:
         self.budget = 10_000 + 64 * <int64_t>(self.tape.tokens[at].next - at)

@@ -52,6 +52,10 @@ class Reading:
         """From the token's plain value. It may raise `Undecodable`."""
         return None
 
+    def shortcut(self, node: Schema, shortcut: Shortcut) -> Shortcut:
+        """A constraint's quick test, which looks at the token and not at the converted value."""
+        return shortcut
+
     def is_checked(self, node: Schema) -> bool:
         """Whether the walker must visit every such value, watched or not."""
         return False
@@ -198,7 +202,8 @@ class _Planner:
             if isinstance(hook, Test):
                 is_whole = hook.shortcut.kind == "whole"
                 whole = self._type(node, declared, _WHOLE, True, group) if is_whole else None
-                plan.checks.append(Check(_fitted(hook.shortcut, node), hook.check, whole))
+                shortcut = self._reading.shortcut(node, _fitted(hook.shortcut, node))
+                plan.checks.append(Check(shortcut, hook.check, whole))
             elif isinstance(hook, Mark):
                 plan.marks.append((hook.slot, hook.value))
             elif isinstance(hook, Span):

@@ -40,8 +40,9 @@ class MissingExtra(EnforcerError):
 
 @cache
 def format_named(name: str = DEFAULT, wire: str = "bare") -> Format:
+    module = f"{name}.{wire}.format" if _OWN_WIRES.get(wire) == name else name
     try:
-        found: Format = import_module(f"{__name__}.{name}").FORMAT(wire)
+        found: Format = import_module(f"{__name__}.{module}").FORMAT(wire)
     except ModuleNotFoundError as error:
         if (error.name or "").startswith("enforcer"):
             raise

@@ -217,6 +217,18 @@ class Format(ABC):
     def parse(self, document: Any, references: Sequence[Any] = (), root: Hashable = None) -> Schema:
         """A writer's schema, which anyone may have registered. Raises `SchemaError`."""
 
+    def carried(self, text: bytes, listed: Sequence[Schema] = ()) -> Schema:
+        """The writer's schema of records that carry this text. Raises `SchemaError`.
+
+        `listed` are the contract's schemas, the current one last. Where the text matches one of
+        them, the result has that one's identity. Only a wire that `carries_schema` needs this.
+        """
+        raise NotImplementedError
+
+    def pulled_text(self, text: bytes, replaced: SchemaFile) -> str:
+        """As `file_text`, for a schema that records carry."""
+        raise NotImplementedError
+
     @abstractmethod
     def standalone(self, schema: Schema, indent: int | None = None) -> str:
         """Its whole text, docs included, with no references."""

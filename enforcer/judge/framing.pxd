@@ -21,9 +21,11 @@ cdef class Framing:
     cdef object part, header, prefix_ref, missing, misframed
     cdef tuple other_headers
     cdef bytes prefix
-    cdef list recent_prefixes, recent_refs
+    cdef list recent_prefixes, recent_refs, envelopes
 
     cpdef WriterPlan find(self, bytes data, headers)
+    cdef WriterPlan find_carried(self, bytes data, headers)
+    cdef WriterPlan plan_of(self, ref, name, bytes data, headers)
     cdef object known_ref(self, bytes data)
     cdef object prefix_key(self, bytes data)
     cdef remember(self, ref, bytes data, header)

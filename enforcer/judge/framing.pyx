@@ -1,13 +1,16 @@
 # cython: language_level=3
-"""Finds the plan for a key or a value, from the schema id in its prefix or its headers."""
+"""Finds the plan for a key or a value, from the schema that it names or carries."""
 
 cimport cython
+from libc.string cimport memcmp
 
 from enforcer.judge.verdict import SchemaNeeded
-from enforcer.wire.base import Misframed
+from enforcer.wire.base import Misframed, id_of
 
 MAX_REMEMBERED_FRAMES = 2_000
 MAX_REMEMBERED_BYTES = 64  # of each
+MAX_REMEMBERED_ENVELOPES = 16
+MAX_ENVELOPE_BYTES = 1 << 20  # of each
 
 cdef object UNSEEN = object()
 
@@ -31,6 +34,25 @@ cdef class WriterPlan:
 
 
 @cython.final
+cdef class Envelope:
+    """The bytes that carry a schema. They open a record, or close it if `start` is 0."""
+
+    cdef bytes text
+    cdef Py_ssize_t start
+    cdef object id
+
+    def __cinit__(self, bytes text not None, Py_ssize_t start, id):
+        self.text, self.start, self.id = text, start, id
+
+    cdef inline bint is_in(self, bytes data):
+        cdef Py_ssize_t size = len(self.text), rest = len(data) - size
+        cdef const char* first = data
+        if rest < 0:
+            return False
+        return memcmp(first + (0 if self.start else rest), <const char*>self.text, size) == 0
+
+
+@cython.final
 cdef class Framing:
     """After `find`, the record's body is `inflated`, or begins at `start`.
 
@@ -47,12 +69,15 @@ cdef class Framing:
         self.prefix, self.prefix_ref = b"", UNSEEN  # the latest that was met
         self.recent_prefixes, self.recent_refs = [b""] * 256, [UNSEEN] * 256  # by their last byte
         self.by_prefix, self.by_header = {}, {}
+        self.envelopes = [] if wire.carries_schema else None  # the latest first
 
     def buffer(self, bytes data):
         """What to scan from `start`, for the data last given to `find`."""
         return data if self.inflated is None else self.inflated
 
     cpdef WriterPlan find(self, bytes data, headers):
+        if self.envelopes is not None:
+            return self.find_carried(data, headers)
         cdef bint is_memorable = True
         ref, header, self.inflated = UNSEEN, None, None
         if headers is not None and self.header is not None:
@@ -73,7 +98,31 @@ cdef class Framing:
             ref, self.start, self.inflated = frame
             if is_memorable and self.inflated is None:
                 self.remember(ref, data, header)
-        plan = self.plans.get(ref)
+        return self.plan_of(ref, ref, data, headers)
+
+    cdef WriterPlan find_carried(self, bytes data, headers):
+        """A table's records all repeat one schema, so comparing bytes spares reading it again."""
+        cdef Envelope known
+        cdef Py_ssize_t index
+        for index in range(len(self.envelopes)):
+            known = <Envelope>self.envelopes[index]
+            if known.is_in(data):
+                if (plan := self.plans.get(known.id)) is None:  # it is evicted, or still to come
+                    del self.envelopes[index]
+                    break
+                if index:
+                    self.envelopes.insert(0, self.envelopes.pop(index))
+                self.start = known.start
+                return plan
+        ref, self.start, text = self.wire.locate(data)
+        name = None if ref is None else id_of(ref)
+        if 0 < len(text) <= MAX_ENVELOPE_BYTES:
+            self.envelopes.insert(0, Envelope(text, self.start, name))
+            del self.envelopes[MAX_REMEMBERED_ENVELOPES:]
+        return self.plan_of(ref, name, data, headers)
+
+    cdef WriterPlan plan_of(self, ref, name, bytes data, headers):
+        plan = self.plans.get(name)
         if plan is None and (plan := self.missing(ref, data, headers)) is None:
             raise SchemaNeeded(self.part, ref)
         return plan

@@ -75,6 +75,14 @@ class ContractJudge:
         if writers := self._writers_of(part):
             writers.install(ref, plan)
 
+    def defer_admission(self) -> None:
+        """For a loop that must never stall: a schema that a record carries is asked for too.
+
+        Pass its ref to `prepare` with any text for an answer.
+        """
+        for writers in filter(None, (self.writers, self._key_writers)):
+            writers.defers_carried = True
+
     def format_of(self, part: Part) -> Format:
         return (self._writers_of(part) or self.writers).format
 

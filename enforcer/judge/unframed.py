@@ -52,7 +52,8 @@ class UnframedJudge:
         """With a judge that takes keys and values bare, so that neither needs a schema id."""
 
         def bare(file: SchemaFile) -> SchemaFile:
-            return replace(file, format=format_named(file.format.name))
+            is_kept = file.format.wire.carries_schema  # so that a record's own envelope is judged
+            return file if is_kept else replace(file, format=format_named(file.format.name))
 
         key = contract.key_schema and bare(contract.key_schema)
         unframed = replace(contract, schema=bare(contract.schema), key_schema=key)
@@ -120,7 +121,10 @@ class UnframedJudge:
         if data is None:
             ruling = self.judge.judge(None, None if key is MISSING else key, headers, now_ms)
             return self._without_skipped(ruling, key, headers)
-        return self.datum(self._current, data, now_ms, key, headers)
+        plan = self._current
+        if self._contract.format.wire.carries_schema:
+            plan = self.judge.writers.framing.find(data, None)
+        return self.datum(plan, data, now_ms, key, headers)
 
     def value_bytes(self, record: Any) -> bytes:
         """Raises `Unwritable`."""

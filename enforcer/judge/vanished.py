@@ -51,9 +51,12 @@ class VanishedFields:
                 yield Violation(DROPPED, path, expected, observed, consumers, "warn")
             else:
                 new = shortened(loss.successor.name, 60)
+                way = f"If so, add {new} to its aliases; if not, add the schema to `history`"
+                if self._contract.format.keyed_by_name:  # such a format has no aliases
+                    way = "Bring the schema into the contract with `enforcer pull`"
                 observed = (
                     f"{new} in its place, so it looks renamed and readers would see only its "
-                    f"default. If so, add {new} to its aliases; if not, add the schema to `history`"
+                    f"default. {way}"
                 )
                 yield Violation("schema.meaning", path, expected, observed, consumers)
 

@@ -27,7 +27,7 @@ from enforcer.schema.events import event_types
 from enforcer.schema.kinds import holders_within
 from enforcer.schema.model import Schema
 from enforcer.violation import Violation
-from enforcer.wire.base import Headers, Misframed, Part, Rooted, SchemaId, SchemaRef, id_of
+from enforcer.wire.base import Carried, Headers, Misframed, Part, Rooted, SchemaId, SchemaRef, id_of
 from enforcer.wire.resemblance import wire_hint
 
 MAX_KNOWN_IDS = 1_000
@@ -73,7 +73,9 @@ class Writers:
     ) -> None:
         """`own` are the contract's schemas for this part, the current one last."""
         self._contract, self._enforcement, self._admit = contract, enforcement, admit
-        self._part = part
+        self._part, self._listed = part, [file.parsed for file in own]
+        # Whether a schema that a record carries raises `SchemaNeeded`, as a registry's does.
+        self.defers_carried = False
         self.format = own[-1].format
         # What builds each of an admitted writer's `readers`, so that `prepare` can do it.
         self.readers: dict[Hashable, Callable[[Schema], Scanner]] = {}
@@ -88,7 +90,7 @@ class Writers:
         self._unknown: FIFOCache[SchemaRef, WriterPlan] = FIFOCache(MAX_UNKNOWN_IDS)
         wire = self.format.wire
         self.framing = Framing(wire, part, self._plans, self._missing, self._misframed)
-        if wire.name == "bare":
+        if wire.name == "bare" or wire.carries_schema:
             self._plans[None] = self.plan(own[-1].parsed, None)
         elif not wire.uses_registry:
             # Schemas that differ only in meaning share a fingerprint; the newest stands for them.
@@ -98,18 +100,24 @@ class Writers:
                     self._plans[mark] = self.plan(schema, mark)
 
     def prepare(self, ref: SchemaRef | None, answer: tuple[Any, Sequence[Any]] | str) -> WriterPlan:
+        """A ref that carries its schema needs no answer."""
         schema_id = None if ref is None else id_of(ref)
-        if not isinstance(answer, str):
-            try:
+        try:
+            if isinstance(ref, Carried):
+                schema = self.format.carried(ref.text, self._listed)
+                return self._plan(self._writer(schema, ref.text), schema_id)
+            if not isinstance(answer, str):
                 root = ref.root if isinstance(ref, Rooted) else None
                 return self.plan(self.format.parse(*answer, root), schema_id)
-            except SchemaError as error:
-                answer = str(error)
+        except SchemaError as error:
+            answer = str(error)
+        assert isinstance(answer, str)
         expected = f"{self.format.noun} schema"
         return self._refusal("schema.invalid", expected, shortened(answer, 300), schema_id)
 
     def install(self, ref: SchemaRef, plan: WriterPlan | None) -> None:
         """None says that the registry has no such schema."""
+        ref = ref.id if isinstance(ref, Carried) else ref  # its text could be of any size
         if plan is None:
             self._unknown[ref] = self._unknown_plan(id_of(ref), "the registry")
             return
@@ -117,7 +125,7 @@ class Writers:
         if plan.writer is not None:
             self._kept[plan.writer] = min(plan.writer.size, MAX_WRITER_BYTES)
         if ref not in self._plans and len(self._plans) >= MAX_KNOWN_IDS:
-            del self._plans[next(iter(self._plans))]
+            del self._plans[next(one for one in self._plans if one is not None)]
         self._plans[ref] = plan
 
     def forget_unknown(self) -> None:
@@ -145,17 +153,17 @@ class Writers:
         }
         return WriterPlan(ruling, writer, by_type or None, alone or None)
 
-    def _writer(self, schema: Schema) -> Writer:
-        """Equal schemas share one, whatever their ids."""
+    def _writer(self, schema: Schema, carried: bytes = b"") -> Writer:
+        """Equal schemas share one, whatever their ids, unless records carry them in other words."""
         text = self.format.identity(schema) + self.format.standalone(schema)
-        digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+        digest = hashlib.sha256(text.encode(errors="surrogatepass") + carried).digest()
         # The lock also guards the checks that admission compiles on first use.
         with self._compiling:
             writer = self._by_digest.get(digest)
             if writer is None:
                 writer = self._admit(schema)
                 types = sum(map(len, holders_within(schema).values())) + 1
-                writer.size = len(text) + BYTES_PER_TYPE * types
+                writer.size = len(text) + 2 * len(carried) + BYTES_PER_TYPE * types
                 if writer.scanner is not None:
                     builders = self.readers.copy().items()
                     writer.readers = {name: build(schema) for name, build in builders}
@@ -165,6 +173,11 @@ class Writers:
         return writer
 
     def _missing(self, ref: SchemaRef, data: bytes, headers: Headers | None) -> WriterPlan | None:
+        if isinstance(ref, Carried):
+            plan = None if self.defers_carried else self.prepare(ref, "")
+            if plan is not None:
+                self.install(ref, plan)
+            return plan
         if not self.format.wire.uses_registry:
             return self._unknown_plan(id_of(ref), "the contract")
         plan = self._unknown.get(ref)

@@ -1,7 +1,8 @@
 """The schema that a contract's producers write, and the edits that bring it into its files."""
 
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import is_listed
@@ -20,10 +21,13 @@ from enforcer.registry.subjects import name_of
 from enforcer.schema.debezium import allowed_values
 from enforcer.schema.events import event_types
 from enforcer.schema.model import Schema, Union
-from enforcer.wire.base import Frame, Part, SchemaId, id_of
+from enforcer.wire.base import Carried, Frame, Part, SchemaId, id_of
 
 RECORDS_READ = 500
+RECORDS_SEARCHED = 10_000
 MAX_SCHEMAS = 20
+
+Name: TypeAlias = SchemaId | Carried  # of a schema, in a record
 
 
 class LiveSchema(NamedTuple):
@@ -42,9 +46,13 @@ class Pulled:
 
 
 def fetch(
-    registry: Registry | None, contract: Contract, topic: str, id: SchemaId, part: Part = "value"
+    registry: Registry | None, contract: Contract, topic: str, id: Name, part: Part = "value"
 ) -> LiveSchema:
     file = contract.key_schema if part == "key" and contract.key_schema else contract.schema
+    if isinstance(id, Carried):
+        listed = [*(contract.history if part == "value" else ()), file]
+        carried = file.format.carried(id.text, [one.parsed for one in listed])
+        return LiveSchema(id.id, RegisteredSchema(id.text.decode()), carried)
     registered = fetch_writer(registry, contract, part, id, [topic])
     if registered is None:
         raise EnforcerError(f"the registry has no schema {id}; check --registry")
@@ -54,9 +62,24 @@ def fetch(
     return LiveSchema(id, registered, schema)
 
 
+def named(cluster: Cluster, contract: Contract, topic: str, id: str) -> Pulled:
+    """Where records carry their schemas, only a record can tell which one has that id."""
+    topics = [topic, contract.spec.topics.dead_letter]
+    for searched in filter(cluster.partition_counts().__contains__, topics):
+        with closing(recent_records(cluster, searched, limit=RECORDS_SEARCHED)) as messages:
+            for message in messages:
+                found = _id_in(contract.schema, message.value(), [], "value")
+                if isinstance(found, Carried) and found.id == id:
+                    return Pulled(fetch(None, contract, topic, found))
+    raise EnforcerError(
+        f"none of the last {RECORDS_SEARCHED:,} records of {' or '.join(topics)} carries schema "
+        f"{id}; leave out --schema-id to take the newest record's"
+    )
+
+
 def newest(cluster: Cluster, registry: Registry | None, contract: Contract, topic: str) -> Pulled:
     """That of the newest record, passing over producers that still write one from `history`."""
-    seen: dict[SchemaId, tuple[tuple[int, int], SchemaId | None]] = {}
+    seen: dict[Name, tuple[tuple[int, int], Name | None]] = {}
     for message in recent_records(cluster, topic, limit=RECORDS_READ):
         try:
             headers = headers_of(message)
@@ -76,6 +99,11 @@ def newest(cluster: Cluster, registry: Registry | None, contract: Contract, topi
             raise
         except EnforcerError as error:
             refusal = refusal or error
+    if not found and contract.format.wire.carries_schema:
+        raise refusal or EnforcerError(
+            f"no recent record on {topic} has a schema in its envelope; the connector needs "
+            "value.converter.schemas.enable=true"
+        )
     if not found:
         raise refusal or EnforcerError(
             f"no recent record on {topic} names a schema; pass --schema-id to name one yourself"
@@ -85,7 +113,7 @@ def newest(cluster: Cluster, registry: Registry | None, contract: Contract, topi
     if event_types(contract.schema.parsed):
         # The newest record may be of a type that has not changed.
         value = next((w for w in found if not is_listed(contract, w.parsed)), value)
-    key_id = seen[value.id][1]
+    key_id = next(key for id, (_, key) in seen.items() if id_of(id) == value.id)
     key = None if key_id is None else fetch(registry, contract, topic, key_id, "key")
     others = [one.id for one in found if one is not value and not is_listed(contract, one.parsed)]
     return Pulled(value, key, others)
@@ -93,31 +121,46 @@ def newest(cluster: Cluster, registry: Registry | None, contract: Contract, topi
 
 def _id_in(
     file: SchemaFile | None, data: bytes | None, headers: Headers, part: Part
-) -> SchemaId | None:
+) -> Name | None:
     frame = file.format.wire.unframe(data, headers, part) if file and data else None
-    return id_of(frame.ref) if isinstance(frame, Frame) and frame.ref is not None else None
+    if not isinstance(frame, Frame) or frame.ref is None:
+        return None
+    return frame.ref if isinstance(frame.ref, Carried) else id_of(frame.ref)
 
 
 def edits(contract: Contract, pulled: Pulled) -> dict[str, str]:
     """The new text of each file that changes, by its name in the contract's bundle."""
     format, value = contract.format, pulled.value
     texts: dict[str, str] = {}
-    if not is_listed(contract, value.parsed):
+    new = value.parsed
+    if format.wire.carries_schema:
+        if is_listed(contract, new) and format.identity(new) != contract.schema.identity:
+            return texts
+        # It matches a file that says less than it does, so the file may still have much to gain.
+        texts |= _schema_edits(contract, contract.schema, value)
+        new = format.carried(value.registered.text.encode())
+    elif not is_listed(contract, value.parsed):
         texts |= _schema_edits(contract, contract.schema, value)
     elif format.identity(value.parsed) != contract.schema.identity:
         return texts
     elif allowed_values(value.parsed) != allowed_values(contract.schema.parsed):
         texts |= _schema_edits(contract, contract.schema, value)
     key, ours = pulled.key, contract.key_schema
-    if key and ours and ours.format.identity(key.parsed) != ours.identity:
+    if (
+        key
+        and ours
+        and (ours.format.wire.carries_schema or ours.format.identity(key.parsed) != ours.identity)
+    ):
         texts |= _schema_edits(contract, ours, key)
-    texts[contract.file.name] = _with_allowed_values(contract, value.parsed)
+    texts[contract.file.name] = _with_allowed_values(contract, new)
     return {name: text for name, text in texts.items() if text != contract.bundle[name]}
 
 
 def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> dict[str, str]:
     names = {contract.file.parent / name: name for name in contract.bundle}
     format = ours.format
+    if format.wire.carries_schema:
+        return {names[ours.file]: format.pulled_text(theirs.registered.text.encode(), ours)}
     if not ours.references and not _is_one_of_several(ours.parsed, theirs.parsed):
         whole = format.file_text(theirs.registered.text, theirs.registered.dependencies, ours.text)
         return {names[ours.file]: whole}

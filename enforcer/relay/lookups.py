@@ -21,6 +21,7 @@ from enforcer.registry.schemas import RegisteredSchema
 from enforcer.relay.mirror import Mirror
 from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.schema.model import Schema
+from enforcer.wire.base import Carried
 
 log = structlog.get_logger()
 
@@ -104,6 +105,8 @@ class Lookups:
     def _fetch(self, wanted: _Wanted) -> WriterPlan | None:
         pipeline, part, ref = wanted
         contract, judge = pipeline.contract, pipeline.judge
+        if isinstance(ref, Carried):
+            return judge.prepare(part, ref, "")
         schema = fetch_writer(self._registry, contract, part, ref, [pipeline.source])
         if schema is None:
             self._pacer.missed()

@@ -4,12 +4,13 @@
 record, is valid too. This module gives what they mean.
 """
 
+import base64
 import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from enforcer.schema.kinds import Kind, copies_within, holders_within, kind_of
+from enforcer.schema.kinds import Kind, branches_of, copies_within, holders_within, is_null, kind_of
 from enforcer.schema.model import Primitive, Record, Schema
 from enforcer.text.rfc3339 import nanoseconds
 
@@ -38,9 +39,14 @@ def spelled_kind(node: Schema) -> Kind | None:
             return "decimal" if node.logical.name == "big-decimal" else None
         return _TEXTS.get(node.connect_name) if node.type == "string" else None
     if isinstance(node, Record) and node.connect_name == _VARIABLE_SCALE:
-        parts = {field.name: kind_of(field.schema) for field in node.fields}
-        return "decimal" if parts == {"scale": "integer", "value": "bytes"} else None
+        parts = {field.name: _kinds(field.schema) for field in node.fields}
+        spellings = ({"scale": ["integer"], "value": [kind]} for kind in ("bytes", "string"))
+        return "decimal" if parts in spellings else None
     return None
+
+
+def _kinds(declared: Schema) -> list[Kind]:
+    return [kind_of(node) for node in branches_of(declared) if not is_null(node)]
 
 
 def meant_kind(node: Schema) -> Kind:
@@ -57,7 +63,8 @@ def reader_of(node: Schema) -> Callable[[Any], Any]:
 def zero_of(node: Schema) -> Any:
     """The spelling of 0, or of the start of 1970."""
     if isinstance(node, Record):
-        return {"scale": 0, "value": b"\0"}
+        is_text = any(_kinds(field.schema) == ["string"] for field in node.fields)
+        return {"scale": 0, "value": "AA==" if is_text else b"\0"}
     zeros = {"decimal": b"\x02\0\0", "date": "1970-01-01Z", "timestamp": "1970-01-01T00:00:00Z"}
     return zeros[meant_kind(node)]
 
@@ -89,7 +96,9 @@ def _nanos(text: str) -> int:
     raise ValueError("not an ISO 8601 time")
 
 
-def _decimal(unscaled: bytes | None, scale: int | None) -> Decimal:
+def _decimal(unscaled: bytes | str | None, scale: int | None) -> Decimal:
+    if isinstance(unscaled, str):  # JSON has its bytes in base64
+        unscaled = base64.b64decode(unscaled, validate=True)
     if not unscaled or scale is None or len(unscaled) > MAX_DECIMAL_BYTES or abs(scale) > MAX_SCALE:
         raise ValueError("not a decimal within the limits")
     return Decimal(f"{int.from_bytes(unscaled, signed=True)}e{-scale}")

@@ -19,12 +19,22 @@ class Rooted(NamedTuple):
         return str(self.id)
 
 
-SchemaRef: TypeAlias = SchemaId | Rooted
+class Carried(NamedTuple):
+    """A schema that the record itself holds."""
+
+    id: str  # a digest of `text`
+    text: bytes
+
+    def __str__(self) -> str:
+        return self.id
+
+
+SchemaRef: TypeAlias = SchemaId | Rooted | Carried
 
 
 def id_of(ref: SchemaRef) -> SchemaId:
     """What to ask the registry for."""
-    return ref.id if isinstance(ref, Rooted) else ref
+    return ref.id if isinstance(ref, Rooted | Carried) else ref
 
 
 class Frame(NamedTuple):
@@ -34,6 +44,14 @@ class Frame(NamedTuple):
 
     def body(self, data: bytes) -> bytes:
         return data[self.start :] if self.inflated is None else self.inflated
+
+
+class Located(NamedTuple):
+    """Where a record carries its schema. Any other record with the same `shared` bytes does too."""
+
+    ref: Carried | None  # None stands for the contract's current schema
+    start: int  # where a scan may begin, past what is already read
+    shared: bytes  # all before `start`; or if that is 0, the record's last bytes or none
 
 
 class Misframed(NamedTuple):
@@ -51,10 +69,14 @@ class Wire(ABC):
     name: str
     uses_registry = True  # otherwise a ref is None, or the fingerprint of a listed schema
     has_subjects = True  # its schemas are in the registry that --registry names
+    carries_schema = False  # a ref is `Carried`, and `locate` finds it
 
     def id_headers(self, part: Part) -> tuple[str, ...]:
         """The headers that can name the schema. A lone one must decide the frame by itself."""
         return ()
+
+    def locate(self, data: bytes) -> Located:
+        raise NotImplementedError
 
     @abstractmethod
     def unframe(self, data: bytes, headers: Headers | None, part: Part) -> Frame | Misframed: ...

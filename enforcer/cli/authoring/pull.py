@@ -27,7 +27,7 @@ from enforcer.gate.rules import BREAKING, RULES, load_findings
 from enforcer.judge.validation import load_checked_contract
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.audit import audited_topic
-from enforcer.ops.pull import Pulled, edits, fetch, newest
+from enforcer.ops.pull import Pulled, edits, fetch, named, newest
 from enforcer.registry.client import Registry
 from enforcer.schema.compatibility import unknown_fields
 from enforcer.schema.paths import find
@@ -49,12 +49,16 @@ def command(given: str, schema_id: str | None, bumping: bool, settings: Settings
     are kept. Exits with 1 if the gate would not pass the contract as it then is.
     """
     before = load_contract(_file_of(given))
-    if not before.format.wire.uses_registry:
+    wire = before.format.wire
+    if not wire.uses_registry and not wire.carries_schema:
         raise EnforcerError(f"with `wire: {before.spec.wire}`, records name no schema to pull")
     registry = Registry.if_configured(settings)
     if schema_id is None:
         cluster = Cluster(settings)
         pulled = newest(cluster, registry, before, audited_topic(cluster, before))
+    elif wire.carries_schema:
+        cluster = Cluster(settings)
+        pulled = named(cluster, before, audited_topic(cluster, before), schema_id)
     else:
         wanted = int(schema_id) if schema_id.isdecimal() else schema_id
         pulled = Pulled(fetch(registry, before, before.spec.topics.ingress, wanted))

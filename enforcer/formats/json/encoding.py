@@ -16,7 +16,7 @@ import msgspec
 
 from enforcer.engine.json import MAX_DEPTH, MAX_NUMBER_CHARACTERS
 from enforcer.formats.base import Misfit
-from enforcer.formats.json.parse import is_base64_decimal, is_timestamp
+from enforcer.formats.json.parse import is_base64, is_base64_decimal, is_timestamp
 from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, scale_of
 from enforcer.schema.model import Array, Field, Map, Primitive, Record, Schema
 from enforcer.text.rfc3339 import nanoseconds
@@ -80,8 +80,12 @@ def spelled(declared: Schema, value: Any, before: Any = None) -> Any:
         unscaled = Fraction(value) * 10 ** scale_of(node)
         if unscaled.denominator != 1:
             raise Misfit(describe(node), value, "json.schema")
+        if type(before) in (int, float, Decimal):  # as under `decimal.format=NUMERIC`
+            return Decimal(f"{unscaled.numerator}e-{scale_of(node)}")
         size = unscaled.numerator.bit_length() // 8 + 1
         return base64.b64encode(unscaled.numerator.to_bytes(size, signed=True)).decode()
+    if node is not None and is_base64(node) and isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     if isinstance(node, Array) and isinstance(value, list):
         olds = before if isinstance(before, list) and len(before) == len(value) else repeat(None)
         return [spelled(node.items, item, old) for item, old in zip(value, olds, strict=False)]

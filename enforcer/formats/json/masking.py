@@ -5,6 +5,7 @@ An open schema admits properties that no schema declares, and any keyword can ma
 invalid. Neither shows before a record does, so the masker can refuse one.
 """
 
+from base64 import b64encode
 from collections import deque
 from dataclasses import replace
 from functools import partial
@@ -17,10 +18,12 @@ from enforcer.engine.tape import TOKEN_KINDS
 from enforcer.engine.walker import Scanner
 from enforcer.formats import untyped
 from enforcer.formats.json import lookalikes
+from enforcer.formats.json.connect.carried import is_converted
 from enforcer.formats.json.encoding import dumps, spelled
+from enforcer.formats.json.parse import is_base64
 from enforcer.formats.json.scanning import holders, writer_reader
 from enforcer.formats.json.uses import Step, Use, Uses, below
-from enforcer.formats.masks import BLANK, Masker, Masks, Unmaskable, redacted
+from enforcer.formats.masks import BLANK, REDACTED, Masker, Masks, Unmaskable, redacted
 from enforcer.formats.reach import Place, statement_paths
 from enforcer.schema.debezium import ROWS, is_envelope, is_metadata, rows_of
 from enforcer.schema.kinds import branches_of, holders_within, is_null, item_type, types_with
@@ -37,7 +40,8 @@ _UNTOUCHED = TypePlan(None, "scalar")
 
 
 def masker(writer: Schema, masks: Masks, *, enveloped: bool) -> Masker:
-    scanner = Scanner(writer_reader(writer, enveloped=enveloped, resumes=False), None, 0, 0)
+    new_reader = partial(writer_reader, writer, enveloped=enveloped, ours=masks.origin.reader)
+    scanner = Scanner(new_reader(resumes=False), None, 0, 0)
 
     def recheck(masked: bytes, start: int) -> None:
         if scanner.scan(masked, start, 0) < 0:
@@ -45,7 +49,7 @@ def masker(writer: Schema, masks: Masks, *, enveloped: bool) -> Masker:
             fault = Fault("unlisted", expected, f"the schema wants {scanner.fault.expected}")
             raise Unmaskable.at(fault, scanner.trail)
 
-    reader = writer_reader(writer, enveloped=enveloped, resumes=True)
+    reader = new_reader(resumes=True)
     return Splicer(reader, _Planner(masks).root(), 0, 0, masks.kept, _refusal, recheck).mask
 
 
@@ -170,14 +174,21 @@ class _Planner:
     def _rewrite(self, place: Place, value: _Value, held: type) -> Rewrite:
         mask, nodes = self._places[place], _holding(value, held)
         if mask == "remove" or (mask == BLANK and any(map(is_null, branches_of(value.types[-1])))):
-            if all(field and field.has_default and not stars for field, stars in value.places):
+            if all(self._may_go(field) and not stars for field, stars in value.places):
                 return Rewrite(place, lambda _: b"", drops=True)
             nodes = []
         if nodes and held is str and (hashed := self._masks.hasher(mask, nodes[0])):
             return Rewrite(place, dumps, "", hashed=hashed)
-        published = spelled(nodes[0], redacted(nodes[0])) if nodes else None
+        published = spelled(nodes[0], redacted(nodes[0]), held()) if nodes else None
+        if held is str and any(map(is_base64, nodes)) and published == REDACTED.decode():
+            published = b64encode(REDACTED).decode()
         keeps_type = type(published) is held or {type(published), held} <= untyped.NUMBERS
         return Rewrite(place, dumps, published, reshapes=held in (dict, list) or not keeps_type)
+
+    def _may_go(self, field: Field | None) -> bool:
+        """Connect's envelope is amended to say that a removed field is optional."""
+        is_amended = is_converted(self._masks.reader) and field not in self._ours
+        return field is not None and (field.has_default or is_amended)
 
     def _fill_all(self) -> None:
         while self._unfilled:

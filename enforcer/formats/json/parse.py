@@ -11,7 +11,14 @@ from typing import Any
 
 from enforcer.formats import untyped
 from enforcer.formats.base import SchemaError
-from enforcer.formats.json.documents import Definitions, ScopedSchema, Subschema, asserted, name_in
+from enforcer.formats.json.documents import (
+    DRAFT_7,
+    Definitions,
+    ScopedSchema,
+    Subschema,
+    asserted,
+    name_in,
+)
 from enforcer.schema.kinds import branches_of, is_null, kind_of
 from enforcer.schema.model import Array, Enum, Field, Logical, Map, Primitive, Record, Schema, Union
 
@@ -23,7 +30,8 @@ TIMESTAMP = Primitive("long", Logical("timestamp-nanos"))
 
 _SHAPING = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf", "enum", "const", "items"}
 _CONNECT_NAME = re.compile(r"(io\.debezium|org\.apache\.kafka\.connect)\.[\w.]+")
-_CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+_BASE64 = ScopedSchema(Definitions(DRAFT_7), {"type": "string", "connect.type": "bytes"})
 _TYPE_OF = {type(None): "null", bool: "boolean", str: "string", list: "array", dict: "object"}
 
 
@@ -45,14 +53,19 @@ def connect_name(schema: Subschema) -> str | None:
 
 def connect_scale(schema: Subschema) -> str | None:
     """Of Connect's decimal, whose unscaled bytes are written in base64."""
-    given = schema.get("connect.parameters") if connect_name(schema) == _CONNECT_DECIMAL else None
+    given = schema.get("connect.parameters") if connect_name(schema) == CONNECT_DECIMAL else None
     scale = str(given.get("scale")) if isinstance(given, dict) else ""
     return scale if re.fullmatch("[0-9]{1,3}", scale) else None
 
 
 def is_base64_decimal(node: Schema) -> bool:
     is_bytes = isinstance(node, Primitive) and node.type == "bytes"
-    return is_bytes and getattr(node, "connect_name", None) == _CONNECT_DECIMAL
+    return is_bytes and getattr(node, "connect_name", None) == CONNECT_DECIMAL
+
+
+def is_base64(node: Schema) -> bool:
+    """Whether it is the text in which Connect writes bytes."""
+    return isinstance(node, Primitive) and node.native is _BASE64
 
 
 def is_integer(node: Schema) -> bool:
@@ -124,6 +137,8 @@ class Modeller:
         if not any(_SHAPING & part.keys() or "additionalProperties" in part for part in parts):
             return untyped.ANY
         types = TYPES.intersection(*map(types_of, parts))
+        if "string" in types and any(map(connect_scale, parts)):
+            types -= {"number", "integer"}  # the one decimal type stands for both its spellings
         source = ScopedSchema(self._definitions, every[0] if len(every) == 1 else {"allOf": every})
         return _union([self._typed(one, parts, name, source) for one in sorted(types)])
 
@@ -146,9 +161,9 @@ class Modeller:
                 symbols = [v for v in listed[0] if type(v) is str and all(v in o for o in listed)]
                 return Enum(name, tuple(dict.fromkeys(symbols)), nominal=False)
             if scale := next(filter(None, map(connect_scale, parts)), None):
-                return Primitive("bytes", Logical("decimal", 1000, int(scale)), _CONNECT_DECIMAL)
+                return Primitive("bytes", Logical("decimal", 1000, int(scale)), CONNECT_DECIMAL)
             is_time = any(part.get("format") == "date-time" for part in parts)
-            return TIMESTAMP if is_time else Primitive("string", connect_name=unit)
+            return TIMESTAMP if is_time else _text(unit, parts)
         if kind == "array":
             uniform = (part for part in parts if "prefixItems" not in part)
             items = [p["items"] for p in uniform if not isinstance(p.get("items", []), list)]
@@ -187,6 +202,13 @@ class Modeller:
             )
             self.written[field] = every[0]
             record.fields.append(field)
+
+
+def _text(unit: str | None, parts: list[dict[str, Any]]) -> Primitive:
+    given = (part.get("connect.parameters") for part in parts)
+    allowed = next((str(p["allowed"]) for p in given if type(p) is dict and "allowed" in p), None)
+    is_bytes = any(part.get("connect.type") == "bytes" for part in parts)
+    return Primitive("string", None, unit, allowed, native=_BASE64 if is_bytes else None)
 
 
 def _tags(schema: Subschema) -> tuple[str, ...]:

@@ -4,11 +4,12 @@ import base64
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import cache
+from fractions import Fraction
+from functools import cache, partial
 from typing import Any
 
 from enforcer.engine.faults import Undecodable
-from enforcer.engine.hooks import Watch
+from enforcer.engine.hooks import Shortcut, Watch
 from enforcer.engine.json_schema import Branches, JsonReader
 from enforcer.engine.plan import BYTES_PER_PLAN, Candidates, Reading, plan_for
 from enforcer.engine.tape import TOKEN_KINDS
@@ -16,13 +17,13 @@ from enforcer.engine.walker import Scanner
 from enforcer.formats import untyped
 from enforcer.formats.json import lookalikes
 from enforcer.formats.json.compatibility import meaning
-from enforcer.formats.json.connect import units_checker
+from enforcer.formats.json.connect import carried
 from enforcer.formats.json.documents import asserted
 from enforcer.formats.json.parse import is_base64_decimal, is_integer, is_timestamp
 from enforcer.formats.json.refusals import refusal
 from enforcer.formats.json.validators import Validators
 from enforcer.schema.events import event_types
-from enforcer.schema.kinds import branches_of, item_type, kind_of
+from enforcer.schema.kinds import branches_of, item_type, kind_of, scale_of
 from enforcer.schema.model import Array, Field, Map, Record, Schema
 from enforcer.schema.paths import join
 from enforcer.schema.resolution import pair_branch
@@ -42,18 +43,23 @@ def build_scanner(
     """A record must be valid for the reader too, since an open writer schema allows anything."""
     validators = Validators()
     plan = plan_for(reader, watch, _JsonReading(reader, validators, checked))
-    readers = [(None, 0, _unless_alike(validators, reader, writer))]
+    # An envelope's schema was compared with the reader's, and says nothing more about a value.
+    held_to = reader if carried.is_converted(writer) else writer
+    readers = [(None, 0, _unless_alike(validators, reader, held_to))]
     if has_types := bool(event_types(reader)):
         readers = _by_event_type(validators, reader, writer)
-    units = units_checker(reader) if enveloped else None
-    own = JsonReader(writer, _required(validators, writer), readers, has_types, units, False)
+    envelope = carried.text_of(writer) if enveloped else None
+    own = JsonReader(writer, _required(validators, held_to), readers, has_types, envelope, False)
     return Scanner(own, plan.root, slots, plan.size + BYTES_PER_PLAN * len(validators))
 
 
-def writer_reader(writer: Schema, *, enveloped: bool, resumes: bool) -> JsonReader:
-    """It holds a record to its writer's schema alone."""
-    units = (lambda text: None) if enveloped else None
-    return JsonReader(writer, _required(Validators(), writer), [], False, units, resumes)
+def writer_reader(
+    writer: Schema, *, enveloped: bool, resumes: bool, ours: Schema | None = None
+) -> JsonReader:
+    """It holds a record to its writer's schema alone, or to `ours` in place of an envelope's."""
+    held_to = ours if ours is not None and carried.is_converted(writer) else writer
+    envelope = carried.text_of(writer) if enveloped else None
+    return JsonReader(writer, _required(Validators(), held_to), [], False, envelope, resumes)
 
 
 def _required(validators: Validators, schema: Schema) -> tuple[Any, Callable[[Any], Undecodable]]:
@@ -108,7 +114,13 @@ class _JsonReading(Reading):
         return "time" if is_timestamp(node) else "whole" if is_integer(node) else super().view(node)
 
     def converter(self, node: Schema) -> Callable[[Any], Any] | None:
-        return _from_base64 if is_base64_decimal(node) else untyped.converter(node)
+        if is_base64_decimal(node):
+            return partial(_unscaled, scale_of(node))
+        return untyped.converter(node)
+
+    def shortcut(self, node: Schema, shortcut: Shortcut) -> Shortcut:
+        """The bounds of Connect's decimal are unscaled, and a number's token is not."""
+        return Shortcut() if is_base64_decimal(node) else shortcut
 
     def is_checked(self, node: Schema) -> bool:
         if isinstance(node, Record):
@@ -156,14 +168,20 @@ def holders(node: Schema) -> list[type]:
     if is_integer(node):
         return [int, float, Decimal]
     if is_base64_decimal(node):
-        return [str]
+        return [str, int, float, Decimal]
     return [held for held, kinds in untyped.KINDS.items() if kind_of(node) in kinds]
 
 
-def _from_base64(text: str) -> int:
+def _unscaled(scale: int, written: str | float | Decimal) -> int:
+    """Connect writes a decimal in base64, or under `decimal.format=NUMERIC` as a number."""
+    if not isinstance(written, str):
+        unscaled = Fraction(str(written)) * 10**scale
+        if unscaled.denominator != 1:
+            raise Undecodable("schema", f"at most {scale} digits after the point", "more")
+        return unscaled.numerator
     with suppress(ValueError):
-        if 0 < len(text) <= MAX_DECIMAL_CHARACTERS:
-            return int.from_bytes(base64.b64decode(text, validate=True), signed=True)
+        if 0 < len(written) <= MAX_DECIMAL_CHARACTERS:
+            return int.from_bytes(base64.b64decode(written, validate=True), signed=True)
     raise Undecodable("schema", "a decimal's bytes in base64", "other text")
 
 

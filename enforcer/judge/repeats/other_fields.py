@@ -65,8 +65,9 @@ class OtherFields:
 
     def _decoded(self, writer: Writer, data: bytes, start: int) -> Any:
         if self._contract.spec.format == "json":  # a scanner would leave out what is undeclared
-            whole = json.loads(data[start:], parse_float=Decimal)
-            return whole["payload"] if self._contract.spec.wire == "connect" else whole
+            if self._contract.spec.wire == "connect":
+                return json.loads(data, parse_float=Decimal)["payload"]
+            return json.loads(data[start:], parse_float=Decimal)
         scanner = self._writers.decoder(writer, tagged=False)
         return None if scanner.scan(data, start, 0) < 0 else scanner.slots[0]
 

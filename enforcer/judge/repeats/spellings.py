@@ -123,9 +123,7 @@ def _meant(types: list[Schema], parts: dict[Any, Any]) -> Any:
     for node in types:
         if isinstance(node, Record) and spelled_kind(node):
             with suppress(ValueError):
-                data = parts.get("value")
-                unscaled = b64decode(data) if isinstance(data, str) else data
-                return reader_of(node)(parts | {"value": unscaled})
+                return reader_of(node)(parts)
     return None
 
 

@@ -14,7 +14,7 @@ from enforcer.registry.judging import fetch_writer
 from enforcer.rules.values import plain
 from enforcer.schema.kinds import untag
 from enforcer.schema.model import Record, Schema
-from enforcer.wire.base import Frame, Part, Rooted, SchemaId, SchemaRef, id_of
+from enforcer.wire.base import Carried, Frame, Part, Rooted, SchemaId, SchemaRef, id_of
 
 MOST_SCHEMAS = 64
 _KEY_WIDTHS = {"int": 4, "long": 8}
@@ -61,6 +61,8 @@ class Decoder:
 
     def _schema(self, ref: SchemaRef | None) -> Schema | None:
         format = self._format
+        if isinstance(ref, Carried):
+            return format.carried(ref.text, [file.parsed for file in self._own])
         if ref is None or not format.wire.uses_registry:
             own = (file.parsed for file in reversed(self._own))
             return next((one for one in own if ref in (None, format.fingerprint(one))), None)

@@ -36,6 +36,7 @@ class Pipeline:
         self.idle = None if observing else _IDLE.get(contract.spec.mode)
         self.sink = Sink() if observing or self.idle else TopicSink(contract, catalog)
         self.judge = ContractJudge(contract, mask_key=mask_key)
+        self.judge.defer_admission()
         if paths := stream_paths(contract):
             self.judge.reader(paths)  # so that its scanners are compiled off the loop too
         self.makeup = makeup(contract, catalog)

@@ -261,8 +261,8 @@ def test_connect_s_envelope():
     assert found(judge, envelope(row | {"total": "AQA="})) == [("total:max", "total")]
     assert found(judge, envelope(row | {"at": 10**6 + 1})) == [("at:max_future", "at")]
     assert found(judge, envelope(row | {"total": "2.55"})) == [("json.schema", "total")]
-    assert found(judge, envelope(row, scale="3")) == [("json.schema", "total")]
-    assert found(judge, envelope(row, "io.debezium.time.Timestamp")) == [("json.schema", "at")]
+    assert found(judge, envelope(row, scale="3")) == [("schema.meaning", "total")]
+    assert found(judge, envelope(row, "io.debezium.time.Timestamp")) == [("schema.meaning", "at")]
     assert found(judge, row) == [("json.malformed", "")]
     text, wire = judge.contract.format.infer([json.dumps(envelope(row)).encode()], "T")
     drafted = judge_of("json", text, wire=wire, fields=fields)

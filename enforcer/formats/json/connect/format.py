@@ -1,0 +1,115 @@
+"""JSON under `wire: connect`, where each record carries its writer's schema."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from enforcer.errors import EnforcerError
+from enforcer.formats.base import SchemaFile
+from enforcer.formats.json import Json, encoding
+from enforcer.formats.json.connect import carried, comparison, conversion
+from enforcer.formats.json.connect.masking import amending
+from enforcer.formats.json.connect.merging import keep_remarks
+from enforcer.formats.json.connect.parts import Part
+from enforcer.formats.json.connect.wire import NO_SCHEMA, Connect
+from enforcer.formats.masks import Masker, Masks
+from enforcer.schema.compatibility import Mismatch
+from enforcer.schema.events import event_types
+from enforcer.schema.model import Schema
+from enforcer.schema.resolution import pair_branch
+
+
+class ConnectJson(Json):
+    def __init__(self, wire: str) -> None:
+        super().__init__(wire)
+        self.wire = Connect()
+
+    def carried(self, text: bytes, listed: Sequence[Schema] = ()) -> Schema:
+        converted = self.parse(conversion.json_schema_of(json.loads(text)))
+        converted = carried.marked(converted, text, is_converted=True)
+        if not listed:
+            return converted
+        current = listed[-1]
+        # Where the envelope tells no type, or none of the event types, the payload decides alone.
+        is_told = not event_types(current) or pair_branch(current, converted)
+        if not Part.of(converted).nodes or not is_told:
+            return carried.marked(current, text, is_converted=False)
+        # An earlier schema may not state its widths, and must not excuse what the current refuses.
+        if _can_read(current, converted):
+            for schema in reversed(listed):
+                if _matches(schema, converted):
+                    return carried.marked(schema, text, is_converted=False)
+        return converted
+
+    def identity(self, schema: Schema) -> str:
+        stated = comparison.annotations(schema) if comparison.is_struct(schema) else []
+        return super().identity(schema) + " ".join(stated)
+
+    def reads_unnamed(self, new: SchemaFile, old: SchemaFile) -> bool:
+        """A schema that was not made from an envelope's may be for records that carry none."""
+        return not comparison.is_struct(new.parsed)
+
+    def read_problems(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
+        found = comparison.read_problems(reader, writer, **names)
+        if carried.is_converted(reader) or carried.is_converted(writer):
+            return found
+        return super().read_problems(reader, writer, **names) + found
+
+    def meaning_changes(self, old: Schema, new: Schema) -> list[Mismatch]:
+        if carried.is_converted(new):
+            return comparison.meaning_changes(old, new)
+        return super().meaning_changes(old, new)
+
+    def masker(self, writer: Schema, masks: Masks) -> Masker:
+        if (text := carried.text_of(writer)) == NO_SCHEMA:
+            return super().masker(writer, masks)
+        if not carried.is_converted(masks.reader):
+            # The masks must reach the envelope's own fields, which say what Connect can read.
+            stated = writer if carried.is_converted(writer) else self.carried(text)
+            if not Part.of(stated).nodes:
+                return super().masker(writer, masks)
+            origin, masks = masks.origin, masks.over(stated, ())
+            masks.origin = origin
+        return amending(super().masker(writer, masks), masks)
+
+    def reencode(self, schema: Schema, value: Any, body: bytes) -> bytes:
+        """The record keeps its envelope's schema, unless that no longer describes its payload."""
+        mended = super().reencode(schema, value, body)
+        ref = Connect().locate(mended).ref
+        if ref is None or ref.text == carried.text_of(schema):
+            return mended
+        if not carried.is_converted(self.carried(ref.text, [schema])):
+            return mended
+        payload = self._opened(mended)[1]
+        return encoding.encode({"schema": conversion.to_connect(schema), "payload": payload})
+
+    def pulled_text(self, text: bytes, replaced: SchemaFile) -> str:
+        document = conversion.json_schema_of(json.loads(text))
+        if "type" not in document:
+            raise EnforcerError("the record's envelope holds no schema of Kafka Connect's")
+        if replaced.references or event_types(replaced.parsed):
+            raise EnforcerError(
+                f"{replaced.file.name} has event types or uses other files, so one envelope's "
+                "schema can't replace it. Make the change there by hand"
+            )
+        keep_remarks(document, Part.of(replaced.parsed))
+        is_same = document == replaced.document
+        return replaced.text if is_same else self.text_of(document)
+
+
+def _can_read(listed: Schema, converted: Schema) -> bool:
+    return not (
+        comparison.read_problems(listed, converted) or comparison.meaning_changes(listed, converted)
+    )
+
+
+def _matches(listed: Schema, converted: Schema) -> bool:
+    """Whether the two agree in all that the listed schema states."""
+    return (
+        comparison.has_same_fields(listed, converted)
+        and _can_read(listed, converted)
+        and not comparison.read_problems(converted, listed)
+    )
+
+
+FORMAT = ConnectJson
