@@ -40,8 +40,8 @@ def spelled_kind(node: Schema) -> Kind | None:
         return _TEXTS.get(node.connect_name) if node.type == "string" else None
     if isinstance(node, Record) and node.connect_name == _VARIABLE_SCALE:
         parts = {field.name: _kinds(field.schema) for field in node.fields}
-        spellings = ({"scale": ["integer"], "value": [kind]} for kind in ("bytes", "string"))
-        return "decimal" if parts in spellings else None
+        has_bytes = parts.pop("value", None) in (["bytes"], ["string"])  # JSON's are in base64
+        return "decimal" if has_bytes and parts == {"scale": ["integer"]} else None
     return None
 
 

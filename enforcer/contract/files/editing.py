@@ -35,7 +35,9 @@ def set_value(text: str, keys: Keys, value: Any) -> str:
     node = _child(node, keys[-1])
     edited = text
     if node is not None:
-        edited = text[: node.start_mark.index] + inline(value) + text[_end(node, text) :]
+        # A block list may be as far left as its key, and a list in brackets may not.
+        written = "  " * text.startswith("- ", node.start_mark.index) + inline(value)
+        edited = text[: node.start_mark.index] + written + text[_end(node, text) :]
     return _checked(edited, meant, keys, value)
 
 

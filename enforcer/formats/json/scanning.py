@@ -115,7 +115,7 @@ class _JsonReading(Reading):
 
     def converter(self, node: Schema) -> Callable[[Any], Any] | None:
         if is_base64_decimal(node):
-            return partial(_unscaled, scale_of(node))
+            return partial(unscaled_decimal, scale_of(node))
         return untyped.converter(node)
 
     def shortcut(self, node: Schema, shortcut: Shortcut) -> Shortcut:
@@ -172,10 +172,10 @@ def holders(node: Schema) -> list[type]:
     return [held for held, kinds in untyped.KINDS.items() if kind_of(node) in kinds]
 
 
-def _unscaled(scale: int, written: str | float | Decimal) -> int:
+def unscaled_decimal(scale: int, written: str | float | Decimal) -> int:
     """Connect writes a decimal in base64, or under `decimal.format=NUMERIC` as a number."""
     if not isinstance(written, str):
-        unscaled = Fraction(str(written)) * 10**scale
+        unscaled: Fraction = Fraction(str(written)) * 10**scale
         if unscaled.denominator != 1:
             raise Undecodable("schema", f"at most {scale} digits after the point", "more")
         return unscaled.numerator

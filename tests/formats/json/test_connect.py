@@ -1,6 +1,7 @@
 """Under `wire: connect`, an envelope's schema is the writer's schema."""
 
 import json
+import random
 from decimal import Decimal
 from pathlib import Path
 
@@ -205,6 +206,37 @@ def test_what_is_no_envelope_is_malformed_even_behind_a_known_schema():
         assert found(judge, bad) == [("json.malformed", "")], bad
 
 
+def test_damaged_envelopes_are_judged_alike_whether_or_not_their_schema_is_remembered():
+    chance, schema = random.Random(0), struct("R", {"a": decimal(2)})
+    warm, cold = (judge_of("json", from_connect(schema), wire="connect") for _ in range(2))
+    goods = [enveloped(schema, {"a": 1}, schema_first=first) for first in (True, False)]
+    passed = 0
+    for _ in range(1500):
+        value = bytearray(good := chance.choice(goods))
+        at = chance.randrange(len(value))
+        value[at : at + chance.randrange(3)] = chance.choices(
+            b'{}[]",: 2\\\xff', k=chance.randrange(3)
+        )
+        assert found(warm, good) == []
+        is_good = not found(warm, bytes(value))
+        # A scan from the start reads all of the envelope, and trusts nothing that the framing read.
+        plan = cold.writers.framing.find(bytes(value), None)
+        assert is_good == (
+            cold.dispatcher.judge_datum(plan, bytes(value), 0, None, None, 0).action == "forward"
+        )
+        if is_good:
+            passed += 1
+            assert json.loads(value).keys() == {"schema", "payload"}
+    assert 50 < passed < 1000
+
+
+def test_a_map_is_an_object_only_if_its_keys_are_text():
+    maps = {kind: column("map", keys=column(kind), values=WHOLE) for kind in ("string", "boolean")}
+    schema = struct("Row", maps)
+    judge = judge_of("json", from_connect(schema), wire="connect")
+    assert found(judge, enveloped(schema, {"string": {"a": 1}, "boolean": [[True, 1]]})) == []
+
+
 def test_no_spelling_of_an_envelope_hides_its_schema():
     judge = judge_of("json", DRAFT, **CDC)
     value = event(altered(total=(decimal(4), "A7Y=")))
@@ -273,6 +305,51 @@ def test_a_renamed_masked_column_is_never_published():
     clauses = CDC | {"consumers": {}, "fields": fields, "unlisted_fields": "forward"}
     judge = judge_of("json", DRAFT, **clauses)
     assert outcome(judge, event(altered(note="remark")))[0] == "halt"
+
+
+@pytest.mark.parametrize("policy", ["quarantine", "remove"])
+@pytest.mark.parametrize("more", [{}, {"new": TEXT}], ids=["known", "unknown"])
+@pytest.mark.parametrize(
+    "stated",
+    [column("map", keys=TEXT, values=TEXT), column("any"), struct("payload", {"ssn": TEXT})],
+)
+def test_an_envelope_cannot_declare_a_field_behind_the_contract_s_back(stated, more, policy):
+    own = obj(email="string", payload=obj(city="string"))
+    clauses = {"fields": {"email": {"mask": "redact"}}, "unlisted_fields": policy}
+    judge = judge_of("json", own, wire="connect", **clauses)
+    schema = struct("Row", {"email": TEXT, "payload": stated, **more})
+    ruling = judge.judge(enveloped(schema, {"payload": {"ssn": "secret"}}), None, None, 0)
+    if policy == "remove":
+        assert (ruling.action, json.loads(ruling.value)["payload"]) == ("forward", {"payload": {}})
+    else:
+        assert (ruling.action, ruling.violations[0].rule) == ("quarantine", "schema.unlisted")
+
+
+def test_event_types_are_told_by_the_payload_as_before():
+    types = [
+        obj(kind={"const": name}, email="string", n="integer") | {"title": name} for name in "AB"
+    ]
+    fields = {"A.n": {"min": 1}, "email": {"mask": "redact"}}
+    judge = judge_of("json", {"oneOf": types}, wire="connect", fields=fields)
+    columns = {"kind": TEXT, "email": TEXT, "n": WHOLE}
+    for name in ("A", "Other"):
+        schema, more = struct(name, columns), struct(name, columns | {"ssn": TEXT})
+        assert found(judge, enveloped(schema, {"kind": "A", "n": 1})) == []
+        assert found(judge, enveloped(schema, {"kind": "A", "n": 0})) == [("A.n:min", "A.n")]
+        [(rule, _)] = found(judge, enveloped(more, {"kind": "A", "ssn": "secret"}))
+        assert rule == "schema.unlisted"
+
+
+def test_an_outbox_s_events_may_each_have_other_fields():
+    """The router infers the schema of an expanded payload from that one event."""
+    placed, shipped = struct("payload", {"city": TEXT}), struct("payload", {"carrier": TEXT})
+    clauses = {"wire": "connect", "consumers": CDC["consumers"]}
+    alone = judge_of("json", from_connect(placed), **clauses)
+    assert found(alone, enveloped(shipped, {"carrier": "ups"})) == []
+    assert found(alone, enveloped(shipped, {"city": 1})) == [("json.schema", "city")]
+    first, second = (struct("Value", {"payload": one, "id": WHOLE}) for one in (placed, shipped))
+    nested = judge_of("json", from_connect(first), **clauses)
+    assert found(nested, enveloped(second, {"payload": {"carrier": "ups"}, "id": 1})) == []
 
 
 def test_a_key_s_schema_is_admitted_too():

@@ -187,6 +187,18 @@ def has_same_fields(one: Schema, other: Schema) -> bool:
     return all({f.name for f in a.fields} == {f.name for f in b.fields} for a, b in pairs)
 
 
+def is_aligned(listed: Schema, carried: Schema) -> bool:
+    """Whether each object or array that the envelope allows is the same in the listed schema."""
+    for meeting in meetings(listed, carried):
+        if meeting.one.nodes and not meeting.other.nodes:
+            return False
+        for node in meeting.other.nodes if meeting.one.nodes else ():
+            is_scalar = not isinstance(node, Record | Array | Map)
+            if not is_scalar and pair_branch(meeting.one.schema, node) is None:
+                return False
+    return True
+
+
 def annotations(schema: Schema) -> list[str]:
     """The Connect types that it states, for its identity."""
     stated = ((one.path, one.one.stated("connect.type")) for one in meetings(schema, schema))

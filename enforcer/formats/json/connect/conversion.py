@@ -63,7 +63,9 @@ def _converted(schema: Any, definitions: dict[str, Any], *, is_top: bool = False
         types.append("number")  # the schema is the same under either `decimal.format`
     elif kind == "array":
         own["items"] = _converted(schema.get("items"), definitions)
-    elif kind == "map" and _converted(schema.get("keys"), {}).get("connect.type") is None:
+    elif (
+        kind == "map" and type(keys := schema.get("keys")) is dict and keys.get("type") == "string"
+    ):
         own["additionalProperties"] = _converted(schema.get("values"), definitions)
     elif kind == "map":
         types = ["array"]  # of pairs, since its keys are not text

@@ -7,8 +7,7 @@ from typing import Any
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import SchemaFile
 from enforcer.formats.json import Json, encoding
-from enforcer.formats.json.connect import carried, comparison, conversion
-from enforcer.formats.json.connect.masking import amending
+from enforcer.formats.json.connect import carried, comparison, conversion, masking
 from enforcer.formats.json.connect.merging import keep_remarks
 from enforcer.formats.json.connect.parts import Part
 from enforcer.formats.json.connect.wire import NO_SCHEMA, Connect
@@ -18,6 +17,8 @@ from enforcer.schema.events import event_types
 from enforcer.schema.model import Schema
 from enforcer.schema.resolution import pair_branch
 
+_EXPANDED = "payload"  # the name of the struct that `table.expand.json.payload` makes
+
 
 class ConnectJson(Json):
     def __init__(self, wire: str) -> None:
@@ -25,7 +26,7 @@ class ConnectJson(Json):
         self.wire = Connect()
 
     def carried(self, text: bytes, listed: Sequence[Schema] = ()) -> Schema:
-        converted = self.parse(conversion.json_schema_of(json.loads(text)))
+        converted = self.parse(conversion.json_schema_of(_declared(json.loads(text))))
         converted = carried.marked(converted, text, is_converted=True)
         if not listed:
             return converted
@@ -63,14 +64,9 @@ class ConnectJson(Json):
     def masker(self, writer: Schema, masks: Masks) -> Masker:
         if (text := carried.text_of(writer)) == NO_SCHEMA:
             return super().masker(writer, masks)
-        if not carried.is_converted(masks.reader):
-            # The masks must reach the envelope's own fields, which say what Connect can read.
-            stated = writer if carried.is_converted(writer) else self.carried(text)
-            if not Part.of(stated).nodes:
-                return super().masker(writer, masks)
-            origin, masks = masks.origin, masks.over(stated, ())
-            masks.origin = origin
-        return amending(super().masker(writer, masks), masks)
+        stated = writer if carried.is_converted(writer) else self.carried(text)
+        planned, over_stated = masking.split(masks, stated)
+        return masking.amending(super().masker(writer, planned), over_stated)
 
     def reencode(self, schema: Schema, value: Any, body: bytes) -> bytes:
         """The record keeps its envelope's schema, unless that no longer describes its payload."""
@@ -84,7 +80,13 @@ class ConnectJson(Json):
         return encoding.encode({"schema": conversion.to_connect(schema), "payload": payload})
 
     def pulled_text(self, text: bytes, replaced: SchemaFile) -> str:
-        document = conversion.json_schema_of(json.loads(text))
+        stated = json.loads(text)
+        document = conversion.json_schema_of(stated)
+        if _declared(stated) != stated:
+            raise EnforcerError(
+                "the schema of an outbox's expanded payload describes only one event, so it can't "
+                f"replace {replaced.file.name}. Make the change there by hand"
+            )
         if "type" not in document:
             raise EnforcerError("the record's envelope holds no schema of Kafka Connect's")
         if replaced.references or event_types(replaced.parsed):
@@ -95,6 +97,21 @@ class ConnectJson(Json):
         keep_remarks(document, Part.of(replaced.parsed))
         is_same = document == replaced.document
         return replaced.text if is_same else self.text_of(document)
+
+
+def _declared(stated: Any) -> Any:
+    """A Connect schema without the part that Debezium's outbox router infers from each event.
+
+    That part lacks whatever this one event lacks, which is no sign of a migration.
+    """
+    if type(stated) is not dict or stated.get("type") != "struct":
+        return stated
+    if stated.get("name") == _EXPANDED:
+        return None
+    if conversion.fields_of(stated).get(_EXPANDED, {}).get("name") != _EXPANDED:
+        return stated
+    fields = conversion.fields_of(stated) | {_EXPANDED: {"field": _EXPANDED, "optional": True}}
+    return stated | {"fields": list(fields.values())}
 
 
 def _can_read(listed: Schema, converted: Schema) -> bool:

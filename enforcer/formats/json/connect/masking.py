@@ -12,12 +12,30 @@ from typing import Any
 
 from enforcer.engine.json import envelope_parts
 from enforcer.formats.json.connect.carried import text_of
+from enforcer.formats.json.connect.comparison import has_same_fields, is_aligned
 from enforcer.formats.json.connect.conversion import fields_of
 from enforcer.formats.json.encoding import dumps
 from enforcer.formats.masks import BLANK, Hidden, Masker, Masks
 from enforcer.formats.reach import Place
 from enforcer.schema.kinds import branches_of, item_type
 from enforcer.schema.model import Array, Map, Record, Schema
+
+
+def split(masks: Masks, stated: Schema) -> tuple[Masks, Masks]:
+    """The masks to plan with, and the same over `stated`, which is the envelope's own schema.
+
+    The plan should know the envelope's types, since they say what Connect can read. But a plan
+    publishes whatever its schemas declare. So it must not see an envelope that declares a field,
+    or leaves room for one, where no comparison with the contract would have found it.
+    """
+    origin = masks.origin
+    if masks.reader is stated:
+        is_safe = is_aligned(origin.reader, stated) or masks.unlisted == "forward"
+        return masks if is_safe else origin, masks
+    over_stated = masks.over(stated, ())
+    over_stated.origin = origin
+    is_safe = is_aligned(masks.reader, stated) and has_same_fields(masks.reader, stated)
+    return over_stated if is_safe else masks, over_stated
 
 
 def amending(mask: Masker, masks: Masks) -> Masker:
@@ -47,7 +65,7 @@ def _soften(stated: Any, declared: Schema, place: Place, masks: Mapping[Place, s
         stated["optional"] = True
         stated.pop("default", None)
         return is_changed
-    changes = []
+    changes: list[bool] = []
     for node in branches_of(declared):
         if isinstance(node, Record):
             fields = fields_of(stated)
