@@ -228,6 +228,17 @@ class Format(ABC):
     ) -> Schema:
         """As `parse`, where the contract's schema `like` settles what a registry leaves open."""
         return self.parse(document, references, self.root_of(like) if root is None else root)
+    def carried(self, text: bytes, listed: Sequence[Schema] = ()) -> Schema:
+        """The writer's schema of records that carry this text. Raises `SchemaError`.
+
+        `listed` are the contract's schemas, the current one last. Where the text matches one of
+        them, the result has that one's identity. Only a wire that `carries_schema` needs this.
+        """
+        raise NotImplementedError
+
+    def pulled_text(self, text: bytes, replaced: SchemaFile) -> str:
+        """As `file_text`, for a schema that records carry."""
+        raise NotImplementedError
 
     @abstractmethod
     def standalone(self, schema: Schema, indent: int | None = None) -> str:
