@@ -228,6 +228,7 @@ class Format(ABC):
     ) -> Schema:
         """As `parse`, where the contract's schema `like` settles what a registry leaves open."""
         return self.parse(document, references, self.root_of(like) if root is None else root)
+
     def carried(self, text: bytes, listed: Sequence[Schema] = ()) -> Schema:
         """The writer's schema of records that carry this text. Raises `SchemaError`.
 
