@@ -47,7 +47,9 @@ def field_rows(contract: Contract) -> list[FieldRow]:
         promised = {
             f"{written}:{name}": constraint(name, value)
             for written, entry in entries.items()
-            for name, value in (entry.constraints() | {"references": entry.references}).items()
+            for name, value in (
+                entry.constraints() | {"references": entry.references, "embeds": entry.embeds}
+            ).items()
             if value is not None
         }
         mask = contract.mask_of(path)

@@ -6,6 +6,7 @@ The gate, `publish` and the reload all ask here, so they accept the same changes
 import hashlib
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.inner import inner_pairs
 from enforcer.contract.values import version_key
 from enforcer.formats.base import SchemaFile
 
@@ -28,6 +29,9 @@ def why_no_break(old: Contract, new: Contract) -> str | None:
             f"under `wire: {new.spec.wire}` a record of the old schema looks like one of the new, "
             "so it would be misread"
         )
+    for path, was, now in inner_pairs(old, new):
+        if any(_misreads(now.schema, one) for one in (*was.history, was.schema)):
+            return f"a record in {path} names no version, so an old one would be misread"
     return None
 
 
@@ -52,4 +56,6 @@ def is_narrowing_revert(old: Contract, new: Contract) -> bool:
 
 def schema_digest(contract: Contract) -> str:
     """Short enough to remember for every schema that relays have run."""
-    return hashlib.sha256(contract.schema.identity.encode(errors="surrogatepass")).hexdigest()[:16]
+    identity = contract.schema.identity
+    identity += "".join(file.identity for file in contract.schema.embedded.values())
+    return hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:16]

@@ -12,6 +12,7 @@ def checked_paths(contract: Contract) -> Iterator[tuple[str, str]]:
     spec = contract.spec
     for path, clause in spec.fields.items():
         kinds = [*clause.constraints(), *["references"] * bool(clause.references)]
+        kinds += ["embeds"] * bool(clause.embeds)
         yield from ((f"{path}:{kind}", path) for kind in kinds + ["mask"] * bool(clause.mask))
     stream, service = spec.stream, spec.service
     named: dict[str, Iterable[str | None]] = {

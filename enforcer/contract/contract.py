@@ -19,7 +19,7 @@ from enforcer.schema.debezium import is_envelope
 from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import branches_of, item_type
 from enforcer.schema.model import Array, Field, Map, Record, Schema, Union
-from enforcer.schema.paths import Target, find, join, overlaps, split_type, typed_paths
+from enforcer.schema.paths import Target, find, join, overlaps, resolve, split_type, typed_paths
 
 _INDEX = re.compile(r"\[[^\]]*\]")
 
@@ -36,6 +36,8 @@ class Contract:
     source: YamlDocument = field(repr=False)
     warnings: list[Problem] = field(default_factory=list, repr=False)
     shared_files: tuple[str, ...] = ()  # those in `bundle` that it extends
+    # The earlier schemas of `schema.embedded`, by the same paths and oldest first.
+    embedded_history: dict[str, tuple[SchemaFile, ...]] = field(default_factory=dict, repr=False)
 
     @property
     def name(self) -> str:
@@ -144,7 +146,8 @@ class Contract:
         if self.is_pii(path) or not self.has_pii:
             return self.has_pii
         target = find(self.schema.parsed, self._starred(path))
-        return target is None or _holds(target, self.pii_places)
+        # A carrier's text may also hold properties that nobody has declared.
+        return target is None or bool(target.embedded) or _holds(target, self.pii_places)
 
     @cached_property
     def pii_places(self) -> frozenset[Place]:
@@ -163,7 +166,12 @@ class Contract:
         found |= statement_holders(schema)
         # An encoded record may be of a type that has a marked field.
         found |= {(one, 0) for one in fields_within((schema,)) if one.opaque}
-        found |= spread(schema, dict.fromkeys(self.format.unmodelled(schema, found))).keys()
+        unmodelled = self.format.unmodelled(schema, found)
+        for path, file in self.schema.embedded.items():
+            carriers = places(resolve(schema, path))
+            for holder, stars in file.format.unmodelled(file.parsed, found):
+                unmodelled |= {(holder, stars)} if holder else {(f, n + stars) for f, n in carriers}
+        found |= spread(schema, dict.fromkeys(unmodelled)).keys()
         return frozenset(found.union(untyped_twins(schema, found)))
 
     @cached_property
@@ -205,6 +213,8 @@ def _records(nodes: tuple[Schema, ...]) -> list[Record]:
     """The records that these types are, or are collections of."""
     found = []
     for node in nodes:
+        if node.embedded:
+            found += _records((node.embedded.schema,))
         if isinstance(node, Record):
             found.append(node)
         elif isinstance(node, Array | Map):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from enforcer.contract.embeds import is_type_name
 from enforcer.contract.files.yaml_reader import YAML_SUFFIXES, YamlDocument, read_yaml
 from enforcer.contract.problems import ContractError, Keys, Problem
 from enforcer.contract.validation.model_errors import Fault
@@ -85,12 +86,19 @@ def _rebase(clauses: dict[str, Any], name: str) -> None:
     """A shared file names schemas from its own folder, and a contract from the contract's."""
     consumers = clauses.get("consumers")
     entries = consumers.values() if isinstance(consumers, dict) else ()
-    for holder in (one for one in (clauses, clauses.get("key"), *entries) if isinstance(one, dict)):
-        files = holder.get("schema")
-        if isinstance(files, str):
-            holder["schema"] = _beside(name, files)
-        elif isinstance(files, list):
-            holder["schema"] = [_beside(name, f) if isinstance(f, str) else f for f in files]
+    fields = clauses.get("fields")
+    holders = [(one, "schema") for one in (clauses, clauses.get("key"), *entries)]
+    holders += [(one, "embeds") for one in fields.values()] if isinstance(fields, dict) else []
+
+    def rebased(given: Any, key: str) -> Any:
+        if isinstance(given, list):
+            return [rebased(one, key) for one in given]
+        is_file = isinstance(given, str) and not (key == "embeds" and is_type_name(given))
+        return _beside(name, given) if is_file else given
+
+    for holder, key in holders:
+        if isinstance(holder, dict) and key in holder:
+            holder[key] = rebased(holder[key], key)
 
 
 def _beside(name: str, given: str) -> str:

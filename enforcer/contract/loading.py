@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.embeds import Embedder, message_types
 from enforcer.contract.extends import merged
 from enforcer.contract.files.schema_file import parse_schema_files
 from enforcer.contract.files.schema_set import Listing, SchemaSet, SchemaSetError
@@ -149,6 +150,10 @@ class Loader:
             self._note(faults)
             return None
         contract = self._with_schemas(spec)
+        if contract is not None:
+            embedder = Embedder(contract, self._schema)
+            contract = embedder.run()
+            self._note(embedder.faults)
         if contract is None:
             return None
         if faults := schema_faults(contract):
@@ -165,14 +170,20 @@ class Loader:
     def _with_schemas(self, spec: ContractSpec) -> Contract | None:
         values = format_named(spec.format, spec.wire)
         named = spec.schema_ != [_NO_SCHEMA]
-        others = [*spec.history, spec.key.schema_, *(c.schema_ for c in spec.consumers.values())]
+        earlier = {i: names for i, names in enumerate(spec.history) if isinstance(names, list)}
+        others = [
+            *earlier.values(),
+            spec.key.schema_,
+            *(c.schema_ for c in spec.consumers.values()),
+        ]
         spare = [names[-1] for names in others if names]
-        own = self._expanded(values, ("schema",), spec.schema_, spec.root, spare) if named else []
+        roots = spec.root and [*message_types(spec), *spec.root]
+        own = self._expanded(values, ("schema",), spec.schema_, roots, spare) if named else []
         schema = self._schema(values, ("schema",), own) if own else None
         shared = own[:-1]
         history = [
             self._schema(values, ("history", index), names, shared)
-            for index, names in enumerate(spec.history)
+            for index, names in earlier.items()
         ]
         key = None
         if spec.key.schema_:
@@ -212,7 +223,8 @@ class Loader:
         self, format: Format, keys: Keys, names: list[str], shared: Iterable[str] = ()
     ) -> SchemaFile | None:
         """A lone file that doesn't stand alone may use the types that `schema` lists."""
-        roots = self.spec.root if self.spec and keys[0] != "key" else None
+        is_embedded = keys[0] == "fields" or (keys[0] == "history" and len(keys) > 2)
+        roots = self.spec.root if self.spec and keys[0] != "key" and not is_embedded else None
         names = self._expanded(format, keys, names, roots)
         texts = [text for name in names if (text := self._text(keys, name))]
         if not names or len(texts) < len(names):

@@ -14,6 +14,7 @@ from enforcer.contract.values import (
     Clause,
     Day,
     Duration,
+    HistoryEntry,
     Name,
     Number,
     Percent,
@@ -366,7 +367,7 @@ class ContractSpec(Clause):
     root: TypeNames | None = Field(
         default=None, description="The top-level type, or the event types, among the schema's."
     )
-    history: list[SchemaFiles] = Field(default=[], description="Earlier schemas, oldest first.")
+    history: list[HistoryEntry] = Field(default=[], description="Earlier schemas, oldest first.")
     retired: list[Text] = Field(default=[], description="Paths never to be used again.")
     compatibility: Compatibility = "full_transitive"
     unlisted_schemas: Literal["allow", "warn", "quarantine"] = Field(

@@ -40,8 +40,13 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
     return [*found, *spec.rules, *(rule for rule, applied in applies.items() if applied)]
 
 
+def embeds_rules(spec: ContractSpec) -> list[str]:
+    """None can be waived: no check or mask could be applied to what such a field holds."""
+    return [f"{path}:embeds" for path, clause in spec.fields.items() if clause.embeds]
+
+
 def why_not_waivable(spec: ContractSpec, rule: str) -> str | None:
-    if rule in NEVER_FORWARDED or rule.startswith(f"{spec.format}."):
+    if rule in NEVER_FORWARDED or rule.startswith(f"{spec.format}.") or rule in embeds_rules(spec):
         return f"{rule} cannot be waived: consumers could not read such a record"
     if rule == "schema.dropped":
         return f"{rule} only warns; `enforcer pull` brings the schema into the contract and ends it"

@@ -149,6 +149,12 @@ def _files(value: object) -> list[str]:
     return files
 
 
+def _history_entry(value: object) -> list[str] | dict[str, list[str]]:
+    if isinstance(value, dict) and value and all(isinstance(path, str) for path in value):
+        return {path: _files(files) for path, files in value.items()}
+    return _files(value)
+
+
 def _type_names(value: object) -> list[str]:
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, list) or not names or not all(isinstance(n, str) and n for n in names):
@@ -161,6 +167,7 @@ def _matching(pattern: re.Pattern[str], **more: Any) -> WithJsonSchema:
 
 
 _FILE_LIST = {"type": "array", "items": {"type": "string"}, "minItems": 1}
+_FILES: list[Any] = [{"type": "string"}, _FILE_LIST]
 _ANY_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 
 Name = Annotated[str, PlainValidator(_name), _matching(NAME)]
@@ -176,6 +183,14 @@ State = Annotated[str, PlainValidator(_state), _ANY_SCALAR]
 Day = Annotated[date, PlainValidator(_date), _matching(_DATE, format="date")]
 SchemaFiles = Annotated[
     list[str], PlainValidator(_files), WithJsonSchema({"anyOf": [{"type": "string"}, _FILE_LIST]})
+]
+# An earlier schema's files; or those of an earlier embedded schema, under the path of its `embeds`.
+HistoryEntry = Annotated[
+    list[str] | dict[str, list[str]],
+    PlainValidator(_history_entry),
+    WithJsonSchema(
+        {"anyOf": [*_FILES, {"type": "object", "additionalProperties": {"anyOf": _FILES}}]}
+    ),
 ]
 TypeNames = Annotated[
     list[str],

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 class Fault(NamedTuple):
     """Only `detail` may quote the record. It stands for `observed` where nothing is pii."""
 
-    rule: str  # the suffix of the rule's id, such as "malformed"
+    rule: str  # the suffix of the rule's id, such as "malformed"; or all of `PATH:embeds`
     expected: str
     observed: str
     detail: str = ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from enforcer.schema.events import event_types, type_at
-from enforcer.schema.model import Array, Map, Record, Schema
+from enforcer.schema.model import Array, Embedded, Map, Record, Schema
 from enforcer.schema.paths import steps_of
 
 MAX_FAILURES_PER_CHECK = 10
@@ -74,6 +74,11 @@ class Watch(Protocol):
     def child(self, reader: Schema, step: str) -> Watch | None: ...
 
 
+# Gives the scanner, with one slot, of the record that a carrier holds. Unless that record is the
+# carrier's own bytes, a function comes with it that takes the built carrier and gives them.
+Opener: TypeAlias = Callable[[Embedded, Watch], tuple[Any, Callable[[Any], bytes] | None]]
+
+
 @dataclass(eq=False)
 class Shape:
     """Which parts of a value to build."""
@@ -114,6 +119,8 @@ class PathWatch:
 
     factories: list[HookFactory] = field(default_factory=list)
     children: dict[str, PathWatch] = field(default_factory=dict)
+    # Of the root. With it, the scan checks every embedded record, and the paths go on inside.
+    opener: Opener | None = None
 
     def add(self, steps: Iterable[str], factory: HookFactory) -> None:
         watch = self
@@ -163,6 +170,23 @@ class EventWatch(PathWatch):
         return self._types[reader].child(reader, step)
 
 
-def watch_for(schema: Schema) -> PathWatch:
+@dataclass(eq=False)
+class InnerWatch:
+    """The root of an embedded record. It takes over its carrier's captures, and the paths below."""
+
+    opener: Opener
+    captures: Sequence[Capture]
+    carrier: Watch | None = None
+
+    def hooks(self, reader: Schema, declared: Schema) -> Sequence[Hook]:
+        return self.captures
+
+    def child(self, reader: Schema, step: str) -> Watch | None:
+        return self.carrier and self.carrier.child(reader, step)
+
+
+def watch_for(schema: Schema, opener: Opener | None = None) -> PathWatch:
     """An empty watch that takes the contract paths of this schema."""
-    return EventWatch(schema) if event_types(schema) else PathWatch()
+    watch = EventWatch(schema) if event_types(schema) else PathWatch()
+    watch.opener = opener
+    return watch

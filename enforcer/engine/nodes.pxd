@@ -3,7 +3,7 @@ from libc.string cimport memcmp
 from enforcer.engine.tape cimport KINDS, byte
 
 cdef enum:  # what a TypePlan is for
-    SCALAR, RECORD, ARRAY, MAP, MISSED
+    SCALAR, RECORD, ARRAY, MAP, MISSED, CARRIER
 
 cdef enum:  # what a token means, where its format has no such type of its own
     AS_READ, AS_WHOLE, AS_NUMBER, AS_TIME
@@ -35,6 +35,7 @@ cdef inline int index_in(Names names, const byte* name, int size, int key) noexc
 
 
 cdef class FieldPlan
+cdef class Opening
 
 
 cdef class TypePlan:
@@ -49,6 +50,7 @@ cdef class TypePlan:
     cdef Names names
     cdef public FieldPlan items
     cdef public object guard, others, rewrite
+    cdef public Opening opening
     cdef readonly list checks, captures, marks, as_maps
 
 
@@ -60,6 +62,14 @@ cdef class FieldPlan:
     cdef int certain[KINDS]  # the branch for each kind of token, or -1 where that takes a test
     cdef bint tagged
     cdef public list strays
+
+
+cdef class Opening:
+    cdef object scanner, unwrap
+    cdef str rule
+    cdef readonly TypePlan carrier
+    cdef tuple blanks
+    cdef dict stand_ins
 
 
 cdef class Captured:

@@ -12,6 +12,7 @@ class TypePlan:
     guard: Callable[[str], Exception | None] | None
     others: Callable[[int | str], FieldPlan | None] | None
     rewrite: Any
+    opening: Opening | None
     checks: list[Check]
     captures: list[Captured]
     marks: list[tuple[int, Any]]
@@ -31,6 +32,18 @@ class FieldPlan:
         plain: TypePlan | None,
         candidates: Mapping[int, Sequence[tuple[Any, int]]] | None = None,
         tagged: bool = False,
+    ) -> None: ...
+
+class Opening:
+    carrier: TypePlan | None
+    def __init__(
+        self,
+        scanner: Any,
+        rule: str,
+        blanks: tuple[bytes, ...],
+        stand_ins: dict[bytes, list[tuple[int, Any]]],
+        carrier: TypePlan | None,
+        unwrap: Callable[[Any], bytes] | None,
     ) -> None: ...
 
 class Captured:

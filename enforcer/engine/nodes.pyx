@@ -6,7 +6,10 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from enforcer.engine.tape cimport KINDS, hash_of
 
-PLAN_KINDS = {"scalar": SCALAR, "record": RECORD, "array": ARRAY, "map": MAP, "missed": MISSED}
+PLAN_KINDS = {
+    "scalar": SCALAR, "record": RECORD, "array": ARRAY, "map": MAP, "missed": MISSED,
+    "carrier": CARRIER,
+}
 VIEWS = {"read": AS_READ, "whole": AS_WHOLE, "number": AS_NUMBER, "time": AS_TIME}
 
 
@@ -49,6 +52,7 @@ cdef class TypePlan:
     - `others` gives the plan, or None, for such a key or for an item's index.
     - `as_maps` pairs a test with a plan for the items of an object that passes that test.
     - `rewrite` replaces the value, under a mask.
+    - `opening` goes on inside a carrier: a value that holds a record in an encoding of its own.
     - With `picks`, a record is built as its one part, and a map as the list of its values.
     """
 
@@ -94,6 +98,25 @@ cdef class FieldPlan:
             self.candidates = [list(candidates.get(kind, ())) for kind in range(KINDS)]
             for kind, able in enumerate(self.candidates):
                 self.certain[kind] = able[0][1] if able and able[0][0] is None else -1
+
+
+@cython.final
+cdef class Opening:
+    """How the walk goes on inside a carrier, with the scanner of the record that it holds.
+
+    - `rule` is the rule of every fault that is found there.
+    - The record's bytes are the carrier's own, or what `unwrap` makes of the value that the plan
+      `carrier` builds. That may raise `Undecodable`.
+    - `blanks` are the bytes that stand for no record. For each, `stand_ins` may list slots and the
+      value that they then get.
+    """
+
+    def __cinit__(
+        self, scanner not None, str rule, tuple blanks not None, dict stand_ins not None,
+        TypePlan carrier, unwrap,
+    ):
+        self.scanner, self.rule, self.blanks, self.stand_ins = scanner, rule, blanks, stand_ins
+        self.carrier, self.unwrap = carrier, unwrap
 
 
 @cython.final

@@ -1,7 +1,8 @@
 """Makes the one plan by which the walker treats every record of a schema, in any format.
 
 There is a `TypePlan` for each meeting of a type with a watch. Plans are filled from a queue, so
-neither a cycle nor a long chain of types recurses.
+neither a cycle nor a long chain of types recurses. An embedded record has a scanner and a plan of
+its own, which the walker enters at the carrier.
 """
 
 import math
@@ -11,10 +12,22 @@ from typing import Any, NamedTuple, TypeAlias
 
 from enforcer.engine.checks import Check
 from enforcer.engine.faults import Undecodable
-from enforcer.engine.hooks import UNBOUNDED, Capture, Mark, Shape, Shortcut, Span, Test, Watch
-from enforcer.engine.nodes import Captured, FieldPlan, TypePlan
+from enforcer.engine.hooks import (
+    UNBOUNDED,
+    Capture,
+    InnerWatch,
+    Mark,
+    Opener,
+    Shape,
+    Shortcut,
+    Span,
+    Test,
+    Watch,
+)
+from enforcer.engine.nodes import Captured, FieldPlan, Opening, TypePlan
 from enforcer.engine.numbers import POWERS
 from enforcer.engine.rewrite import Rewrite
+from enforcer.schema.debezium import PLACEHOLDER
 from enforcer.schema.kinds import (
     ANY_DECIMAL,
     branches_of,
@@ -34,7 +47,7 @@ Interest: TypeAlias = tuple[FieldPlan, ...]
 Candidates: TypeAlias = Mapping[int, Sequence[tuple[Any, int]]]
 
 _ABSENT = Primitive("null")
-_WHOLE = Shape()
+_WHOLE = Shape()  # for a check or a mask, to which a carrier is only its own value
 _KINDS = {Record: "record", Array: "array", Map: "map"}
 
 
@@ -83,11 +96,11 @@ class _Meeting(NamedTuple):
 
 
 def plan_for(schema: Schema, watch: Watch | None, reading: Reading) -> Plan:
-    planner = _Planner(schema, reading)
+    planner = _Planner(schema, reading, getattr(watch, "opener", None))
     root = planner.field(None, schema, watch, False)
     while planner.unfilled:
         planner.fill(planner.unfilled.pop())
-    return Plan(root, BYTES_PER_PLAN * len(planner.plans))
+    return Plan(root, BYTES_PER_PLAN * len(planner.plans) + planner.inner_size)
 
 
 def interests_within(interest: Interest, node: Schema) -> dict[str, Interest]:
@@ -95,6 +108,7 @@ def interests_within(interest: Interest, node: Schema) -> dict[str, Interest]:
     plans = [plan for field in interest for plan in field.branches if plan.node is node]
     for plan in list(plans):
         builders = [one.plan for one in plan.captures] + [one.whole for one in plan.checks]
+        builders += [plan.opening.carrier] if plan.opening else []
         plans += filter(None, [*builders, getattr(plan.rewrite, "whole", None)])
     found: dict[str, dict[FieldPlan, None]] = {}
     for plan in plans:
@@ -104,9 +118,12 @@ def interests_within(interest: Interest, node: Schema) -> dict[str, Interest]:
 
 
 class _Planner:
-    def __init__(self, schema: Schema, reading: Reading) -> None:
-        self._reading = reading
-        self._checked = types_holding(schema, reading.is_checked)
+    def __init__(self, schema: Schema, reading: Reading, opener: Opener | None) -> None:
+        self._reading, self._opener = reading, opener
+        self._checked = types_holding(
+            schema, lambda node: reading.is_checked(node) or (opener and node.embedded)
+        )
+        self.inner_size = 0  # of the embedded records' scanners
         self.plans: dict[_Meeting, TypePlan] = {}
         self.unfilled: list[_Meeting] = []
 
@@ -131,7 +148,9 @@ class _Planner:
         group = () if kind == "scalar" else group
         meeting = _Meeting(node, None if builds or not watch else declared, watch, builds, group)
         if meeting not in self.plans:
-            if builds and watch.misses(node):
+            if self._opener and node.embedded and watch is not _WHOLE:
+                kind = "carrier"
+            elif builds and watch.misses(node):
                 kind = "record" if kind == "map" and group else "missed"
             plan = self.plans[meeting] = TypePlan(node, kind, self._reading.view(node))
             plan.convert, plan.picks = self._reading.converter(node), builds and watch.picks
@@ -141,6 +160,9 @@ class _Planner:
 
     def fill(self, meeting: _Meeting) -> None:
         plan, node = self.plans[meeting], meeting.node
+        if self._opener and node.embedded and meeting.watch is not _WHOLE:
+            self._open(plan, meeting, self._opener)
+            return
         if isinstance(node, Array | Map) and not (meeting.builds and meeting.watch.misses(node)):
             plan.items = self._part(meeting, "*", item_type(node))
         if isinstance(node, Record | Map):
@@ -148,9 +170,32 @@ class _Planner:
         if meeting.builds:
             return
         if meeting.declared is not None:
-            self._add_hooks(plan, meeting, meeting.declared)
+            hooks = meeting.watch.hooks(node, meeting.declared)
+            self._add_hooks(plan, meeting, meeting.declared, hooks)
         if not (plan.checks or plan.captures or node in self._checked):
             plan.convert = None
+
+    def _open(self, plan: TypePlan, meeting: _Meeting, opener: Opener) -> None:
+        """A constraint tests the carrier itself, and a capture takes the record that it holds."""
+        node, declared, watch, builds, _ = meeting
+        assert node.embedded is not None
+        hooks = watch.hooks(node, declared) if declared else [Capture(0, watch)] * builds
+        captures = [hook for hook in hooks if isinstance(hook, Capture)]
+        if declared:
+            self._add_hooks(plan, meeting, declared, [one for one in hooks if one not in captures])
+        inner = InnerWatch(opener, captures, None if builds else watch)
+        scanner, unwrap = opener(node.embedded, inner)
+        self.inner_size += scanner.size
+        # A rule, whose shapes are the tagged ones, must know that Debezium left the record out.
+        unavailable = [(slot, PLACEHOLDER) for slot, shape in captures if shape.tagged]
+        plan.opening = Opening(
+            scanner,
+            f"{node.embedded.path}:embeds",
+            node.embedded.blanks,
+            {PLACEHOLDER.encode(): unavailable},
+            self._type(node, node, _WHOLE, True, ()) if unwrap else None,
+            unwrap,
+        )
 
     def _part(self, holder: _Meeting, name: str, declared: Schema) -> FieldPlan | None:
         below = holder.watch and holder.watch.child(holder.node, name)
@@ -192,9 +237,11 @@ class _Planner:
             stray.strays = declarations[stray.name]
         return strays
 
-    def _add_hooks(self, plan: TypePlan, meeting: _Meeting, declared: Schema) -> None:
+    def _add_hooks(
+        self, plan: TypePlan, meeting: _Meeting, declared: Schema, hooks: Iterable[Any]
+    ) -> None:
         node, group, nodes = meeting.node, meeting.group, branches_of(declared)
-        for hook in meeting.watch.hooks(node, declared):
+        for hook in hooks:
             if isinstance(hook, Test):
                 is_whole = hook.shortcut.kind == "whole"
                 whole = self._type(node, declared, _WHOLE, True, group) if is_whole else None

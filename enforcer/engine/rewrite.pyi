@@ -18,6 +18,7 @@ class Rewrite:
         packed: bytes | None = None,
         drops: bool = False,
         reshapes: bool = False,
+        within: Callable[[Any, list[Any]], Any] | None = None,
     ) -> None: ...
 
 class Splicer:

@@ -69,6 +69,8 @@ cdef class Rewrite:
 
     - `place` is reported with each replaced value, unless it is None.
     - `hashed` gives what is published for a value. Without it, that is `published`.
+    - `within` masks the record that a carrier holds. It takes the carrier's value and the hidden
+      values, gives the new value or None, and may raise `Undecodable`.
     - With `outer`, the value's tag, key or union index is replaced too.
     - `packed` is what is written instead for an item of a packed list.
     - `drops` is for a JSON member that goes altogether, with one of its commas.
@@ -76,7 +78,7 @@ cdef class Rewrite:
     - `whole` is the plan that builds a record or a collection whose tokens have no names.
     """
 
-    cdef object place, published, hashed
+    cdef object place, published, hashed, within, encode
     cdef bytes constant, before, after, packed
     cdef int lead, digits
     cdef bint outer, drops, reshapes
@@ -84,10 +86,13 @@ cdef class Rewrite:
 
     def __init__(
         self, place, encode, published=None, *, hashed=None, bint outer=False, bytes packed=None,
-        bint drops=False, bint reshapes=False,
+        bint drops=False, bint reshapes=False, within=None,
     ):
         self.place, self.published, self.hashed, self.packed = place, published, hashed, packed
         self.outer, self.drops, self.reshapes = outer or drops, drops, reshapes or drops
+        self.within, self.encode = within, encode
+        if within is not None:
+            return
         if hashed is None:
             self.constant = encode(published)
             return
@@ -150,7 +155,15 @@ cdef class Splicer(Scanner):
     cdef int replace(self, Rewrite rewrite, Edit edit) except -1:
         cdef Token* token = &self.tape.tokens[edit.token]
         cdef bytes data = rewrite.packed if token.flags & PACKED else rewrite.constant
-        if rewrite.place is not None:
+        if rewrite.within is not None:
+            try:
+                masked = rewrite.within(self.tape.plain(edit.token), self.hidden)
+            except Undecodable as refusal:
+                return self.reader.adopt(refusal)
+            if masked is None:
+                return 0
+            data = rewrite.encode(masked)
+        elif rewrite.place is not None:
             if rewrite.whole is not None and self.build_anew(rewrite.whole, edit.token) == FAULT:
                 return FAULT
             clear = self.tape.plain(edit.token) if rewrite.whole is None else self.built

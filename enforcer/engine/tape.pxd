@@ -65,6 +65,7 @@ cdef class Tape:
     cdef int head  # how many bytes of the record come before its body
     cdef object value, read_as  # the record, and the schema that it was last found valid for
     cdef int root
+    cdef Tape next_spare
 
     cdef int load(self, const byte* data, int start, int end) except -1
     cdef int grow(self) except -1

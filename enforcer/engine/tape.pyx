@@ -43,17 +43,22 @@ cdef Tape spare = None
 
 
 cdef Tape borrow_tape():
-    """All scanners share one tape. The GIL makes this safe, and a second borrower gets its own."""
+    """All scanners share a stack of tapes, which the GIL makes safe.
+
+    It holds no more than have been in use at once: one for each thread and level of embedding.
+    """
     global spare
     cdef Tape tape = spare
-    spare = None
-    return Tape() if tape is None else tape
+    if tape is None:
+        return Tape()
+    spare, tape.next_spare = tape.next_spare, None
+    return tape
 
 
 cdef void return_tape(Tape tape) noexcept:
     global spare
     if tape.capacity <= MOST_KEPT_TOKENS:
-        spare = tape
+        tape.next_spare, spare = spare, tape
 
 
 cdef object too_many_values():

@@ -23,6 +23,12 @@ cdef class Scanner:
     cdef int rewrite(self, TypePlan plan, int at) except -1
 
     @cython.final
+    cdef int walk(self, object value, Py_ssize_t start) except -1
+
+    @cython.final
+    cdef int enter(self, TypePlan plan, int at, list slots) except -1
+
+    @cython.final
     cdef int visit(self, FieldPlan field, int at) except -1
 
     @cython.final

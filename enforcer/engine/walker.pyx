@@ -11,10 +11,11 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 
 from enforcer.engine.checks cimport passes
 from enforcer.engine.nodes cimport (
-    ARRAY, AS_NUMBER, AS_READ, AS_TIME, AS_WHOLE, MISSED, RECORD, SCALAR, Captured, index_in,
+    ARRAY, AS_NUMBER, AS_READ, AS_TIME, AS_WHOLE, CARRIER, MISSED, RECORD, SCALAR, Captured,
+    Opening, index_in,
 )
 from enforcer.engine.tape cimport (
-    ABSENT, FAULT, FRACTION, INTEGER, LIST, NULL_, NUMERAL, OBJECT, SKIPPED, TEXT, Token,
+    ABSENT, BYTES, FAULT, FRACTION, INTEGER, LIST, NULL_, NUMERAL, OBJECT, SKIPPED, TEXT, Token,
     borrow_tape, byte, return_tape, too_many_values,
 )
 from enforcer.text.rfc3339 cimport parse_time
@@ -57,18 +58,23 @@ cdef class Scanner:
         return -1 if self.run(value, start, now_ms) == FAULT else len(self.failures)
 
     cdef int run(self, object value, Py_ssize_t start, int64_t now_ms) except -1:
-        cdef Py_buffer buffer
         cdef Py_ssize_t slot
-        cdef int root
-        cdef Tape tape
-        cdef Reader reader = self.reader
         cdef list slots = self.slots
         for slot in range(len(slots)):
             if slots[slot] is not None:
                 slots[slot] = None
         if self.failures:
             self.failures, self.counts = [], {}
-        self.now_ms, self.used = max(-FAR_MS, min(now_ms, FAR_MS)), 0
+        self.now_ms = max(-FAR_MS, min(now_ms, FAR_MS))
+        return self.walk(value, start)
+
+    @cython.final
+    cdef int walk(self, object value, Py_ssize_t start) except -1:
+        cdef Py_buffer buffer
+        cdef int root
+        cdef Tape tape
+        cdef Reader reader = self.reader
+        self.used = 0
         PyObject_GetBuffer(value, &buffer, PyBUF_SIMPLE)
         tape = self.tape = reader.tape = borrow_tape()
         try:
@@ -104,6 +110,38 @@ cdef class Scanner:
 
     cdef int rewrite(self, TypePlan plan, int at) except -1:
         raise NotImplementedError
+
+    @cython.final
+    cdef int enter(self, TypePlan plan, int at, list slots) except -1:
+        """Walks the record that a carrier holds. Its captures go to `slots`."""
+        cdef Opening opening = plan.opening
+        cdef Scanner inner = <Scanner?>opening.scanner
+        cdef Token* token = &self.tape.tokens[at]
+        if opening.carrier is not None:
+            if self.build_anew(opening.carrier, at) == FAULT:
+                return FAULT
+            try:
+                body = opening.unwrap(self.built)
+            except Undecodable as refusal:
+                return self.reader.refuse(refusal.fault._replace(rule=opening.rule))
+        elif token.kind == TEXT or token.kind == BYTES:
+            body = token.text[:token.size]
+        else:
+            raise AssertionError("a carrier is neither text nor bytes")
+        if body in opening.blanks:
+            for slot, stand_in in opening.stand_ins.get(body, ()):
+                with cython.boundscheck(True):
+                    slots[<Py_ssize_t>slot] = stand_in
+            return 0
+        inner.slots, inner.failures, inner.counts = slots, self.failures, self.counts
+        inner.now_ms = self.now_ms
+        if inner.walk(body, 0) != FAULT:
+            return 0
+        fault = inner.reader.fault
+        if ":" not in fault.rule:  # otherwise a carrier further in has named its own rule
+            fault = fault._replace(rule=opening.rule)
+        self.reader.fault, self.reader.trail = fault, inner.reader.trail
+        return FAULT
 
     @cython.final
     cdef int branch(self, FieldPlan field, int at) except -1:
@@ -169,6 +207,8 @@ cdef class Scanner:
         cdef FieldPlan part
         cdef int base, i, found
         cdef bint has_others = plan.others is not None
+        if plan.kind == CARRIER:
+            return self.enter(plan, at, self.slots)
         if plan.marks:
             for slot, mark in plan.marks:
                 self.slots[<Py_ssize_t>slot] = mark
@@ -282,7 +322,7 @@ cdef class Scanner:
         if check.whole is not None:
             if self.build_anew(check.whole, at) == FAULT:
                 return FAULT
-        elif plan.kind != SCALAR:  # such a check looks only at the length
+        elif plan.kind != SCALAR and plan.kind != CARRIER:  # the check looks only at the length
             self.built = range(self.tape.tokens[at].integer)
         elif self.build_scalar(plan, at) == FAULT:
             return FAULT
@@ -309,6 +349,12 @@ cdef class Scanner:
             return 0
         if plan.kind == RECORD:
             return self.build_record(plan, at)
+        if plan.kind == CARRIER:
+            slots = [None]
+            if self.enter(plan, at, slots) == FAULT:
+                return FAULT
+            self.built = slots[0]
+            return 0
         items = [] if plan.kind == ARRAY else {}
         while part < tokens[at].next and plan.items is not None:
             if self.build_field(plan.items, part) == FAULT:

@@ -96,6 +96,8 @@ class SchemaFile:
     # The line of a field that this file defines, or with None that of the schema itself.
     locate: Callable[[Field | None], int | None] = field(repr=False)
     unrooted: SchemaFile | None = field(default=None, repr=False)  # the file, if `root` overrode it
+    # Of the records that its values hold, by the paths that a contract's `embeds` are written at.
+    embedded: dict[str, SchemaFile] = field(default_factory=dict, repr=False)
 
     @cached_property
     def identity(self) -> str:
@@ -105,6 +107,11 @@ class SchemaFile:
     def type_identities(self) -> frozenset[str]:
         """Of each of its event types, as a schema of its own."""
         return frozenset(map(self.format.identity, event_types(self.parsed)))
+
+    @property
+    def files(self) -> list[SchemaFile]:
+        """Itself, its references, and those of its embedded records."""
+        return [file for one in (self, *self.embedded.values()) for file in (one, *one.references)]
 
     def place_of(self, path: str, unchanged: Collection[str] = ()) -> tuple[Path, int]:
         """The file and line of that field, or else of the nearest thing that holds it.
@@ -116,15 +123,16 @@ class SchemaFile:
         return file.file, line
 
     def _places(self, path: str) -> Iterator[tuple[SchemaFile, int]]:
-        files, steps = (self, *self.references), steps_of(path)
+        files, steps = self.files, steps_of(path)
         for depth in range(len(steps), 0, -1):
             if (target := find(self.parsed, ".".join(steps[:depth]))) is None:
                 continue
             own = [(f, line) for one in target.fields for f in files if (line := f.locate(one))]
+            held = branches_of(target.embedded.schema) if target.embedded else target.nodes
             types = [
                 (file, file.locate(None) or 1)
-                for file in self.references
-                if not set(branches_of(file.parsed)).isdisjoint(target.nodes)
+                for file in files[1:]
+                if not set(branches_of(file.parsed)).isdisjoint(held)
             ]
             # A field that is gone was in its holder's type, which may have a file of its own.
             yield from own + types if depth == len(steps) else types + own
@@ -288,6 +296,12 @@ class Format(ABC):
         """
         return self.scanner(writer, reader, watch, slots)
 
+    def embedded_scanner(
+        self, schema: Schema, watch: Watch, checked: Collection[Field]
+    ) -> tuple[Scanner, Callable[[Any], bytes] | None]:
+        """What an `Opener` gives, for an embedded record of this format."""
+        return self.guarding_scanner(schema, schema, watch, 1, checked), None
+
     def other_types(self, writer: Schema) -> Callable[[bytes, int], list[Schema]] | None:
         """Where a valid body can fit several event types: gives those after the first."""
         return None
@@ -295,7 +309,8 @@ class Format(ABC):
     def describe_fault(self, fault: Fault, *, private: bool) -> Violation:
         """A scanner's `fault` as a violation. The caller adds the path."""
         observed = fault.observed if private else fault.detail or fault.observed
-        return Violation(f"{self.name}.{fault.rule}", "", fault.expected, observed)
+        rule = fault.rule if ":" in fault.rule else f"{self.name}.{fault.rule}"
+        return Violation(rule, "", fault.expected, observed)
 
     @abstractmethod
     def masker(self, writer: Schema, masks: Masks) -> Masker:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 
 from enforcer.engine.faults import Fault, starred_path
@@ -11,7 +11,14 @@ from enforcer.formats.reach import Place as Place
 from enforcer.formats.reach import spread, statements
 from enforcer.schema.compatibility import record_pairs
 from enforcer.schema.debezium import PLACEHOLDERS
-from enforcer.schema.kinds import branches_of, is_null, kind_of, logical_of, types_with
+from enforcer.schema.kinds import (
+    branches_of,
+    is_null,
+    kind_of,
+    logical_of,
+    types_holding,
+    types_with,
+)
 from enforcer.schema.model import Array, Enum, Field, Fixed, Map, Primitive, Record, Schema
 from enforcer.schema.resolution import pair_fields
 from enforcer.schema.spelled import spelled_kind, zero_of
@@ -28,6 +35,7 @@ REDACTED = b"[redacted]"
 # For a field that the contract doesn't know: null where it can be, and else as `redact` writes.
 BLANK = "blank"
 MAX_BLANK_VALUES = 10_000
+WITHIN = "within"  # the rule of a `Within`'s refusals, whose trails hold only declared names
 
 _JSON, _XML, _UUID = (f"io.debezium.data.{name}" for name in ("Json", "Xml", "Uuid"))
 # A sink writes these into a column of the same type, which refuses any other text.
@@ -53,6 +61,16 @@ class Unmaskable(Exception):
     def at(cls, fault: Fault, trail: Sequence[Any]) -> "Unmaskable":
         """For a fault that the engine met at the end of that trail."""
         return cls([(starred_path(trail), fault.expected, fault.observed)])
+
+
+class Within(NamedTuple):
+    """In place of a mask, for a carrier: it stays, and the record that it holds is masked."""
+
+    masks: "Masks"
+    mask: Callable[[Any, list[Hidden]], Any]  # as a `Rewrite`'s `within`
+
+
+Treatment: TypeAlias = str | Within
 
 
 def fits(mask: str, node: Schema) -> bool:
@@ -103,7 +121,7 @@ class Masks:
     def __init__(
         self,
         reader: Schema,
-        places: Mapping[Place, str],
+        places: Mapping[Place, Treatment],
         key: bytes | None,
         *,
         cdc: bool = False,
@@ -111,7 +129,7 @@ class Masks:
     ) -> None:
         """With `cdc`, Debezium's placeholder is kept, and a hash is valid for its column."""
         self.reader = reader
-        self.places = places  # each "remove", "redact", "hash" or BLANK
+        self.places = places  # each "remove", "redact", "hash", BLANK or a `Within`
         self.cdc = cdc
         # A sink knows the placeholder by its text, and would store anything else as the value.
         self.kept = PLACEHOLDERS if cdc else frozenset()
@@ -123,6 +141,7 @@ class Masks:
             for holder, stars in places
         }
         self._leading = types_with(reader, self.names.keys())
+        self._leading |= types_holding(reader, lambda node: node.embedded)
 
     def concerns(self, field: Field) -> bool:
         """Whether any part of the field's value is masked."""
@@ -140,7 +159,7 @@ class Masks:
             for (holder, stars), mask in self.places.items():
                 if holder is not None and (source := fed.get(holder)):
                     places[source, stars] = mask
-        places = statements(writer) | spread(writer, places)
+        places = {**statements(writer), **spread(writer, places)}
         places |= {(field, 0): BLANK for field in blanked}
         masks = Masks(writer, places, self._key, cdc=self.cdc, unlisted=self.unlisted)
         masks.origin = self

@@ -12,7 +12,8 @@ from itertools import product
 from typing import Literal, TypeAlias, TypeVar
 
 from enforcer.schema.debezium import ROWS, STATEMENTS, rows_of
-from enforcer.schema.kinds import branches_of, holders_within, item_type, types_with
+from enforcer.schema.embedding import inner_branches, schemas_within
+from enforcer.schema.kinds import branches_of, holders_within, item_type, types_holding, types_with
 from enforcer.schema.model import Array, Field, Map, Record, Schema
 from enforcer.schema.paths import find
 
@@ -27,7 +28,7 @@ def spread(schema: Schema, marks: Mapping[Place, T]) -> dict[Place, T]:
     """The marks, each also on the other places of the same field. A place keeps its own mark."""
     found = _declared_alike(schema, marks) | dict(marks)
     # Whoever removes all of `before` drops the history, and means to keep the row itself.
-    roots = branches_of(schema)
+    roots = _roots(schema)
     history = {(row, 0) for root in roots for row in rows_of(root) if row.name == "before"}
     twins = [(one, other) for one, other, _, _ in _row_pairs(schema) if one not in history]
     across = {other: found[one] for one, other in twins if one in found and other not in found}
@@ -36,7 +37,8 @@ def spread(schema: Schema, marks: Mapping[Place, T]) -> dict[Place, T]:
 
 def statements(schema: Schema) -> dict[Place, Literal["remove", "redact"]]:
     """Where the schema has the text of a change's statement, with the mask that empties it."""
-    targets = filter(None, (find(schema, path) for path in statement_paths(schema)))
+    found = (find(one, path) for one in schemas_within(schema) for path in statement_paths(one))
+    targets = filter(None, found)
     return {
         (field, 0): "remove" if target.nullable else "redact"
         for target in targets
@@ -59,18 +61,22 @@ def statement_paths(schema: Schema) -> list[str]:
 
 def untyped_twins(schema: Schema, marked: Collection[Place]) -> list[Place]:
     """Places in one row that take any object, where the other row has a marked field."""
-    holding = types_with(schema, {field for field, _ in marked})
+    fields, holding = {field for field, _ in marked}, set[Schema]()
+    for one in reversed(schemas_within(schema)):
+        carrying = types_holding(one, lambda n: n.embedded and n.embedded.schema in holding)
+        holding.update(types_with(one, fields), carrying)
     return [
         other
         for _, other, ours, theirs in _row_pairs(schema)
-        if any(isinstance(node, Record) and node in holding for node in branches_of(ours))
-        and any(isinstance(node, Map) for node in branches_of(theirs))
+        if any(isinstance(node, Record) and node in holding for node in inner_branches(ours))
+        and any(isinstance(node, Map) for node in inner_branches(theirs))
     ]
 
 
 def _declared_alike(schema: Schema, marks: Mapping[Place, T]) -> dict[Place, T]:
     declared = [(place, mark) for place, mark in marks.items() if place[0] and place[0].declared]
-    records = [n for n in holders_within(schema) if isinstance(n, Record)] if declared else []
+    types = holders_within(*schemas_within(schema)) if declared else ()
+    records = [node for node in types if isinstance(node, Record)]
     users: dict[object, list[Field]] = {}
     for field in (field for record in records for field in record.fields):
         for declaration in field.declared:
@@ -83,16 +89,21 @@ def _declared_alike(schema: Schema, marks: Mapping[Place, T]) -> dict[Place, T]:
     }
 
 
+def _roots(schema: Schema) -> list[Schema]:
+    """The types that may be a change event. An embedded record may be one too."""
+    return [root for one in schemas_within(schema) for root in branches_of(one)]
+
+
 def _row_pairs(schema: Schema) -> Iterator[tuple[Place, Place, Schema, Schema]]:
     """Each place in one row with its namesake in the other, and their types, in both orders."""
     pending: list[tuple[Place, Place, Schema, Schema]] = []
-    for root in branches_of(schema):
+    for root in _roots(schema):
         if len(rows := rows_of(root)) == len(ROWS):
             pending += (_of_fields(*rows), _of_fields(*reversed(rows)))
     seen: set[tuple[Record, Record]] = set()
     for one, other, ours, theirs in pending:
         yield one, other, ours, theirs
-        for left, right in product(branches_of(ours), branches_of(theirs)):
+        for left, right in product(inner_branches(ours), inner_branches(theirs)):
             if left is right and isinstance(left, Record):
                 continue
             if isinstance(left, Record) and isinstance(right, Record):

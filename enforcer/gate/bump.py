@@ -1,5 +1,6 @@
 """Raises a contract's version as far as its changes need, and keeps the schema that it replaced."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from enforcer.contract.breaks import why_no_break
 from enforcer.contract.contract import Contract
 from enforcer.contract.files.editing import append_item, replace_clause, save, set_value
 from enforcer.contract.files.schema_file import load_schema_file
+from enforcer.contract.inner import inner_pairs
 from enforcer.contract.loading import load_text
 from enforcer.contract.problems import ContractError
 from enforcer.contract.roots import rooted_like
@@ -20,7 +22,7 @@ from enforcer.gate.rules import Diff
 
 class Bumped(NamedTuple):
     version: str
-    history: str | None  # the entry that was added
+    history: str | None  # the files that were added to it
 
 
 def bump(both: Comparison, at_least: Level | None = None) -> Bumped:
@@ -32,14 +34,16 @@ def bump(both: Comparison, at_least: Level | None = None) -> Bumped:
     text = original = new.bundle[new.file.name]
     if version != new.spec.version:
         text = set_value(text, ("version",), version)
-    entry = _history_entry(old, new) if lacks_history(old, new) else None
-    if entry is not None:
-        text = append_item(text, "history", entry)
-        # The schema first: a relay that watches the contract must find every file that it names.
-        _keep_schema(old, new.file.parent / entry)
+    kept = []
+    for path, was, now in [(None, old, new), *inner_pairs(old, new)]:
+        if lacks_history(was, now):
+            kept.append(entry := _history_entry(was, now, path))
+            text = append_item(text, "history", entry if path is None else {path: entry})
+            # The schema first: a relay that watches the contract must find every file it names.
+            _keep_schema(was, new.file.parent / entry)
     if text != original:
         save(new.file, text)
-    return Bumped(version, entry)
+    return Bumped(version, " and ".join(kept) or None)
 
 
 def with_break(both: Comparison, why: str) -> Contract:
@@ -73,20 +77,21 @@ def keep_replaced_schema(contract: Contract) -> Path:
     return file
 
 
-def _history_entry(old: Contract, new: Contract) -> str:
+def _history_entry(old: Contract, new: Contract, carrier: str | None) -> str:
     """The old schema's own file, if `schema` has moved on to another and left it as it was."""
     name = old.spec.schema_[-1]
     kept = _holds(new.file.parent / name, old)
-    return name if kept else _kept_as(old)[0]
+    return name if kept else _kept_as(old, carrier)[0]
 
 
-def _kept_as(old: Contract) -> tuple[str, str]:
+def _kept_as(old: Contract, carrier: str | None = None) -> tuple[str, str]:
     """The name and the text of its schema's file in `history/`."""
     # The types that it refers to are written into it, as their own files may change.
     text = whole = old.format.standalone(old.schema.parsed, indent=2) + "\n"
     if not old.schema.references and not is_binary(old.spec.schema_[-1]):
         text = old.bundle.get(old.spec.schema_[-1], whole)
-    return f"history/{old.spec.version}{old.format.suffix_of(text)}", text
+    label = "" if carrier is None else "-" + "_".join(re.findall(r"\w+", carrier) or ["value"])
+    return f"history/{old.spec.version}{label}{old.format.suffix_of(text)}", text
 
 
 def _holds(file: Path, old: Contract) -> bool:

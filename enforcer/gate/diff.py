@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from enforcer import clock
 from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert, why_no_break
 from enforcer.contract.contract import Contract
+from enforcer.contract.inner import inner_pairs
 from enforcer.contract.policy import Policy
 from enforcer.contract.values import version_key
 from enforcer.gate.changes import Change, Comparison, changes_between, exposures, schema_changes
@@ -153,7 +154,8 @@ def _versioning(both: Comparison, level: Level | None, command: str) -> Iterator
         why = f"these changes need a {level} bump from {was}" if level else f"it was {was}"
         message = f"the version is {now}, but {why}. Make it {needed} with `{command}`."
         yield Diff.BUMP.at(both.new, ("version",), message)
-    if lacks_history(both.old, both.new):
+    inner = (pair for _, *pair in inner_pairs(both.old, both.new))
+    if any(lacks_history(old, new) for old, new in ((both.old, both.new), *inner)):
         message = (
             f"producers may still write the schema of {was}. `{command}` keeps it in `history`."
         )
@@ -226,7 +228,7 @@ def _located(both: Comparison, change: Change, severity: Severity, message: str)
     path = change.paths[0] if change.paths else None
     finding = change.rule.at(both.new, change.keys, message, path or None, both.affected(change))
     if change.keys == ("schema",):
-        unchanged = {one.text for one in (both.old.schema, *both.old.schema.references)}
+        unchanged = {one.text for one in both.old.schema.files}
         file, line = both.new.schema.place_of(path or "", unchanged)
         finding = replace(finding, file=str(file), line=line)
     return replace(finding, severity=severity)

@@ -7,6 +7,7 @@ from datetime import date
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import SchemaFinding, succession_findings
+from enforcer.contract.inner import inner_contract, outer_path
 from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.contract.masked_keys import masked_key_fields
 from enforcer.contract.model import ContractSpec, Waiver
@@ -38,6 +39,7 @@ def lint(catalog: Catalog, today: date) -> list[Finding]:
         found += _exposing_key(contract)
         found += _untied_key(contract)
         found += _history(contract)
+        found += _embedded_history(contract)
         found += _approvals(contract)
         found += _waivers(contract, catalog.policy, today)
         found += _sunset(contract, catalog, today)
@@ -81,7 +83,7 @@ def _unknown_rules(catalog: Catalog) -> Iterator[Finding]:
 
 def _omissions(contract: Contract) -> Iterator[Finding]:
     spec = contract.spec
-    checks_fields = any(f.constraints() or f.references for f in spec.fields.values())
+    checks_fields = any(f.constraints() or f.references or f.embeds for f in spec.fields.values())
     has_quality = any((checks_fields, spec.rules, spec.stream.unique, spec.stream.transitions))
     has_quality = has_quality or bool(spec.cdc)  # a table's own constraints hold in the database
     wanted = [
@@ -229,6 +231,14 @@ def _history(contract: Contract) -> Iterator[Finding]:
         finding = Lint.HISTORY.at(contract, (), message, path, contract.read_by(path))
         file, line = schema.place_of(path)
         yield replace(finding, file=str(file), line=line)
+
+
+def _embedded_history(contract: Contract) -> Iterator[Finding]:
+    for path in contract.embedded_history:
+        inner = inner_contract(contract, path)
+        for finding in _history(inner):
+            whole = outer_path(path, inner, finding.path or "")
+            yield replace(finding, path=whole, message=f"in {path}, {finding.message}")
 
 
 def _approvals(contract: Contract) -> Iterator[Finding]:

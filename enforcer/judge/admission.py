@@ -107,6 +107,8 @@ class Admission:
         ours = self._contract.schema.parsed
         shared = partial(Writer, scanner=union.scanner, mask=union.mask)
         unknown = []
+        union.other_types = self._contract.format.other_types(union.schema)
+        is_exclusive = self._contract.schema.embedded and union.other_types is None
         for branch in branches_of(union.schema):
             step = _type_step(ours, branch)
             if step is None:
@@ -114,6 +116,8 @@ class Admission:
                 continue
             listed = is_listed(self._contract, branch)
             one = shared(branch, listed=listed, type=step, calls=self._checks.calls_by_type[step])
+            if self._masked and is_exclusive:
+                one.mask = self._masked.masker(union.schema, branch)
             if not self._admits(one):
                 one.scanner = None
             # Two branches may answer to one type. The scan can't tell them apart, so the worse
@@ -126,7 +130,6 @@ class Admission:
             mismatch = unlisted_types(ours, unknown)
             rest.scanner, rest.type = None, mismatch.path or None
             rest.findings = (self._violation("schema.unlisted", mismatch),)
-        union.other_types = self._contract.format.other_types(union.schema)
         if union.other_types is not None:
             union.alone = {branch: self(branch) for branch in branches_of(union.schema)[1:]}
         union.findings = tuple(found for one in union.branches.values() for found in one.findings)

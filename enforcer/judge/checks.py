@@ -1,15 +1,18 @@
 """A contract's constraints and rules, compiled once and hung on the paths that they read."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 from enforcer.contract.checked import checked_fields
 from enforcer.contract.contract import Contract
 from enforcer.engine.hooks import Capture, Mark, Shape, Test, watch_for
+from enforcer.formats.embedded import opener
 from enforcer.judge.dispatch import RuleCall
 from enforcer.judge.failures import FieldCheck, RuleCheck
 from enforcer.judge.typed_rules import TypedRule, typed_rules
 from enforcer.rules.constraints import compile_constraint, sparing_placeholders
+from enforcer.rules.values import WITHHELD
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Schema
 from enforcer.schema.paths import find, join, split_type, steps_of, typed_paths
@@ -49,6 +52,7 @@ class Checks:
         self.slots = most
         self.calls = self.calls_by_type.pop("", [])
         self.fields = checked_fields(contract, (path for _, path in self.rule_reads))
+        self.watch.opener = opener(self.fields) if contract.schema.embedded else None
 
     def capture(self, path: str, shape: Shape, only: Schema | None = None) -> int:
         """The slot for the value at `path`; with `only`, for those of that one type."""
@@ -84,6 +88,8 @@ def _field_test(
     constraint = compile_constraint(name, setting, reader, zero_is_unset=implicit)
     if constraint is None:
         return None
+    if reader.embedded and contract.has_pii and not name.endswith("_length"):
+        constraint = replace(constraint, observed=lambda value: WITHHELD)
     if contract.spec.cdc:
         constraint = sparing_placeholders(constraint, reader)
     return Test(FieldCheck(contract, written, path, name, constraint), constraint.shortcut)

@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from enforcer.contract.model import ContractSpec
-from enforcer.contract.rule_ids import waivable_rules
+from enforcer.contract.rule_ids import embeds_rules, waivable_rules
 from enforcer.violation import Action, Violation
 
 _DAY_MS = 86_400_000
@@ -27,6 +27,9 @@ class Enforcement:
         # Any rule that isn't listed, even one invented elsewhere, can't be eased.
         self._terms = {rule: _terms(spec, rule) for rule in waivable_rules(spec)}
         self._terms["schema.dropped"] = _Terms("warn")
+        for rule in embeds_rules(spec):
+            halts = _terms(spec, rule).action == "halt"
+            self._terms[rule] = _Terms("halt" if halts else "quarantine")
         # The rules whose action depends on neither the record nor the time.
         self.fixed_actions = {
             rule: terms.action

@@ -129,7 +129,8 @@ cdef class Explainer:
             path += f".{step}" if isinstance(step, str) else subscript(step, self.is_private)
         path = path.lstrip(".") + "..." * (len(trail) > MAX_PATH_STEPS)
         read_by = self.read_by(starred_path(trail))
-        return Violation(rule, path, expected, observed, read_by, self.enforcement.strictly)
+        action = self.fixed_actions[rule] if rule.endswith(":embeds") else self.enforcement.strictly
+        return Violation(rule, path, expected, observed, read_by, action)
 
     cdef object tombstone(self, bytes key, headers, now_ms):
         found = []

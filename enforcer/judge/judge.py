@@ -144,7 +144,7 @@ class ContractJudge:
         A path that the record's event type lacks gives `absent`, which must be falsy.
         """
         schema = self.contract.schema
-        watch = watch_for(schema.parsed)
+        watch = watch_for(schema.parsed, self.checks.watch.opener)
         for slot, path in enumerate(paths):
             watch.capture_path(path, slot)
             for step in type_steps(schema.parsed).values() if absent is not None else ():

@@ -1,9 +1,12 @@
 """A record as people may see it: decoded, ready for JSON, and with pii withheld."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from enforcer.contract.contract import Contract
+from enforcer.engine.faults import Undecodable
+from enforcer.formats.embedded import EmbeddedRecords
 from enforcer.judge.verdict import Headers, SchemaNeeded
 from enforcer.judge.writers import Writers
 from enforcer.rules.values import WITHHELD, counted, plain
@@ -20,6 +23,7 @@ class RecordViewer:
     def __init__(self, contract: Contract, values: Writers, keys: Writers | None) -> None:
         self._contract, self._values, self._keys = contract, values, keys
         self._private = contract.has_pii
+        self._records = EmbeddedRecords()
 
     def show(
         self, value: bytes | None, key: bytes | None, headers: Headers | None
@@ -51,8 +55,10 @@ class RecordViewer:
         scanner = writers.decoder(writer, tagged=True)
         if scanner.scan(framing.buffer(data), framing.start, 0) < 0:
             return self._raw(data), False
-        reader = self._contract.schema.parsed if self._private else None
-        return _Walk(self._contract).value(writer.schema, scanner.slots[0], reader, None, 0), True
+        is_paired = writers is self._values and (self._private or self._contract.schema.embedded)
+        reader = self._contract.schema.parsed if is_paired else None
+        walk = _Walk(self._contract, self._records)
+        return walk.value(writer.schema, scanner.slots[0], reader, None, 0), True
 
     def _raw(self, data: bytes | None) -> str | None:
         if data is None or self._private:
@@ -67,8 +73,8 @@ class RecordViewer:
 class _Walk:
     """Follows the writer's schema, since a refused record is worth seeing too."""
 
-    def __init__(self, contract: Contract) -> None:
-        self._contract = contract
+    def __init__(self, contract: Contract, records: EmbeddedRecords) -> None:
+        self._contract, self._records = contract, records
         self._private = contract.has_pii
         self._places = contract.pii_places
         self._plain = cache(plain)
@@ -85,6 +91,12 @@ class _Walk:
         reader = None if declared is None else pair_branch(declared, node)
         if self._private and reader is None:
             return _size(value)
+        if reader is not None and (embedded := reader.embedded):
+            with suppress(Undecodable):
+                held = self._records.read(embedded, value)
+                return self.value(embedded.schema, held, embedded.schema, holder, stars)
+            if self._private and not isinstance(node, Record):  # an Any's bytes are pii anyway
+                return _size(value)
         if isinstance(node, Record):
             fed = pair_fields(reader, node) if isinstance(reader, Record) else {}
             takers = {source: taker for taker, source in fed.items()}

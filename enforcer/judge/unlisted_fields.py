@@ -1,15 +1,19 @@
 """A writer's fields that a contract with masks doesn't know. Any of them may need a mask too."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from enforcer.contract.contract import Contract
-from enforcer.formats.masks import Hidden, Masker, Masks
+from enforcer.contract.contract import Contract, places
+from enforcer.formats.embedded import masks_through
+from enforcer.formats.masks import Hidden, Masker, Masks, Place, Unmaskable
 from enforcer.schema.compatibility import record_pairs
 from enforcer.schema.debezium import is_metadata
-from enforcer.schema.model import Field, Schema
-from enforcer.schema.paths import find, join
-from enforcer.schema.resolution import pair_fields
+from enforcer.schema.events import event_types
+from enforcer.schema.model import Field, Record, Schema
+from enforcer.schema.paths import find, join, walk
+from enforcer.schema.resolution import pair_branch, pair_fields
 
 
 class _Unlisted(NamedTuple):
@@ -23,29 +27,35 @@ class UnlistedFields:
     def __init__(self, contract: Contract, mask_key: bytes | None) -> None:
         spec = contract.spec
         self._contract, self._policy = contract, spec.unlisted_fields
-        self._masks = Masks(
-            contract.schema.parsed,
-            contract.masks,
-            mask_key,
-            cdc=bool(spec.cdc),
-            unlisted=spec.unlisted_fields,
-        )
+        self._masks_of = partial(Masks, key=mask_key, cdc=bool(spec.cdc), unlisted=self._policy)
+        self._masks = self._through(contract.masks)
         has_row = find(contract.schema.parsed, "after") and not contract.mask_of("after")
         self._drops_history = bool(has_row and contract.mask_of("before"))
 
     def refused(self, writer: Schema) -> list[str]:
         return [one.path for one in self._unlisted(writer) if one.refused]
 
-    def masker(self, writer: Schema) -> Masker:
+    def masker(self, writer: Schema, branch: Schema | None = None) -> Masker:
         """It blanks the refused fields too, so a waiver publishes none. Raises `Unmaskable`.
 
         It reports no blanked field as hidden, since nobody has said that a key may not hold one.
+        With `branch`, it is only for the records of that one of the writer's event types.
         """
         masks, unlisted = self._masks, list(self._unlisted(writer))
+        ours, only = self._contract.schema, branch or writer
+        if ours.embedded:
+            # A masker is not re-entrant, so each writer has its own for the embedded records. In
+            # JSON, a property's name alone doesn't say which event type's record it embeds.
+            is_typed = event_types(ours.parsed) and isinstance(only, Record)
+            masks = self._through(
+                self._contract.masks, pair_branch(ours.parsed, only) if is_typed else None
+            )
         blanked = {one.field for one in unlisted if not one.published}
         if unlisted:
             masks = masks.over(writer, blanked)
         mask = self._contract.format.masker(writer, masks)
+        if inner := self._overshadowed(writer):
+            mask = partial(_also_reporting, mask, inner)
         if not blanked and not self._drops_history:
             return mask
 
@@ -56,6 +66,23 @@ class UnlistedFields:
             return masked
 
         return mask_and_report
+
+    def _through(self, places: Mapping[Place, str], only: Schema | None = None) -> Masks:
+        return masks_through(self._contract.schema.parsed, places, self._masks_of, only)
+
+    def _overshadowed(self, writer: Schema) -> Masker | None:
+        """Finds the masked values of the embedded records that another mask replaces whole."""
+        contract = self._contract
+        carriers = walk(contract.schema.parsed) if contract.schema.embedded else ()
+        steps = (step for one in carriers if one.embedded for step in one.lineage())
+        whole = contract.masks.keys() & {place for step in steps for place in places(step)}
+        if not whole:
+            return None
+        inner = {place: mask for place, mask in contract.masks.items() if place not in whole}
+        masks_of = partial(self._masks_of, unlisted="forward")
+        return contract.format.masker(
+            writer, masks_through(contract.schema.parsed, inner, masks_of)
+        )
 
     def _personal_part(self, replaced: Hidden) -> Hidden:
         """A key may repeat a column of a removed `before`, unless that column is masked itself."""
@@ -86,3 +113,13 @@ class UnlistedFields:
                     yield _Unlisted(path, field, not suspect, suspect)
                 else:
                     yield _Unlisted(path, field, False, self._policy == "quarantine")
+
+
+def _also_reporting(
+    mask: Masker, other: Masker, value: bytes, start: int, hidden: list[Hidden]
+) -> bytes | None:
+    """A key or a header would repeat one value of an embedded record, and not all of its text."""
+    masked = mask(value, start, hidden)
+    with suppress(Unmaskable):  # what `other` writes is never published
+        other(value, start, hidden)
+    return masked

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from enforcer.contract.catalog import Catalog, load_catalog, survey_catalog
@@ -10,7 +11,8 @@ from enforcer.contract.loading import load_contract
 from enforcer.contract.model import Constraints
 from enforcer.contract.problems import Keys, Problem
 from enforcer.contract.validation.mask_reach import unreachable_copies
-from enforcer.formats.masks import Masks
+from enforcer.formats.embedded import mask_misfits, masks_through
+from enforcer.formats.masks import Masks, Unmaskable
 from enforcer.judge.typed_rules import typed_rules
 from enforcer.rules.cel import RuleError
 from enforcer.rules.regex.patterns import PatternError, compile_pattern
@@ -44,7 +46,11 @@ def compile_problems(contract: Contract) -> list[Problem]:
 
 
 def _mask_problems(contract: Contract) -> list[Problem]:
-    misfits = contract.format.mask_misfits(Masks(contract.schema.parsed, contract.masks, None))
+    try:
+        masks = masks_through(contract.schema.parsed, contract.masks, partial(Masks, key=None))
+    except Unmaskable as refusal:
+        return [contract.problem(("fields",), f"masks need {refusal.faults[0][1]}", "field")]
+    misfits = mask_misfits(contract.format, masks)
     misfits += unreachable_copies(contract)
     return [contract.problem(("fields",), why, "field") for why in misfits]
 

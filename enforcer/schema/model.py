@@ -22,12 +22,23 @@ class Logical(NamedTuple):
     scale: int = 0
 
 
+class Embedded(NamedTuple):
+    """The record that a carrier holds. See `embedding`."""
+
+    schema: Schema
+    format: str  # the name of the format that it is written in
+    path: str  # the entry of a contract's `fields` that says so
+    blanks: tuple[bytes, ...] = ()  # what stands for no record, such as Debezium's placeholder
+
+
 @dataclass(eq=False)
 class Node:
     # What its format knows beyond this model, such as a field's number. Nothing else reads it.
     native: Any = field(default=None, kw_only=True, repr=False)
     # Why an annotation that its author wrote, such as a logical type, has no effect.
     ignored: str | None = field(default=None, kw_only=True, repr=False)
+    # Only in a contract's current schema, where `embeds` has made this type a carrier.
+    embedded: Embedded | None = field(default=None, kw_only=True, repr=False)
 
 
 @dataclass(eq=False)

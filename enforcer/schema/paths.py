@@ -2,6 +2,7 @@
 
 A path passes through unions, and names a value in every branch that has it. Where the schema
 has event types, a path may start with one: `Placed.total`, or `[shop.Placed].total`.
+It also passes through a carrier, into the record that this holds.
 """
 
 from collections import deque
@@ -11,9 +12,10 @@ from typing import NamedTuple
 
 from enforcer.errors import EnforcerError
 from enforcer.schema.debezium import is_envelope
+from enforcer.schema.embedding import inner_branches
 from enforcer.schema.events import bracketed, type_at, type_steps, types_called
 from enforcer.schema.kinds import branches_of, describe, is_null, item_type
-from enforcer.schema.model import Array, Field, Map, Record, Schema
+from enforcer.schema.model import Array, Embedded, Field, Map, Record, Schema
 from enforcer.text.spelling import nearest
 
 MAX_WALKED_PATHS = 20_000
@@ -38,6 +40,16 @@ class Target(NamedTuple):
     def repeated(self) -> bool:
         return "*" in self.path
 
+    @property
+    def embedded(self) -> Embedded | None:
+        """What the value holds, if it is a carrier."""
+        return next((node.embedded for node in self.nodes if node.embedded), None)
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether the value lies inside a carrier."""
+        return self.parent is not None and any(one.embedded for one in self.parent.lineage())
+
     def lineage(self) -> Iterator["Target"]:
         """This target, then each ancestor up to the root."""
         target: Target | None = self
@@ -57,7 +69,8 @@ class Target(NamedTuple):
         return next(filter(None, tags), None)
 
     def describe(self) -> str:
-        return " or ".join(dict.fromkeys(map(describe, self.nodes))) or "null"
+        own = " or ".join(dict.fromkeys(map(describe, self.nodes))) or "null"
+        return f"{own} that embeds {describe(self.embedded.schema)}" if self.embedded else own
 
 
 def join(path: str, step: str) -> str:
@@ -164,22 +177,31 @@ def _target(
 
 
 def _child(parent: Target, step: str) -> Target | None:
+    nodes = _holders(parent)
     if step == "*":
         fields, stars = parent.fields, parent.stars + 1
-        types = [item_type(node) for node in parent.nodes if isinstance(node, Array | Map)]
+        types = [item_type(node) for node in nodes if isinstance(node, Array | Map)]
     else:
-        records = [node for node in parent.nodes if isinstance(node, Record)]
+        records = [node for node in nodes if isinstance(node, Record)]
         fields = tuple(field for node in records for field in node.fields if field.name == step)
         types, stars = [field.schema for field in fields], 0
     if not types:
         return None
-    optional = parent.optional or parent.nullable or len(types) < len(parent.nodes)
+    optional = parent.optional or parent.nullable or len(types) < len(nodes)
+    optional |= any(node.embedded and b"" in node.embedded.blanks for node in parent.nodes)
     return _target(join(parent.path, step), types, optional, fields, stars, parent)
+
+
+def _holders(target: Target) -> tuple[Schema, ...]:
+    """The types that the next step is taken in."""
+    if target.embedded is None:
+        return target.nodes
+    return tuple(dict.fromkeys(inner for node in target.nodes for inner in inner_branches(node)))
 
 
 def _steps(target: Target) -> list[str]:
     steps: list[str] = []
-    for node in target.nodes:
+    for node in _holders(target):
         if isinstance(node, Record):
             steps += [field.name for field in node.fields]
         elif isinstance(node, Array | Map):
@@ -196,8 +218,10 @@ def _explain(schema: Schema, reached: Target, rest: list[str], path: str) -> str
             spellings = (".".join([bracketed(one), *rest[1:]]) for one in namesakes)
             return f"{message}; name the event type in full: {' or '.join(spellings)}"
     if not steps:
-        return f"{message}: {reached.path or 'the value'} is {reached.describe()}"
-    if reached.path and "*" not in rest[0] and all(isinstance(n, Map) for n in reached.nodes):
+        is_text = not reached.embedded and reached.describe() in ("string", "bytes")
+        hint = "; if it holds JSON, give it `embeds`" * is_text
+        return f"{message}: {reached.path or 'the value'} is {reached.describe()}{hint}"
+    if reached.path and "*" not in rest[0] and all(isinstance(n, Map) for n in _holders(reached)):
         return f"{message}: {reached.path}.* names all of a map's values; test one key in a rule"
     if sibling := nearest(rest[0], steps):
         mended = join(reached.path, ".".join([sibling, *rest[1:]]))

@@ -113,6 +113,8 @@ class _Checker:
             return None
         if single and target.repeated:
             self._fault(keys, f"needs one value in each record, but {path} has many")
+        elif target.embedded:
+            self._fault(keys, f"needs {wanted}, but {path} embeds a record; name a field in it")
         # The relay's measures read a spelled time or decimal; stream rules compare its spelling.
         elif not (means_all if keys[0] == "service" else is_all)(target, kinds):
             cause = f"; {target.ignored}" if target.ignored else ""

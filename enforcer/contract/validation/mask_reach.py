@@ -48,7 +48,7 @@ def _rows_as_text(contract: Contract) -> Iterator[str]:
         if target is None or _is_untyped(contract, target) or contract.mask_of(row):
             continue
         is_text = any(kind_of(node) in ("string", "bytes") for node in target.nodes)
-        if is_text and contract.holds_mask(other):
+        if is_text and not target.embedded and contract.holds_mask(other):
             yield _out_of_reach(target)
 
 

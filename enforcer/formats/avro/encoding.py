@@ -16,6 +16,7 @@ from uuid import UUID
 from enforcer.engine.avro import LIMITS
 from enforcer.formats.avro.faults import LIMIT, LOGICAL_TYPE, MALFORMED
 from enforcer.formats.base import MISSING, Misfit
+from enforcer.formats.embedded import as_carried
 from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, tick_nanos
 from enforcer.schema.model import (
     Array,
@@ -71,6 +72,7 @@ class Encoder:
                 return encode_long(schema.symbols.index(value))
             more = ", ..." * (len(schema.symbols) > 20)
             raise Misfit(f"one of {', '.join(schema.symbols[:20])}{more}", value, MALFORMED)
+        value = as_carried(schema, value) if schema.embedded else value
         # Avro's JSON spells a decimal's bytes as text, and "12" is two of those.
         as_is = self._as_default or (self._wrapped and isinstance(value, str))
         encoded = _scalar(schema, value if as_is else _underlying(schema, value))

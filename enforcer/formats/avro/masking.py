@@ -10,7 +10,7 @@ from enforcer.formats.avro.encoding import Encoder
 from enforcer.formats.avro.scanning import reader_for
 from enforcer.formats.base import Misfit
 from enforcer.formats.mask_watch import MaskWatch
-from enforcer.formats.masks import BLANK, Masker, Masks, Place, Unmaskable, fits, redacted
+from enforcer.formats.masks import BLANK, Masker, Masks, Place, Unmaskable, Within, fits, redacted
 from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, untag
 from enforcer.schema.model import Record, Schema, Union
 from enforcer.schema.varint import encode_long
@@ -28,6 +28,7 @@ def masker(writer: Schema, masks: Masks, *, raw: bool) -> Masker:
             if found := _rewrite(masks, place, node, declared, raw):
                 return found
         expected = f"a type that `mask: {mask}` can be written in"
+        expected = "text or bytes, as it embeds a record" if isinstance(mask, Within) else expected
         faults.append((masks.names[place[0]], expected, describe(declared)))
         return None
 
@@ -45,9 +46,11 @@ def _rewrite(
     nulls = [encode_long(i) for i, one in enumerate(branches_of(declared)) if is_null(one)]
     if mask == "remove" or (mask == BLANK and nulls):
         return Rewrite(place, lambda _: nulls[0], outer=True) if nulls else None
+    encode = _unprefixed if raw else partial(_encoded, node)
+    if isinstance(mask, Within):
+        return Rewrite(place, encode, within=mask.mask) if fits("hash", node) else None
     if not fits(mask, node):
         return None
-    encode = _unprefixed if raw else partial(_encoded, node)
     if hashed := masks.hasher(mask, node):
         return Rewrite(place, encode, b"" if kind_of(node) == "bytes" else "", hashed=hashed)
     return Rewrite(place, encode, redacted(node))

@@ -162,6 +162,10 @@ class Json(Format):
         return uses.unmodelled(schema, marked)
 
     def encode(self, schema: Schema, value: Any, unknown: set[str]) -> bytes:
+        if self._enveloped and connect.is_envelope(value):
+            value = value | {"payload": encoding.carried(schema, value["payload"])}
+        else:
+            value = encoding.carried(schema, value)
         if self._enveloped and not connect.is_envelope(value):
             return b'{"schema":null,"payload":%b}' % encoding.encode(value)
         return encoding.encode(value)

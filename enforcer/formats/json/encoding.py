@@ -16,8 +16,10 @@ import msgspec
 
 from enforcer.engine.json import MAX_DEPTH, MAX_NUMBER_CHARACTERS
 from enforcer.formats.base import Misfit
+from enforcer.formats.embedded import as_carried
 from enforcer.formats.json.parse import is_base64_decimal, is_timestamp
-from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, scale_of
+from enforcer.schema.embedding import leading_to_carriers
+from enforcer.schema.kinds import branches_of, describe, is_null, item_type, kind_of, scale_of
 from enforcer.schema.model import Array, Field, Map, Primitive, Record, Schema
 from enforcer.text.rfc3339 import nanoseconds
 from enforcer.text.times import iso_nanos
@@ -30,6 +32,30 @@ def encode(value: Any) -> bytes:
         return dumps(_plain(value, 0))
     except UnicodeEncodeError:
         raise Misfit("text that UTF-8 can hold", {}, "json.malformed") from None
+
+
+def carried(schema: Schema, value: Any) -> Any:
+    """The value, in which each embedded record that is given as an object has become its text."""
+    leading = leading_to_carriers(schema)
+
+    def of(types: list[Schema], value: Any, depth: int) -> Any:
+        if leading.isdisjoint(types) or depth > MAX_DEPTH:
+            return value
+        nodes = [node for one in types for node in branches_of(one)]
+        if not any(isinstance(node, Record | Array | Map) for node in nodes):
+            return as_carried(next(node for node in nodes if node.embedded), value)
+        items = [item_type(node) for node in nodes if isinstance(node, Array | Map)]
+        if isinstance(value, list):
+            return [of(items, item, depth + 1) for item in value]
+        if not isinstance(value, Mapping):
+            return value
+        fields = [field for node in nodes if isinstance(node, Record) for field in node.fields]
+        return {
+            key: of([one.schema for one in fields if one.name == key] or items, item, depth + 1)
+            for key, item in value.items()
+        }
+
+    return of([schema], value, 0)
 
 
 def _plain(value: Any, depth: int) -> Any:

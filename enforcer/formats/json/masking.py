@@ -20,7 +20,7 @@ from enforcer.formats.json import lookalikes
 from enforcer.formats.json.encoding import dumps, spelled
 from enforcer.formats.json.scanning import holders, writer_reader
 from enforcer.formats.json.uses import Step, Use, Uses, below
-from enforcer.formats.masks import BLANK, Masker, Masks, Unmaskable, redacted
+from enforcer.formats.masks import BLANK, WITHIN, Masker, Masks, Unmaskable, Within, redacted
 from enforcer.formats.reach import Place, statement_paths
 from enforcer.schema.debezium import ROWS, is_envelope, is_metadata, rows_of
 from enforcer.schema.kinds import branches_of, holders_within, is_null, item_type, types_with
@@ -51,6 +51,8 @@ def masker(writer: Schema, masks: Masks, *, enveloped: bool) -> Masker:
 
 def _refusal(fault: Fault, trail: list[Any]) -> Unmaskable:
     """An undeclared key is the record's own text, so a declared name, if any, takes its place."""
+    if fault.rule == WITHIN:
+        return Unmaskable.at(fault, trail)
     return Unmaskable.at(fault, [*filter(None, [fault.detail]), *trail[1:]])
 
 
@@ -58,7 +60,7 @@ def misfits(masks: Masks) -> list[str]:
     """The masks that would break their property's own keywords in every record."""
     found = []
     for (field, stars), mask in masks.places.items():
-        if field is None or stars or mask == "remove":
+        if field is None or stars or mask == "remove" or isinstance(mask, Within):
             continue
         nodes = [one for one in branches_of(field.schema) if not is_null(one)]
         written = _HASHES if mask == "hash" else [spelled(one, redacted(one)) for one in nodes]
@@ -112,6 +114,7 @@ class _Planner:
             own = self._masks.origin.places.items() if row.name == "after" else ()
             marks = [(stars, mask) for (one, stars), mask in own if one is row]
             is_marked = any(one is other for one, _ in self._places)
+            marks = [mark for mark in marks if not (is_marked and isinstance(mark[1], Within))]
             if other and _has_record(row) and not _has_record(other) and not is_marked:
                 # An untyped row would let a column that nobody has declared pass unseen.
                 fields.remove(other)
@@ -157,8 +160,10 @@ class _Planner:
         return FieldPlan(name, self._plans[value], _UNTOUCHED, None, _BY_KIND)
 
     def _type(self, value: _Value, held: type) -> TypePlan:
-        if (place := next(filter(self._places.get, value.places), None)) is not None:
+        if marked := list(filter(self._places.get, value.places)):
             plan = TypePlan(None, "scalar")
+            # A mask on the whole value outranks those within it.
+            place = min(marked, key=lambda one: isinstance(self._places[one], Within))
             plan.rewrite = self._rewrite(place, value, held)
         elif held in (dict, list) and (value.uses or _holding(value, held)):
             plan = TypePlan(None, "record" if held is dict else "array")
@@ -169,6 +174,13 @@ class _Planner:
 
     def _rewrite(self, place: Place, value: _Value, held: type) -> Rewrite:
         mask, nodes = self._places[place], _holding(value, held)
+        if isinstance(mask, Within):
+            rivals = filter(None, map(self._places.get, value.places))
+            if any(
+                isinstance(o, Within) and o.masks.reader is not mask.masks.reader for o in rivals
+            ):
+                return Rewrite(place, dumps, within=_ambiguous)
+            return Rewrite(place, dumps, within=mask.mask)
         if mask == "remove" or (mask == BLANK and any(map(is_null, branches_of(value.types[-1])))):
             if all(field and field.has_default and not stars for field, stars in value.places):
                 return Rewrite(place, lambda _: b"", drops=True)
@@ -264,6 +276,11 @@ def _refusing(name: Any, refusal: Undecodable) -> FieldPlan:
         raise Undecodable(*refusal.fault[:3], detail=next(iter(refusal.trail), ""))
 
     return _always(name, refuse)
+
+
+def _ambiguous(value: Any, hidden: list[Any]) -> None:
+    expected = "a record whose type says which schema this field embeds"
+    raise Undecodable(WITHIN, expected, "one that could be of several types")
 
 
 def _has_record(field: Field) -> bool:

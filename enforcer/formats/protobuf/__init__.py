@@ -7,7 +7,7 @@ into message indexes. No record on a topic has that form.
 
 import re
 import zlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -33,6 +33,7 @@ from enforcer.formats.base import (
 from enforcer.formats.masks import Hidden, Masker, Masks
 from enforcer.formats.protobuf import compatibility, compiler, encoding, masking, scanning
 from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
+from enforcer.formats.protobuf.packing import unpacker
 from enforcer.formats.protobuf.parse import Types
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.kinds import branches_of
@@ -212,6 +213,16 @@ class Protobuf(Format):
             roots.append((branches_of(reader).index(taker), passes))
         size = plan.size + strictly.size + as_consumer.size
         return Scanner(ProtobufReader(roots, isinstance(writer, Union)), plan.root, slots, size)
+
+    def embedded_scanner(
+        self, schema: Schema, watch: hooks.Watch, checked: Collection[Field]
+    ) -> tuple[Scanner, Callable[[Any], bytes] | None]:
+        """An Any names no version of its message, so it is read as the contract's consumers do."""
+        plan, types = plan_for(schema, watch, scanning.ProtobufReading()), _records(schema)
+        layout = scanning.WireLayout("consumer")
+        roots = [(i, [layout.pass_over(one, (plan.root,))]) for i, one in enumerate(types)]
+        reader = ProtobufReader(roots, len(types) > 1)
+        return Scanner(reader, plan.root, 1, plan.size + layout.size), unpacker(types)
 
     def masker(self, writer: Schema, masks: Masks) -> Masker:
         own = masks.of(writer)

@@ -15,17 +15,21 @@ from google.protobuf.message import EncodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from enforcer.formats.base import MISSING, Misfit
+from enforcer.formats.embedded import as_carried
 from enforcer.formats.protobuf.library import MAX_DEPTH
 from enforcer.formats.protobuf.parse import is_map
 from enforcer.formats.protobuf.well_known import EPOCH_DAY
+from enforcer.schema.embedding import is_any
 from enforcer.schema.kinds import branches_of, describe, item_type
 from enforcer.schema.model import Array, Enum, Field, Map, Primitive, Record, Schema
 from enforcer.text.rfc3339 import nanoseconds
 
 MALFORMED = "protobuf.malformed"
 MAX_UNKNOWN_FIELDS = 100
+TYPE_URL = "type.googleapis.com/"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ANY_KEYS = {"@type", "type_url", "typeUrl"}
 _TIMES = ("timestamp", "duration")
 _REFUSALS = (TypeError, ValueError, ArithmeticError, AttributeError, json_format.ParseError)
 
@@ -73,6 +77,17 @@ def _fields_of(record: Record) -> dict[str, Field]:
     return by_json_name | {field.name: field for field in record.fields}
 
 
+def _naming_its_type(carrier: Record, value: Any) -> Any:
+    """Under `embeds`, an Any may be given as just its message, or as that message's fields."""
+    if isinstance(value, Message) and value.DESCRIPTOR.full_name != carrier.full_name:
+        url = TYPE_URL + value.DESCRIPTOR.full_name
+        return {"type_url": url, "value": value.SerializePartialToString()}
+    if not carrier.embedded or not isinstance(value, Mapping) or value.keys() & _ANY_KEYS:
+        return value
+    types = [one for one in branches_of(carrier.embedded.schema) if isinstance(one, Record)]
+    return {"@type": TYPE_URL + likeliest(types, value)[0].full_name, **value}
+
+
 class _Filler:
     def __init__(self, unknown: set[str], ticks: bool) -> None:
         self._unknown, self._ticks = unknown, ticks
@@ -80,8 +95,12 @@ class _Filler:
     def record(self, message: Any, record: Record, value: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise Misfit(f"at most {MAX_DEPTH} levels of nesting", value, "protobuf.limit")
+        value = _naming_its_type(record, value) if record.embedded else value
         if isinstance(value, Message) and value.DESCRIPTOR.full_name == record.full_name:
             message.MergeFromString(value.SerializePartialToString())
+            return
+        if isinstance(value, Mapping) and "@type" in value and is_any(record):
+            self._pack(message, record, value, depth)
             return
         fields = _fields_of(record)
         # Every field has a default, so any other record would pass as an empty one.
@@ -98,6 +117,15 @@ class _Filler:
                 except Misfit as misfit:
                     misfit.trail.append(fields[key].name)
                     raise
+
+    def _pack(self, message: Any, record: Record, value: Mapping[str, Any], depth: int) -> None:
+        """In Protobuf's JSON, an Any is its message's fields beside "@type"."""
+        url = str(value["@type"])
+        if (inner := record.native.types.every_message().get(url.rpartition("/")[2])) is None:
+            raise Misfit('an "@type" that the schema\'s files define', url, MALFORMED)
+        packed = inner.native.message_class()
+        self.record(packed, inner, {k: v for k, v in value.items() if k != "@type"}, depth + 1)
+        message.type_url, message.value = url, packed.SerializePartialToString()
 
     def field(self, message: Any, field: Field, value: Any, depth: int) -> None:
         descriptor, node = field.native.descriptor, _present(field.schema)
@@ -183,6 +211,9 @@ def _scalar(node: Schema, value: Any) -> Any:
         by_name = node.native.descriptor.values_by_name
         return by_name.get(value).number if isinstance(value, str) else value
     assert isinstance(node, Primitive)
+    if node.embedded and node.type == "bytes" and isinstance(value, str) and value[:1] in "{[":
+        return value.encode()  # the JSON itself, since base64 never starts so
+    value = as_carried(node, value)
     if (node.type == "boolean") != isinstance(value, bool):
         raise TypeError
     if node.type in ("int", "long"):

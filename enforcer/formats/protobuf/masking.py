@@ -11,11 +11,24 @@ from typing import Any
 from enforcer.engine.faults import Fault, Undecodable
 from enforcer.engine.rewrite import Rewrite, Splicer
 from enforcer.formats.mask_watch import MaskWatch
-from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Place, Unmaskable, fits, redacted
+from enforcer.formats.masks import (
+    BLANK,
+    WITHIN,
+    Hidden,
+    Masker,
+    Masks,
+    Place,
+    Treatment,
+    Unmaskable,
+    Within,
+    fits,
+    redacted,
+)
 from enforcer.formats.protobuf import library
 from enforcer.formats.protobuf.encoding import occurrence
-from enforcer.formats.protobuf.packing import PackedTypes, is_any
+from enforcer.formats.protobuf.packing import PackedTypes
 from enforcer.formats.protobuf.scanning import lenient_reader
+from enforcer.schema.embedding import is_any
 from enforcer.schema.kinds import (
     branches_of,
     describe,
@@ -68,7 +81,7 @@ def misfits(masks: Masks) -> list[str]:
     return [f"{path} is not {wanted}; {way}" for path, wanted, _ in _misfits(masks.places)]
 
 
-def _misfits(places: Mapping[Place, str]) -> list[tuple[str, str, str]]:
+def _misfits(places: Mapping[Place, Treatment]) -> list[tuple[str, str, str]]:
     faults = []
     for (field, stars), mask in places.items():
         if field is None:
@@ -78,7 +91,11 @@ def _misfits(places: Mapping[Place, str]) -> list[tuple[str, str, str]]:
         if is_own and stars and isinstance(node, Array | Map):
             node = item_type(node)
         can_clear = not stars and not field.native.descriptor.is_required
-        if not is_own or not (can_clear if mask == "remove" else fits(mask, node)):
+        if isinstance(mask, Within):
+            if not is_own or not fits("hash", node):
+                expected = "text or bytes, as it embeds a record"
+                faults.append((field.name + ".*" * stars, expected, describe(field.schema)))
+        elif not is_own or not (can_clear if mask == "remove" else fits(mask, node)):
             expected = f"a type that `mask: {mask}` can be written in"
             faults.append((field.name + ".*" * stars, expected, describe(field.schema)))
     return faults
@@ -87,7 +104,7 @@ def _misfits(places: Mapping[Place, str]) -> list[tuple[str, str, str]]:
 class _Maskers:
     """One for each message and each depth of Any around it, since a masker is not re-entrant."""
 
-    def __init__(self, masks: Masks, places: dict[Place, str], packed: PackedTypes) -> None:
+    def __init__(self, masks: Masks, places: dict[Place, Treatment], packed: PackedTypes) -> None:
         self._masks, self._places, self._packed = masks, places, packed
         self._marked = {field for field, _ in places} | packed.unlisted
         self._leading = types_holding(
@@ -126,6 +143,8 @@ class _Maskers:
         if mask in ("remove", BLANK) and not stars and not field.native.descriptor.is_required:
             return Rewrite(place, lambda _: b"", outer=True)
         encode = partial(occurrence, field, stars)
+        if isinstance(mask, Within):
+            return Rewrite(place, encode, within=mask.mask, outer=True)
         if hashed := self._masks.hasher(mask, node):
             sample = b"" if kind_of(node) == "bytes" else ""
             return Rewrite(place, encode, sample, hashed=hashed, outer=True)
@@ -173,7 +192,7 @@ class _Maskers:
                 body = self._known_part(record, holder.value)
                 return self.masked_body(record, body, hidden, depth + is_any(record))
             except Undecodable as refusal:
-                if refusal.fault.rule == "unlisted":
+                if refusal.fault.rule in ("unlisted", WITHIN):
                     raise
                 observed = "bytes that are not of its type; mend the producer"
         return b"" if self._removes(observed, False) else bytes(holder.value)

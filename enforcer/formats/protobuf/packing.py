@@ -4,21 +4,38 @@ An Any may hold any message of the writer's files or the contract's. Admission c
 types that the root reaches, so here the two sides' messages are paired by their full names.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from enforcer.engine.faults import Undecodable
 from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError
-from enforcer.formats.masks import Masks, Place, Unmaskable
+from enforcer.formats.masks import Masks, Place, Treatment, Unmaskable
 from enforcer.formats.protobuf.compatibility import reads_alike
 from enforcer.formats.protobuf.library import MAX_DEPTH
 from enforcer.formats.protobuf.scanning import lenient_reader
+from enforcer.schema.embedding import is_any
 from enforcer.schema.kinds import branches_of, holders_within
 from enforcer.schema.model import Array, Field, Record, Schema
+from enforcer.schema.varint import encode_long
+
+MAX_NAME_SHOWN = 120
 
 
-def is_any(node: Schema) -> bool:
-    return isinstance(node, Record) and any(field.opaque for field in node.fields)
+def unpacker(types: Sequence[Record]) -> Callable[[Any], bytes]:
+    """Takes a built Any. Gives its message, behind the number of its type if there are several."""
+    numbers = {one.full_name: encode_long(i) * (len(types) > 1) for i, one in enumerate(types)}
+    expected = f"an Any that holds {' or '.join(numbers)}"
+
+    def unpack(parts: dict[str, Any]) -> bytes:
+        name = parts["type_url"].rpartition("/")[2]
+        if name not in numbers:
+            observed = "another type" if name else "no type"
+            raise Undecodable("malformed", expected, observed, (), name[:MAX_NAME_SHOWN])
+        return numbers[name] + bytes(parts["value"])
+
+    return unpack
 
 
 class PackedTypes:
@@ -26,7 +43,7 @@ class PackedTypes:
 
     def __init__(self, writer: Schema, masks: Masks) -> None:
         self.by_name: dict[str, Record] = {}  # the writer's own, where both sides have one
-        self.places: dict[Place, str] = {}  # the masks, on the fields of both sides
+        self.places: dict[Place, Treatment] = {}  # the masks, on the fields of both sides
         self.unlisted: set[Field] = set()  # the writer's fields that the contract doesn't know
         # The writer's messages that have lost a field which could hold a masked value. Any
         # unlisted field of theirs may be that field in another form.

@@ -8,7 +8,7 @@ from pathlib import Path
 from enforcer.contract.contract import Contract
 from enforcer.contract.files.discovery import yaml_files
 from enforcer.contract.problems import ContractError, Keys, Problem
-from enforcer.contract.rule_ids import waivable_rules
+from enforcer.contract.rule_ids import embeds_rules, waivable_rules
 from enforcer.gate.cases.model import Case, CasesFile, load_cases
 from enforcer.gate.cases.stream import BadCase, CaseStream, StreamOutcome
 from enforcer.gate.findings import Finding
@@ -87,7 +87,8 @@ def _faults(contract: Contract, case: Case, outcome: StreamOutcome) -> Iterator[
     for violation in outcome.violations:
         if violation.rule not in case.breaks:
             yield f"it breaks {spoken(violation._replace(read_by=(), action='quarantine'))}"
-    known, broken = waivable_rules(contract.spec), {one.rule for one in outcome.violations}
+    known = waivable_rules(contract.spec) + embeds_rules(contract.spec)
+    broken = {one.rule for one in outcome.violations}
     for rule in case.breaks:
         if rule == "key.partition" and rule in known:
             yield f"{rule} can't be broken here: the cases are the records of one partition"
@@ -111,7 +112,7 @@ def _breakable(contract: Contract) -> list[str]:
     spec = contract.spec
     if spec.key.format == "any" and not (spec.key.equals or spec.stream.transitions):
         beyond += ["key.missing"]  # on one partition, `unique` needs no key
-    rules = waivable_rules(contract.spec)
+    rules = waivable_rules(spec) + embeds_rules(spec)
     return [rule for rule in rules if rule not in beyond and not rule.startswith("schema.")]
 
 

@@ -2,6 +2,7 @@
 
 from enforcer.gate.changes.checks import check_changes
 from enforcer.gate.changes.comparison import Change, Comparison
+from enforcer.gate.changes.embedded import embedded_changes
 from enforcer.gate.changes.exposure import exposures
 from enforcer.gate.changes.fields import field_changes
 from enforcer.gate.changes.parties import party_changes
@@ -15,6 +16,7 @@ __all__ = ["Change", "Comparison", "changes_between", "exposures", "schema_chang
 _FINDERS = (
     schema_changes,
     listing_changes,
+    embedded_changes,
     term_changes,
     field_changes,
     exposures,

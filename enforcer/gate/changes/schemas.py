@@ -15,7 +15,7 @@ from enforcer.schema.compatibility import Mismatch, pairs, record_pairs, unknown
 from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import item_type
 from enforcer.schema.model import Array, Enum, Field, Map, Named, Union
-from enforcer.schema.paths import find, join, split_type, typed_paths
+from enforcer.schema.paths import Target, find, join, split_type, typed_paths
 from enforcer.schema.resolution import pair_fields
 
 _SCHEMA = ("schema",)
@@ -130,13 +130,20 @@ def _removals(both: Comparison) -> Iterator[Change]:
         kept = successor is not None and split_type(new, successor)[1] == split_type(old, path)[1]
         if kept or any(within(typed, gone) for typed in typed_paths(old, path)):
             continue
-        if find(old, path):
+        if (target := find(old, path)) and not _is_carried(both, target):
             gone.append(path)
             what = f"{path} is " + (f"renamed to {successor}" if successor else "removed")
             if both.readers(path):
                 yield Change(Diff.FIELD_REMOVED, _SCHEMA, what, [path])
             else:
                 yield Change(Diff.SCHEMA, _SCHEMA, f"{what}, and no consumer reads it", [path])
+
+
+def _is_carried(both: Comparison, target: Target) -> bool:
+    """What lies in a carrier of either version is classified with its `embeds`."""
+    above = filter(None, (both.new_path(one.path) for one in list(target.lineage())[1:]))
+    successors = filter(None, (find(both.new.schema.parsed, path) for path in above))
+    return target.is_embedded or any(one.embedded for one in successors)
 
 
 def _widenings(both: Comparison) -> Iterator[Change]:
@@ -249,7 +256,10 @@ def listing_changes(both: Comparison) -> Iterator[Change]:
         yield Change(Diff.COMPATIBILITY, ("retired",), message)
     if retired := [path for path in after.retired if path not in before.retired]:
         yield Change(Diff.STRENGTHENED, ("retired",), f"{spelled(retired)} is retired", retired)
+    yield from history_changes(both)
 
+
+def history_changes(both: Comparison) -> Iterator[Change]:
     old_listed = {listed.identity for listed in (both.old.schema, *both.old.history)}
     new_listed = {listed.identity for listed in (both.new.schema, *both.new.history)}
     for listed in () if is_agreed_break(both.old, both.new) else both.old.history:

@@ -21,9 +21,10 @@ from enforcer.gate.odcs.model import (
     Document,
 )
 from enforcer.gate.odcs.patch import difference
+from enforcer.schema.embedding import inner_branches
 from enforcer.schema.events import type_steps
-from enforcer.schema.kinds import kind_of
-from enforcer.schema.model import Array, Enum
+from enforcer.schema.kinds import is_null, kind_of
+from enforcer.schema.model import Array, Enum, Schema
 from enforcer.schema.paths import Target, walk
 
 # These keep an export within what an import reads. The Avro files go along whole.
@@ -101,22 +102,28 @@ def _object(contract: Contract) -> dict[str, Any]:
         root.setdefault("properties", []).append(placed[step])
     for target in walk(contract.schema.parsed):
         parent = target.parent
-        if parent is None or parent.path not in placed or len(parent.nodes) != 1:
+        if parent is None or parent.path not in placed or len(_types(parent)) != 1:
             continue
         if len(placed) > MAX_PROPERTIES or target.path.count(".") >= MAX_NESTING:
             continue
         if not target.stars:
             placed[target.path] = {"name": target.fields[0].name, **_property(contract, target)}
             placed[parent.path].setdefault("properties", []).append(placed[target.path])
-        elif parent.path and isinstance(parent.nodes[0], Array):
+        elif parent.path and isinstance(_types(parent)[0], Array):
             placed[target.path] = placed[parent.path]["items"] = _property(contract, target)
     return root | _filled(quality=_record_checks(contract))
 
 
+def _types(target: Target) -> list[Schema]:
+    """A carrier is logically the record that it holds, and only physically text."""
+    return [one for node in target.nodes for one in inner_branches(node) if not is_null(one)]
+
+
 def _property(contract: Contract, target: Target) -> dict[str, Any]:
     clause = contract.clause_at(target.path)
-    logical = _LOGICAL_TYPES.get(kind_of(target.nodes[0])) if len(target.nodes) == 1 else None
-    constraints = clause.constraints()
+    types = _types(target)
+    logical = _LOGICAL_TYPES.get(kind_of(types[0])) if len(types) == 1 else None
+    constraints = {} if target.embedded else clause.constraints()  # they are not the record's
     parent = clause.references or ""
     return _filled(
         logicalType=logical,

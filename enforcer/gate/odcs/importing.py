@@ -119,6 +119,7 @@ class _Importer:
             raise damaged
         # These clauses decide what the files mean, and the native fields are read against that.
         shaping = {key: patch[key] for key in ("format", "wire", "schema", "root") if key in patch}
+        shaping["fields"] = {path: {"embeds": one["embeds"]} for path, one in _embedding(patch)}
         least = {name: text for name, text in files.items() if not name.endswith(YAML_SUFFIXES)}
         try:
             schema = load_bundle(
@@ -173,6 +174,13 @@ class _Importer:
                 return bundle
 
 
+def _embedding(document: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """The entries of its `fields` that have `embeds`."""
+    fields = document.get("fields")
+    entries = fields.items() if isinstance(fields, dict) else ()
+    return [(path, one) for path, one in entries if isinstance(one, dict) and one.get("embeds")]
+
+
 def _meet(clause: Keys, fault: Keys) -> bool:
     shared = min(len(clause), len(fault))
     return shared > 0 and clause[:shared] == fault[:shared]
@@ -212,6 +220,8 @@ def _confined(document: dict[str, Any], files: dict[str, str]) -> dict[str, str]
     def rename(value: Any) -> Any:
         if isinstance(value, list):
             return [rename(item) for item in value]
+        if isinstance(value, dict):  # an embedded schema in `history`
+            return {path: rename(item) for path, item in value.items()}
         if isinstance(value, str) and value not in renamed and listing.is_set(value):
             members = listing.members(value)
             if any(renamed[name] != name for name in members):
@@ -227,4 +237,6 @@ def _confined(document: dict[str, Any], files: dict[str, str]) -> dict[str, str]
         for key in ("schema", "history"):
             if isinstance(holder, dict) and key in holder:
                 holder[key] = rename(holder[key])
+    for _, clause in _embedding(document):
+        clause["embeds"] = rename(clause["embeds"])
     return {renamed[name]: text for name, text in files.items()}

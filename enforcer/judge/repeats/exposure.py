@@ -7,6 +7,7 @@ from typing import Any
 from enforcer.contract.contract import Contract
 from enforcer.contract.masked_keys import masked_paths
 from enforcer.engine.hooks import watch_for
+from enforcer.formats.embedded import opener
 from enforcer.formats.masks import Hidden
 from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller, Spellings
 from enforcer.judge.repeats.words import numbers_in
@@ -44,7 +45,7 @@ class Exposure:
         name = (RULE, *paths)
         if name not in writer.readers:
             ours = self._contract.schema.parsed
-            watch = watch_for(ours)
+            watch = watch_for(ours, opener(()))
             for slot, path in enumerate(paths):
                 watch.capture_path(path, slot)
             scanner = self._contract.format.scanner(writer.schema, ours, watch, len(paths))

@@ -51,6 +51,8 @@ def _withhold(contract: Contract, rule: str, evidence: Evidence) -> Evidence:
         return evidence
     path, expected, observed = evidence
     field, colon, clause = rule.rpartition(":")
+    if clause == "embeds":  # its evidence is a format's, about a value inside the field
+        return _withhold(contract, "json.schema", evidence)
     marked = bool(field or path) and contract.is_pii(field or _MAP_KEY.sub("[*]", path))
     if marked:
         path = _MAP_KEY.sub("[*]", path)

@@ -15,6 +15,7 @@ from enforcer.clock import now_ms
 from enforcer.contract.breaks import is_agreed_break, schema_digest
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import is_listed, succession_findings
+from enforcer.contract.inner import inner_pairs
 from enforcer.contract.loading import load_bundle
 from enforcer.contract.problems import ContractError
 from enforcer.errors import EnforcerError
@@ -159,6 +160,8 @@ def _incompatibilities(old: Contract, new: Contract, run_before: Collection[str]
             new.spec.compatibility,
             new.spec.retired,
         )
+    for path, was, now in inner_pairs(old, new) if schema_digest(new) not in run_before else ():
+        yield from (f"in {path}, {why}" for why in _incompatibilities(was, now, ()))
     if old.key_schema and new.key_schema:
         findings += succession_findings(
             new.key_schema.format,
@@ -216,6 +219,8 @@ def _record(
     changed = sorted(k for k in {*before, *new.document} if before.get(k) != new.document.get(k))
     if old is not None and old.schema.identity != new.schema.identity and "schema" not in changed:
         changed.append("schema")
+    for path, was, now in inner_pairs(old, new) if old else ():
+        changed += [f"the schema in {path}"] * (was.schema.identity != now.schema.identity)
     summary = (
         f"first accepted, at {version}"
         if old is None

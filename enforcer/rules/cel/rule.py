@@ -18,6 +18,7 @@ from enforcer.rules.cel.errors import BudgetExceeded, EvaluationError, RuleError
 from enforcer.rules.cel.syntax import parse
 from enforcer.rules.cel.terms import BUDGET, CONTEXT, Builder, Path, load, parameters
 from enforcer.rules.cel.values import NULL_OPERAND, Budget, settle
+from enforcer.schema.debezium import holds_placeholder
 from enforcer.schema.model import Schema
 from enforcer.schema.spelled import unspelled
 
@@ -99,6 +100,11 @@ class _Recovery(ast.NodeTransformer):
         except TypeError:
             # The checker leaves no other way to one.
             raise EvaluationError(NULL_OPERAND) from None
+        except (AttributeError, ArithmeticError, ValueError):
+            # In place of an embedded record, Debezium's placeholder is not of the type expected.
+            if not holds_placeholder(arguments):
+                raise
+            raise EvaluationError("Debezium left a value out") from None
         except RecursionError:
             raise EvaluationError("a value is nested too deeply") from None
 

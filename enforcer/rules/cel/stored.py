@@ -15,6 +15,7 @@ from enforcer.rules.cel.numbers import EXACT, as_decimal, from_unscaled
 from enforcer.rules.cel.types import DYN, STRING, Type, common_type
 from enforcer.rules.cel.values import Duration, Kind, Timestamp, fail
 from enforcer.schema import kinds
+from enforcer.schema.embedding import opened
 from enforcer.schema.kinds import is_null, kind_of, tick_nanos
 from enforcer.schema.model import Array, Enum, Map, Record, Schema, Union
 from enforcer.schema.spelled import meant_kind, reader_of, spelled_kind
@@ -91,7 +92,9 @@ def converter(schema: Schema, records: dict[Record, Converter] | None = None) ->
     return None
 
 
-_stray_converter = lru_cache(256)(converter)
+@lru_cache(256)
+def _stray_converter(schema: Schema) -> Converter | None:
+    return converter(opened(schema))
 
 
 def _unspell(read: Converter, kind: str, stored: Any) -> Any:
