@@ -76,6 +76,7 @@ CLAUSES = {
             "action": ("warn", "halt"),
         },
         "email": {"mask": ("hash", "redact")},
+        "payload": {"embeds": ("text.json", "number.json")},
     },
     "rules": {
         "cheap": {
@@ -175,6 +176,9 @@ def load(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clauses")
     schema = json.loads((BASE / "orders" / "orders.avsc").read_text())
     schema["fields"].append({"name": "paid_at", "type": "long"})
+    schema["fields"].append({"name": "payload", "type": "string"})
+    for name, kind in (("text", "string"), ("number", "number")):
+        (folder / f"{name}.json").write_text(json.dumps({"type": kind}))
     extra = {"name": "note", "type": "string", "default": ""}
     older = [field for field in schema["fields"] if field["name"] != "coupon"]
     files = {

@@ -93,7 +93,7 @@ BUS = proto(
     """
     message Login { string device = 1; string email = 2; int32 tries = 3; string extra = 4; }
     message Logout { string device = 1; }
-    message Bus { string id = 1; google.protobuf.Any body = 2; repeated google.protobuf.Any more = 3; }
+    message Bus { string id = 1; google.protobuf.Any body = 2; }
     """,
     "google/protobuf/any.proto",
 )

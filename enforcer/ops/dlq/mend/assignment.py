@@ -48,6 +48,11 @@ class Assignment:
         self._compiled = lru_cache(MOST_COMPILED)(self._compile)
 
     @property
+    def text(self) -> str:
+        """The expression as it was given, which may hold personal values."""
+        return self._text
+
+    @property
     def steps(self) -> tuple[Target, ...]:
         """From the root down. An event type's name is no step: its fields imply it."""
         return tuple(step for step in self.place.lineage() if step.fields or step.stars)[::-1]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from functools import lru_cache
 
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
@@ -15,6 +16,7 @@ from enforcer.ops.dlq.decoding import Decoded, Decoder
 from enforcer.ops.dlq.letters import DeadLetter
 from enforcer.ops.dlq.mend.assignment import Assignment
 from enforcer.ops.dlq.mend.conversion import Conversion, Unmendable, branch_for
+from enforcer.ops.dlq.mend.embedded import CarrierMends
 from enforcer.ops.dlq.mend.schema_ids import Naming, SchemaIds
 from enforcer.registry.client import Registry
 from enforcer.schema.events import event_types
@@ -47,6 +49,8 @@ class Mender:
         self._source, self._target = source, target
         self._decoder = Decoder(source, registry, "value")
         self._ids = SchemaIds(cluster, registry, target)
+        inner = lru_cache(MOST_NAMES)(lambda one: Mender(cluster, None, one, one, ()))
+        self._carriers = CarrierMends(target, lambda one, *rest: inner(one).mend_by(*rest))
         spaces = {(one.format, one.spec.registry.context) for one in (source, target)}
         self._shares_ids = len(spaces) == 1
 
@@ -62,6 +66,7 @@ class Mender:
             raise Unmendable("it holds fields that its own schema lacks, which would be lost")
         context = record_time(letter.source.timestamp, now_ms()), letter.key, letter.headers
         assignments = [one for one in self.assignments if one.path not in done]
+        assignments = self._carriers.assignments(assignments, letter)
         conversion = Conversion(assignments, (found.schema, found.stored), context)
         schema, naming = self._destination(found, letter.headers)
         try:
@@ -91,6 +96,11 @@ class Mender:
         else:
             value = format.frame(naming.schema or schema, naming.schema_id, datum)
         return letter._replace(value=value, headers=headers + naming.headers)
+
+    def mend_by(self, assignments: list[Assignment], letter: DeadLetter) -> DeadLetter:
+        """For an embedded record, whose assignments depend on the letter that holds it."""
+        self.assignments = assignments
+        return self.mend(letter)
 
     def _destination(self, found: Decoded, headers: Headers) -> tuple[Schema, Naming]:
         """The contract's schema, or one event type's own where producers write them so."""
