@@ -15,6 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import click
+import yaml
 
 from benchmarks import change_events, order_styles
 from benchmarks.change_events import EMAIL, PERSONAL_COLUMNS, Record
@@ -24,9 +25,11 @@ from benchmarks.relay.contenders import Orders, Pipeline, with_later_schema
 from benchmarks.timing import Work, microseconds
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.validation import load_checked_contract
+from enforcer.schema.varint import encode_long
 
 RECORDS = 1000
 LARGE_RECORDS = 2
+PREFIX_BYTES = 5  # of Confluent's framing
 TOPICS = Pipeline("orders.in", "orders", "orders.dlq")
 
 
@@ -70,6 +73,35 @@ def _orders(
     )
 
 
+def _embedded(title: str, *, mask: bool) -> Variant:
+    """The JSON orders under the same clauses, each as the text of an Avro string."""
+    plain = _orders(title, "json", mask=mask)
+
+    def carried(framed: bytes) -> bytes:
+        return encode_long(len(framed) - PREFIX_BYTES) + framed[PREFIX_BYTES:]
+
+    def write_contract(folder: Path) -> Path:
+        file = plain.write_contract(folder)
+        clauses = yaml.safe_load(file.read_text())
+        clauses["fields"][""] = {"embeds": clauses["schema"]}
+        clauses |= {"format": "avro", "wire": "bare", "schema": "text.avsc"}
+        file.with_name("text.avsc").write_text('"string"')
+        file.write_text(yaml.safe_dump(clauses))
+        return file
+
+    @cache
+    def originals() -> dict[bytes, bytes]:
+        return {carried(value): value for value, _, _ in plain.records()}
+
+    return Variant(
+        title,
+        write_contract,
+        lambda: [(carried(value), key, headers) for value, key, headers in plain.records()],
+        "json-mask" if mask else "json",
+        (lambda value: carried(order_styles.masked("json", originals()[value]))) if mask else None,
+    )
+
+
 def _changes(title: str, masks: dict[str, str]) -> Variant:
     return Variant(
         title,
@@ -87,6 +119,8 @@ VARIANTS = {
     "protobuf-mask": _orders("Protobuf, `mask: hash`", "protobuf", against="protobuf", mask=True),
     "json": _orders("JSON", "json", against="avro"),
     "json-mask": _orders("JSON, `mask: hash`", "json", against="json", mask=True),
+    "embedded": _embedded("JSON in an Avro string", mask=False),
+    "embedded-mask": _embedded("JSON in an Avro string, `mask: hash`", mask=True),
     "json-utf8": _orders("JSON, accents in UTF-8", "json", "accented", against="json"),
     "json-escapes": _orders("JSON, accents as `\\u`", "json", "escaped", against="json-utf8"),
     "json-listed": _orders(

@@ -1,5 +1,6 @@
 """The README and docs/ say only what works."""
 
+import json
 import re
 import shlex
 import shutil
@@ -12,6 +13,7 @@ import yaml
 from enforcer.cli.main import COMMANDS, main
 from enforcer.contract.model import ContractSpec
 from enforcer.judge.validation import load_checked_contract
+from tests.support.embeds import BUS, OUTER, PAYLOAD
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -42,6 +44,9 @@ def test_every_contract_shown_loads(text, shown, tmp_path):
     """An excerpt gets the required clauses that it leaves out."""
     shutil.copytree(ROOT / "contracts" / "orders", tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "contracts" / "parcels" / "events", tmp_path / "events")
+    (tmp_path / "payload.json").write_text(json.dumps(PAYLOAD))
+    (tmp_path / "outbox.avsc").write_text(json.dumps(OUTER["avro"]))
+    (tmp_path / "bus.proto").write_text(BUS)
     missing = [line for line in LEAST.splitlines() if line.partition(":")[0] not in shown]
     (tmp_path / "contract.yaml").write_text("\n".join([*missing, text]))
     assert load_checked_contract(tmp_path / "contract.yaml").document.keys() >= shown.keys()

@@ -59,21 +59,20 @@ def masks_through(
     schema: Schema,
     places: Mapping[Place, str],
     masks_of: Callable[[Schema, Mapping[Place, Treatment]], Masks],
-    only: Schema | None = None,
+    spared: Collection[Field] = (),
 ) -> Masks:
     """The masks on the schema's own fields, and a `Within` on each of its carriers of text.
 
     Every such carrier gets one, since `unlisted_fields` holds inside it too. An Any needs none:
-    Protobuf's masker opens it by the type that it names. `only` is the one event type whose
-    carriers count.
+    Protobuf's masker opens it by the type that it names. Nor do the `spared` fields get one.
     """
     fields = {field for one in _alike(schema) for field in _fields_in(one)}
     own: dict[Place, Treatment] = {
         place: mask for place, mask in places.items() if place[0] is None or place[0] in fields
     }
-    carriers = (carrier for one in _alike(only or schema) for carrier in carriers_in(one))
+    carriers = (carrier for one in _alike(schema) for carrier in carriers_in(one))
     for field, stars, embedded in carriers:
-        if embedded.format != SELF_DESCRIBING:
+        if embedded.format != SELF_DESCRIBING or field in spared:
             continue
         inner = {place: mask for place, mask in places.items() if place[0] is not None}
         # Where the record is a list or a map, its items have their places under the carrier.

@@ -108,7 +108,8 @@ class Admission:
         shared = partial(Writer, scanner=union.scanner, mask=union.mask)
         unknown = []
         union.other_types = self._contract.format.other_types(union.schema)
-        is_exclusive = self._contract.schema.embedded and union.other_types is None
+        # In JSON, only a record's type says which schema one of its properties embeds.
+        by_name = self._contract.schema.embedded and self._contract.format.keyed_by_name
         for branch in branches_of(union.schema):
             step = _type_step(ours, branch)
             if step is None:
@@ -116,7 +117,7 @@ class Admission:
                 continue
             listed = is_listed(self._contract, branch)
             one = shared(branch, listed=listed, type=step, calls=self._checks.calls_by_type[step])
-            if self._masked and is_exclusive:
+            if self._masked and by_name and union.other_types is None:
                 one.mask = self._masked.masker(union.schema, branch)
             if not self._admits(one):
                 one.scanner = None

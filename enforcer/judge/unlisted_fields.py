@@ -1,18 +1,18 @@
 """A writer's fields that a contract with masks doesn't know. Any of them may need a mask too."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from enforcer.contract.contract import Contract, places
+from enforcer.contract.contract import Contract, fields_within, places
 from enforcer.formats.embedded import masks_through
 from enforcer.formats.masks import Hidden, Masker, Masks, Place, Unmaskable
 from enforcer.schema.compatibility import record_pairs
 from enforcer.schema.debezium import is_metadata
 from enforcer.schema.events import event_types
 from enforcer.schema.model import Field, Record, Schema
-from enforcer.schema.paths import find, join, walk
+from enforcer.schema.paths import find, join, split_type, walk
 from enforcer.schema.resolution import pair_branch, pair_fields
 
 
@@ -42,14 +42,9 @@ class UnlistedFields:
         With `branch`, it is only for the records of that one of the writer's event types.
         """
         masks, unlisted = self._masks, list(self._unlisted(writer))
-        ours, only = self._contract.schema, branch or writer
-        if ours.embedded:
-            # A masker is not re-entrant, so each writer has its own for the embedded records. In
-            # JSON, a property's name alone doesn't say which event type's record it embeds.
-            is_typed = event_types(ours.parsed) and isinstance(only, Record)
-            masks = self._through(
-                self._contract.masks, pair_branch(ours.parsed, only) if is_typed else None
-            )
+        if self._contract.schema.embedded:
+            # A masker is not re-entrant, so each writer has its own for the embedded records.
+            masks = self._through(self._contract.masks, self._of_other_types(branch or writer))
         blanked = {one.field for one in unlisted if not one.published}
         if unlisted:
             masks = masks.over(writer, blanked)
@@ -67,8 +62,24 @@ class UnlistedFields:
 
         return mask_and_report
 
-    def _through(self, places: Mapping[Place, str], only: Schema | None = None) -> Masks:
-        return masks_through(self._contract.schema.parsed, places, self._masks_of, only)
+    def _through(self, places: Mapping[Place, str], spared: Collection[Field] = ()) -> Masks:
+        return masks_through(self._contract.schema.parsed, places, self._masks_of, spared)
+
+    def _of_other_types(self, written: Schema) -> set[Field]:
+        """The carriers of other event types, wherever this one has a field of its own instead.
+
+        A JSON masker goes by a property's name, whichever event type declares it.
+        """
+        ours = self._contract.schema.parsed
+        is_typed = self._contract.format.keyed_by_name and event_types(ours)
+        own = pair_branch(ours, written) if is_typed and isinstance(written, Record) else None
+        if own is None:
+            return set()
+        replaced, kept = set[Field](), fields_within((own,))
+        for target in (one for one in walk(ours) if one.embedded):
+            is_replaced = find(own, split_type(ours, target.path)[1])
+            (replaced if is_replaced else kept).update(target.fields)
+        return replaced - kept
 
     def _overshadowed(self, writer: Schema) -> Masker | None:
         """Finds the masked values of the embedded records that another mask replaces whole."""

@@ -2,7 +2,9 @@
 
 import json
 
+import jsonschema
 import pytest
+import yaml
 
 from enforcer.console.clauses import field_rows
 from enforcer.contract.loading import load_bundle, load_contract
@@ -171,6 +173,15 @@ def test_cases_and_check_take_the_payload_as_text_or_as_an_object(tmp_path):
     output = invoke("check", file, tmp_path / "records.jsonl").output
     assert "2 of 3" in output
     assert "payload:embeds" in output
+
+
+def test_an_odcs_export_describes_the_record_and_is_valid(public, tmp_path):
+    file = catalog(tmp_path, embeds.files("avro", {"payload.total": {"min": 0}}))
+    document = yaml.safe_load(invoke("export", file, "--format", "odcs").stdout)
+    standard = json.loads((public / "odcs/odcs-json-schema-v3.1.0.json").read_text())
+    jsonschema.Draft201909Validator(standard).validate(document)
+    payload = document["schema"][0]["properties"][1]
+    assert payload["properties"][1]["logicalTypeOptions"] == {"minimum": 0}
 
 
 @pytest.mark.parametrize("kind", ["json", "any"])

@@ -221,6 +221,10 @@ def test_json_event_types_each_mask_their_own_payload():
     assert published("Placed", ORDER) == ORDER | {"email": hashed(EMAIL)}
     assert published("Called", {"to": "555"}) == {"to": hashed("555")}
     assert published("Noted", "anything") == "anything"
+    plain = obj("kind", kind={"const": "Plain"}) | {"title": "Plain"}
+    own = {path: clause for path, clause in fields.items() if path.startswith("Placed")}
+    judge = embeds.judge("json", own, schema={"oneOf": [types[0], plain]})
+    assert published("Plain", ORDER) == ORDER | {"email": hashed(EMAIL)}
     with pytest.raises(ContractError, match="list the types under `oneOf`"):
         embeds.contract("json", fields, schema={"anyOf": types}, embedded=embedded)
 
