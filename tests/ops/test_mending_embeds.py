@@ -59,6 +59,17 @@ def test_text_that_does_not_parse_is_mended_as_text():
     assert mend(contract, body, "payload=this + '}'")[0] == write("avro", '{"id": "a"}')
 
 
+def test_a_value_that_is_itself_the_text():
+    contract = embeds.contract("json-connect", {"": EMBEDS}, schema={"type": "string"})
+
+    def routed(text):
+        return json.dumps({"schema": {"type": "string"}, "payload": text}).encode()
+
+    for text, setting in (('{"id": "a"}', "id=id + 'b'"), ('{"id": "ab"', "=this + '}'")):
+        event = json.loads(mend(contract, routed(text), setting)[0])
+        assert (event["schema"], json.loads(event["payload"])) == ({"type": "string"}, {"id": "ab"})
+
+
 def test_a_message_in_an_any_is_set():
     contract = bus_judge({"body": {"embeds": ["Logout", "Login"]}}).contract
     value, changes = mend(contract, packed(device="d", tries=9), "body.tries=this - 6")

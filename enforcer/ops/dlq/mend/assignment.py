@@ -33,7 +33,8 @@ class Assignment:
     def __init__(self, given: str, source: Contract, target: Contract) -> None:
         """Letters of `source` are mended for `target`, which is the same or its successor."""
         path, equals, text = (part.strip() for part in given.partition("="))
-        if not (path and equals and text):
+        # Only a record that is itself the text of another is set whole, under the empty path.
+        if not ((path or target.schema.parsed.embedded) and equals and text):
             raise EnforcerError("--set takes PATH=EXPRESSION, such as --set 'total=total / 100'")
         self.path, self._text = path, text
         try:

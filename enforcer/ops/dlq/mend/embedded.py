@@ -14,7 +14,6 @@ from typing import Any, TypeAlias
 from enforcer.contract.contract import Contract
 from enforcer.contract.inner import inner_contract
 from enforcer.engine.faults import Undecodable
-from enforcer.errors import EnforcerError
 from enforcer.formats.embedded import EmbeddedRecords
 from enforcer.ops.dlq.letters import DeadLetter
 from enforcer.ops.dlq.mend.assignment import Assignment
@@ -60,11 +59,6 @@ class CarrierMends:
         """Those to apply to the letter itself, in place of the ones that were given."""
         if not self._target.schema.embedded or not given:
             return given
-        if self._target.schema.parsed.embedded:
-            raise EnforcerError(
-                "--set can't mend a value that is itself the text of a record; "
-                "send the corrected record, and dismiss this one"
-            )
         ahead = [(one, steps_of(one.path)) for one in given]
         return self._within(self._target, ahead, letter, None, {})
 
@@ -99,7 +93,7 @@ class CarrierMends:
         found: list[Assignment] = []
         carriers: dict[tuple[str, Embedded], list[_Ahead]] = {}
         for given, steps in ahead:
-            paths = ((".".join(steps[:depth]), steps[depth:]) for depth in range(1, len(steps)))
+            paths = ((".".join(steps[:depth]), steps[depth:]) for depth in range(len(steps)))
             for path, rest in paths:
                 if (target := find(contract.schema.parsed, path)) and target.embedded:
                     carriers.setdefault((path, target.embedded), []).append((given, rest))
