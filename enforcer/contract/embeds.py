@@ -70,9 +70,11 @@ class Embedder:
                     self.faults.append(Fault(("fields", path, "embeds"), str(error), "field"))
                 return None
         history = self._history()
-        self.faults += self._ambiguities()
+        self.faults += self._ambiguities() if clauses else ()
         if self.faults:
             return None
+        if not clauses:
+            return self._contract
         schema = replace(self._contract.schema, parsed=self._root, embedded=self._files)
         return replace(self._contract, schema=schema, embedded_history=history)
 

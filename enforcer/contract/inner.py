@@ -37,6 +37,7 @@ def inner_contract(contract: Contract, path: str) -> Contract:
         schema=file,
         history=contract.embedded_history.get(path, ()),
         embedded_history={},
+        key_schema=None,
     )
 
 

@@ -11,7 +11,7 @@ from enforcer.contract.problems import ContractError
 from enforcer.judge.repeats.other_fields import OtherFields
 from tests.support import embeds
 from tests.support.embeds import BUS, ORDER, OUTER, bus_judge, packed, read, unpacked, write
-from tests.support.formats import found, obj
+from tests.support.formats import found, message_class, obj, proto
 from tests.support.judging import PREFIX, decode, encode, record
 
 every_outer = pytest.mark.parametrize("outer", OUTER)
@@ -138,6 +138,37 @@ def test_keys_headers_and_other_fields_are_searched(outer):
     assert headers == [("actor", hashed(EMAIL).encode())]
     repeats = OtherFields(judge).find(write(outer, ORDER, [f"to {EMAIL}"]), None)
     assert repeats == {("more.*", "payload.email")}
+
+
+def test_protobufs_other_places_for_a_carrier():
+    schema = proto(
+        """
+        message Login { string email = 1; }
+        message Event {
+          map<string, string> docs = 1; google.protobuf.StringValue wrapped = 2;
+          oneof either { string text = 3; int32 number = 4; }
+          map<int32, google.protobuf.Any> logins = 5;
+        }
+        """,
+        "google/protobuf/any.proto",
+        "google/protobuf/wrappers.proto",
+    )
+    fields = dict.fromkeys(["docs.*", "wrapped", "text"], EMBEDS) | {"text.email": {"mask": "hash"}}
+    fields |= {"logins.*": {"embeds": "Login"}, "logins.*.email": {"mask": "hash", "min_length": 2}}
+    judge = embeds.judge("protobuf", fields, schema=schema, root="Event")
+
+    def event(email):
+        text = json.dumps(ORDER | {"email": email})
+        made = message_class(schema, "shop.Event")(docs={"a": text}, text=text)
+        made.wrapped.value = text
+        made.logins[7].Pack(message_class(schema, "shop.Login")(email=email))
+        return made
+
+    masked = judge.judge(event(EMAIL).SerializeToString(), None, None, 0).value
+    assert type(event("")).FromString(masked) == event(hashed(EMAIL))
+    assert found(judge, event("a").SerializeToString()) == [
+        ("logins.*.email:min_length", 'logins["7"].email')
+    ]
 
 
 def test_the_items_of_an_embedded_list():

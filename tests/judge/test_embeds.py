@@ -231,7 +231,7 @@ def test_nothing_shows_a_personal_value_inside(outer):
     judge = embeds.judge(outer, fields)
     shown = judge.show(write(outer, ORDER), None, None)["value"]["payload"]
     assert (shown["id"], shown["email"]) == ("o-1", "(withheld)")
-    for payload in (ORDER, ORDER | {"total": ORDER["email"]}, json.dumps(ORDER)[:-1]):
+    for payload in (ORDER, ORDER | {"email": [ORDER["email"]]}, json.dumps(ORDER)[:-1]):
         body = write(outer, payload)
         violations = judge.judge(body, None, None, 0).violations
         assert violations
