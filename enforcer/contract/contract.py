@@ -77,7 +77,7 @@ class Contract:
 
     def read_by(self, path: str) -> tuple[str, ...]:
         """The consumers that read this value, a part of it or something that holds it."""
-        path = self._starred(path)
+        path = self.starred(path)
         return tuple(
             name
             for name, consumer in sorted(self.spec.consumers.items())
@@ -117,7 +117,7 @@ class Contract:
     def _typed(self, path: str) -> list[str]:
         return typed_paths(self.schema.parsed, path)
 
-    def _starred(self, path: str) -> str:
+    def starred(self, path: str) -> str:
         """A violation's `lines[2].sku` as a contract spells it: `lines.*.sku`."""
         record, rest = split_type(self.schema.parsed, path)
         step = "" if record is None else type_steps(self.schema.parsed)[record]
@@ -134,7 +134,7 @@ class Contract:
         """
         if not self.has_pii:
             return False
-        target = find(self.schema.parsed, self._starred(path))
+        target = find(self.schema.parsed, self.starred(path))
         return target is None or any(
             place in self.pii_places for step in target.lineage() for place in places(step)
         )
@@ -143,7 +143,7 @@ class Contract:
         """Whether showing the whole value could show pii: `is_pii`, or any part of it is."""
         if self.is_pii(path) or not self.has_pii:
             return self.has_pii
-        target = find(self.schema.parsed, self._starred(path))
+        target = find(self.schema.parsed, self.starred(path))
         return target is None or _holds(target, self.pii_places)
 
     @cached_property

@@ -15,6 +15,8 @@ from enforcer.engine.tape cimport (
     float_from, little_endian, push, set_real, set_symbol, text_flags,
 )
 
+from decimal import Decimal
+
 from enforcer.schema.varint import encode_long
 
 cdef enum:
@@ -194,7 +196,7 @@ cdef class AvroReader(Reader):
                 return self.fail("utf8", 0)
             token.kind, token.flags = BYTES if node.view == AS_UTF8_BYTES else TEXT, op
             if node.view == AS_UUID and not is_uuid(self.data + at, stop - at):
-                return self.fail("uuid", size)
+                return self.refuse(self.fault_for("uuid", size, self.data[at:stop].decode()))
         return stop
 
     cdef inline int sized(self, int at) except -1:
@@ -230,14 +232,18 @@ cdef class AvroReader(Reader):
             wide = int.from_bytes(self.data[at:stop], "big", signed=True)
             if index >= 0:
                 self.tape.keep(index, wide)
-            return stop if abs(wide) <= node.detail[1] else self.fail("precision", node.detail[0])
+            return stop if abs(wide) <= node.detail[1] else self.too_long(node, wide)
         number = <signed char>self.data[at]
         for i in range(at + 1, stop):
             number = number * 0x100 + self.data[i]
         token.kind, token.integer, token.size = INTEGER, number, 0
         if node.bound and not -node.bound <= number <= node.bound:
-            return self.fail("precision", node.detail[0])
+            return self.too_long(node, number)
         return stop
+
+    cdef int too_long(self, Node node, unscaled) except -1:
+        value = Decimal(f"{unscaled}e-{min(node.detail[2], 1000)}")
+        return self.refuse(self.fault_for("precision", node.detail[0], value))
 
     cdef int container(self, Node node, int at, int depth) except -1:
         """Leaves the count of a collection's items in `integer`."""

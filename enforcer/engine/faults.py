@@ -1,11 +1,16 @@
 """Why a record's bytes can't be judged."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+MAX_SHOWN = 120
+# What is observed of a key that no schema declares. The judge names the key, where it may.
+UNDECLARED = "an undeclared property"
+
 
 class Fault(NamedTuple):
-    """Only `detail` may quote the record. It stands for `observed` where nothing is pii."""
+    """Only `detail` may quote the record. It stands for `observed` unless it may be pii."""
 
     rule: str  # the suffix of the rule's id, such as "malformed"
     expected: str
@@ -21,6 +26,16 @@ class Undecodable(Exception):
         self, rule: str, expected: str, observed: str, trail: Iterable[Any] = (), detail: str = ""
     ) -> None:
         self.fault, self.trail = Fault(rule, expected, observed, detail), list(trail)
+
+
+def quoted(text: str) -> str:
+    """A record's text, for a fault's `detail`."""
+    return json.dumps(text[:MAX_SHOWN], ensure_ascii=False) + "..." * (len(text) > MAX_SHOWN)
+
+
+def no_time(text: str) -> Fault:
+    expected = "a time with its offset, like 2026-01-31T12:00:00Z"
+    return Fault("schema", expected, "other text", quoted(text))
 
 
 def starred_path(trail: Sequence[Any]) -> str:

@@ -19,14 +19,11 @@ from enforcer.engine.tape cimport (
 )
 from enforcer.text.rfc3339 cimport parse_time
 
-from enforcer.engine.faults import Fault, Undecodable
+from enforcer.engine.faults import Undecodable, no_time
 from enforcer.engine.hooks import MAX_FAILURES_PER_CHECK, STRAYS
 from enforcer.engine.numbers import POWERS, unscaled
 
 cdef list powers = POWERS
-cdef object NO_TIME = Fault(
-    "schema", "a time with its offset, like 2026-01-31T12:00:00Z", "other text"
-)
 cdef int64_t FAR_MS = 1LL << 56  # beyond any real clock, and small enough to add a span to
 
 
@@ -143,7 +140,7 @@ cdef class Scanner:
                 return FAULT
         elif plan.view == AS_TIME and token != NULL and token.kind == TEXT:
             if not parse_time(token.text, token.size, &seconds, &nanos):
-                return self.reader.refuse(NO_TIME)
+                return self.reader.refuse(no_time(token.text[:token.size].decode()))
             if -9_000_000_000LL < seconds < 9_000_000_000LL:
                 time = token[0]
                 time.kind, time.integer = INTEGER, seconds * 1_000_000_000LL + nanos
@@ -379,7 +376,7 @@ cdef class Scanner:
             self.built = token.integer * powers[len(powers) - 1 - token.size]
         elif plan.view == AS_TIME and token.kind == TEXT:
             if not parse_time(token.text, token.size, &seconds, &nanos):
-                return self.reader.refuse(NO_TIME)
+                return self.reader.refuse(no_time(token.text[:token.size].decode()))
             if -9_000_000_000LL < seconds < 9_000_000_000LL:
                 self.built = seconds * 1_000_000_000LL + nanos
             else:

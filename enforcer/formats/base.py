@@ -15,6 +15,7 @@ from enforcer.engine.faults import Fault
 from enforcer.engine.hooks import Watch
 from enforcer.engine.walker import Scanner
 from enforcer.errors import EnforcerError
+from enforcer.formats.loose import Editor, Typed
 from enforcer.formats.masks import Masker, Masks
 from enforcer.formats.reach import Place
 from enforcer.schema import compatibility
@@ -149,6 +150,8 @@ class Format(ABC):
     noun: str  # with its article, to go before "schema" or "key"
     suffix: str  # of a schema file
     names_its_type = True  # whether a body alone shows which of several types it is
+    # Whether its bytes say which field a value is of. If not, a fault may be in another's bytes.
+    marks_its_fields = True
     keyed_by_name = False  # whether a mask can find a field where no type declares it
 
     def __init__(self, wire: str) -> None:
@@ -331,9 +334,13 @@ class Format(ABC):
         """A record's value, for a datum from `encode` and the id that names its schema."""
         return self.wire.frame(schema_id, datum[self.body_start(schema, datum) :])
 
-    def undeclared(self, writer: Schema, body: bytes) -> list[str]:
-        """The paths of what a valid body holds beyond its schema, which decoding leaves out."""
-        return []
+    @abstractmethod
+    def as_it_stands(self, writer: Schema, body: bytes) -> Typed | None:
+        """All that a body holds, as `formats.loose` describes. None unless its bytes parse."""
+
+    def editor(self, writer: Schema, body: bytes) -> Editor | None:
+        """For a body that parses. A format needs none if a record holds only what it declares."""
+        return None
 
     @abstractmethod
     def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:

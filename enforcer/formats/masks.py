@@ -28,6 +28,8 @@ REDACTED = b"[redacted]"
 # For a field that the contract doesn't know: null where it can be, and else as `redact` writes.
 BLANK = "blank"
 MAX_BLANK_VALUES = 10_000
+# It ends what is expected of a record that holds more than its schema tells.
+AS_IT_HAS_MASKS = "that the contract declares, as it has masks"
 
 _JSON, _XML, _UUID = (f"io.debezium.data.{name}" for name in ("Json", "Xml", "Uuid"))
 # A sink writes these into a column of the same type, which refuses any other text.
@@ -48,6 +50,7 @@ class Unmaskable(Exception):
 
     def __init__(self, faults: list[tuple[str, str, str]]) -> None:
         self.faults = faults  # each a path, what was expected and what was observed
+        self.trail: Sequence[Any] = ()  # to the undeclared property, if that is the fault
 
     @classmethod
     def at(cls, fault: Fault, trail: Sequence[Any]) -> "Unmaskable":

@@ -48,12 +48,12 @@ def is_deepest(node: Schema) -> bool:
 
 def candidates(union: Schema) -> Candidates:
     """For a union of untyped JSON, in which a value's own type picks the branch."""
+    return {TOKEN_KINDS[held]: [(None, branch_holding(union, held))] for held in KINDS}
+
+
+def branch_holding(union: Schema, held: type) -> int:
     kinds = [kind_of(branch) for branch in branches_of(union)]
-    first = {
-        held: next((i for i, kind in enumerate(kinds) if kind in wanted), len(kinds) - 1)
-        for held, wanted in KINDS.items()
-    }
-    return {TOKEN_KINDS[held]: [(None, index)] for held, index in first.items()}
+    return next((i for i, kind in enumerate(kinds) if kind in KINDS[held]), len(kinds) - 1)
 
 
 def converter(node: Schema) -> Callable[[Any], Any] | None:

@@ -39,7 +39,11 @@ class Admission:
     ) -> None:
         self._contract, self._checks, self._enforcement = contract, checks, enforcement
         self._vanished = VanishedFields(contract, checks.rule_reads)
-        self._masked = UnlistedFields(contract, mask_key) if contract.masks else None
+        masking = partial(UnlistedFields, contract, mask_key)
+        self._masked = masking() if contract.masks else None
+        # Under a waiver the action is settled for each record, since the waiver can lapse.
+        self._waived = any(waiver.rule == "schema.unlisted" for waiver in contract.spec.waivers)
+        self._removing = masking("remove") if contract.masks and self._waived else None
 
     def __call__(self, schema: Schema) -> Writer:
         contract = self._contract
@@ -50,6 +54,7 @@ class Admission:
         if self._masked and not findings:
             try:
                 writer.mask = self._masked.masker(schema)
+                writer.waived_mask = self._removing.masker(schema) if self._removing else None
             except Unmaskable as refusal:
                 findings = [("schema.unlisted", Mismatch(*fault, "")) for fault in refusal.faults]
         ours = contract.schema.parsed
@@ -78,12 +83,10 @@ class Admission:
         if renamed := [one for one in vanished if one.rule != DROPPED]:
             writer.findings = tuple(one._replace(action=action) for one in renamed)
             return False
-        # Under a waiver the action is settled for each record, since the waiver can lapse.
-        waived = any(waiver.rule == "schema.unlisted" for waiver in spec.waivers)
         if self._masked and (unknown := self._masked.refused(writer.schema)[:MAX_FINDINGS]):
             faults = (Mismatch(path, _KNOWN_FIELDS, "an unknown field", "") for path in unknown)
             writer.findings = (*(self._violation("schema.unlisted", f) for f in faults), *vanished)
-            return waived
+            return self._waived
         writer.findings = tuple(vanished)
         if writer.listed or spec.unlisted_schemas == "allow":
             return True
@@ -95,7 +98,7 @@ class Admission:
                 action="warn" if spec.unlisted_schemas == "warn" else action
             )
         writer.findings = (unlisted, *vanished)
-        return spec.unlisted_schemas == "warn" or waived
+        return spec.unlisted_schemas == "warn" or self._waived
 
     def _is_new_metadata(self, path: str) -> bool:
         """An upgrade of Debezium adds to its envelope, and does not always give a default."""
@@ -105,7 +108,9 @@ class Admission:
     def _admit_branches(self, union: Writer) -> None:
         """A producer's union gains a type before the contract does, and its others must flow."""
         ours = self._contract.schema.parsed
-        shared = partial(Writer, scanner=union.scanner, mask=union.mask)
+        shared = partial(
+            Writer, scanner=union.scanner, mask=union.mask, waived_mask=union.waived_mask
+        )
         unknown = []
         for branch in branches_of(union.schema):
             step = _type_step(ours, branch)

@@ -5,7 +5,7 @@ from enforcer.judge.ruling cimport Ruling
 cdef class Explainer:
     cdef readonly object read_by
     cdef object contract, enforcement, check_key, operation_slot
-    cdef object speller, exposure, tombstones
+    cdef object speller, exposure, tombstones, wording
     cdef dict fixed_actions, units
     cdef bint is_private
 

@@ -13,6 +13,7 @@ from functools import lru_cache
 
 from enforcer.engine.faults import starred_path
 from enforcer.formats.masks import Unmaskable
+from enforcer.judge.fault_wording import FaultWording
 from enforcer.judge.repeats.exposure import Exposure
 from enforcer.judge.repeats.header_masks import MOST_SEARCHES, TooManySearches, masked_headers
 from enforcer.judge.repeats.spellings import Speller
@@ -39,7 +40,7 @@ cdef class Explainer:
         self.speller = Speller(contract.schema.parsed)
         self.units, self.exposure = self.speller.units, Exposure(contract, self.speller)
         self.tombstones = Tombstones(contract, mask_key) if contract.masks else None
-        self.is_private = contract.has_pii
+        self.is_private, self.wording = contract.has_pii, FaultWording(contract)
         self.read_by = lru_cache(1024)(contract.read_by)
 
     cdef Ruling conclude(
@@ -62,7 +63,15 @@ cdef class Explainer:
             try:
                 masked = mask(value, start, hidden)
             except Unmaskable as refusal:
-                faults = refusal.faults
+                faults = self.unlisted(plan, refusal)
+            if faults is not None and self.action("schema.unlisted", key, now_ms) == "warn":
+                try:
+                    hidden = []
+                    masked = writer.waived_mask(value, start, hidden)
+                    found += [one._replace(action="warn") for one in faults]
+                    faults = None
+                except Unmaskable as refusal:
+                    faults = self.unlisted(plan, refusal)
         likely = suspects(self.units, key, hidden) if key else None
         if likely and (exposed := self.exposure.violation(key, likely, writer, value, start)):
             found += self.settled([exposed], key, now_ms)
@@ -89,16 +98,23 @@ cdef class Explainer:
         if ruling.action not in ("forward", "warn"):
             return ruling
         if faults is not None:
-            for path, *terms in faults:
-                why = (self.read_by(path), self.enforcement.strictly)
-                unlisted = Violation("schema.unlisted", path, terms[0], terms[1], *why)
-                found.append(self.typed(plan.ruling, unlisted))
-            return ruling_of(found, plan.ruling, readable=True)
+            return ruling_of(found + faults, plan.ruling, readable=True)
         ruling.value, ruling.headers = masked, rewritten
         return ruling
 
     cdef object action(self, str rule, bytes identity, now_ms):
         return self.fixed_actions.get(rule) or self.enforcement.action(rule, identity, now_ms)
+
+    def unlisted(self, WriterPlan plan, refusal):
+        """The violations of a record that can't be masked."""
+        found = []
+        for path, expected, observed in refusal.faults:
+            if refusal.trail:
+                observed = self.wording.unmasked(refusal.trail)
+            why = (self.read_by(path), self.enforcement.strictly)
+            unlisted = Violation("schema.unlisted", path, expected, observed, *why)
+            found.append(self.typed(plan.ruling, unlisted))
+        return found
 
     def unsearched(self):
         expected = f"at most {MOST_SEARCHES:,} pairs of a header and a masked value to compare"
@@ -107,7 +123,7 @@ cdef class Explainer:
     cdef object unreadable(self, WriterPlan plan, bytes value, bytes key, headers, now_ms):
         found = self.settled(plan.findings, key, now_ms)
         if not found or found[0].action == "warn":
-            why = self.contract.format.describe_fault(plan.scanner.fault, private=self.is_private)
+            why = self.wording.describe(plan.scanner.fault, plan.scanner.trail)
             wire = self.contract.spec.wire
             hint = wire_hint(wire, value, headers, "value") if wire == "bare" else ""
             fault = self.at(plan.scanner.trail, why.rule, why.expected, why.observed + hint)

@@ -4,11 +4,13 @@ from functools import cache
 from typing import Any
 
 from enforcer.contract.contract import Contract
+from enforcer.formats.loose import Typed, is_misfit, is_raw, is_undeclared
+from enforcer.judge.fault_wording import is_name
 from enforcer.judge.verdict import Headers, SchemaNeeded
 from enforcer.judge.writers import Writers
 from enforcer.rules.values import WITHHELD, counted, plain
 from enforcer.schema.debezium import ROWS
-from enforcer.schema.kinds import untag
+from enforcer.schema.kinds import branches_of, untag
 from enforcer.schema.model import Array, Field, Map, Record, Schema
 from enforcer.schema.paths import find
 from enforcer.schema.resolution import pair_branch, pair_fields
@@ -49,10 +51,15 @@ class RecordViewer:
         if writer is None:
             return self._raw(data), False
         scanner = writers.decoder(writer, tagged=True)
-        if scanner.scan(framing.buffer(data), framing.start, 0) < 0:
+        buffer, format = framing.buffer(data), writers.format
+        is_sound = scanner.scan(buffer, framing.start, 0) >= 0
+        written: Typed | None = writer.schema, scanner.slots[0]
+        if not is_sound or format.keyed_by_name:  # a scanner leaves out what is undeclared
+            written = format.as_it_stands(writer.schema, buffer[framing.start :])
+        if written is None:
             return self._raw(data), False
         reader = self._contract.schema.parsed if self._private else None
-        return _Walk(self._contract).value(writer.schema, scanner.slots[0], reader, None, 0), True
+        return _Walk(self._contract).value(*written, reader, None, 0), True
 
     def _raw(self, data: bytes | None) -> str | None:
         if data is None or self._private:
@@ -83,6 +90,14 @@ class _Walk:
             return None
         node, value = untag(schema, value)
         reader = None if declared is None else pair_branch(declared, node)
+        if self._private and (is_misfit(schema) or is_misfit(node) or is_raw(node)):
+            # In place of a record or a list, or as one of those, a value could be anything.
+            kinds = (node, *branches_of(declared)) if declared else (node,)
+            if declared is None or is_raw(node) or any(isinstance(k, Array | Map) for k in kinds):
+                return _size(value)
+            if any(isinstance(one, Record) for one in kinds[1:]):
+                return _size(value)
+            return value if isinstance(node, Record) else self._plain(node)(value)
         if self._private and reader is None:
             return _size(value)
         if isinstance(node, Record):
@@ -95,7 +110,7 @@ class _Walk:
                 shown = self.value(field.schema, value[field.name], seen_as, taker, 0)
                 if holder is None and shown is WITHHELD and field.name in ROWS:
                     shown = self._untyped_row(field, value[field.name])
-                fields[field.name] = shown
+                fields[self._name(field, taker, len(fields))] = shown
             return fields
         if isinstance(node, Array):
             inner = reader.items if isinstance(reader, Array) else None
@@ -109,6 +124,12 @@ class _Walk:
                 for name, item in value.items()
             }
         return self._plain(node)(value)
+
+    def _name(self, field: Field, taker: Field | None, position: int) -> str:
+        """An undeclared key is the record's own text, and may be personal like any value."""
+        if self._private and taker is None and is_undeclared(field):
+            return field.name if is_name(self._contract, field.name) else f"(key {position + 1})"
+        return field.name
 
     def _untyped_row(self, row: Field, value: Any) -> Any:
         """A row without a type of its own shows the columns that the other row shows."""

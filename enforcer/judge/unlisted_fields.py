@@ -20,15 +20,17 @@ class _Unlisted(NamedTuple):
 
 
 class UnlistedFields:
-    def __init__(self, contract: Contract, mask_key: bytes | None) -> None:
+    def __init__(self, contract: Contract, mask_key: bytes | None, policy: str = "") -> None:
+        """A `policy` takes the place of the contract's `unlisted_fields`."""
         spec = contract.spec
-        self._contract, self._policy = contract, spec.unlisted_fields
+        policy = policy or spec.unlisted_fields
+        self._contract, self._policy = contract, policy
         self._masks = Masks(
             contract.schema.parsed,
             contract.masks,
             mask_key,
             cdc=bool(spec.cdc),
-            unlisted=spec.unlisted_fields,
+            unlisted=policy,
         )
         has_row = find(contract.schema.parsed, "after") and not contract.mask_of("after")
         self._drops_history = bool(has_row and contract.mask_of("before"))

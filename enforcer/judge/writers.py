@@ -49,6 +49,7 @@ class Writer:
     listed: bool = False
     scanner: Scanner | None = None
     mask: Masker | None = None
+    waived_mask: Masker | None = None  # it removes what `mask` refuses as unlisted
     readers: dict[Hashable, Scanner] = field(default_factory=dict)  # other scans of its records
     size: int = 0  # an estimate, in bytes
     type: str | None = None  # where it is one event type: that type's step, and its rules

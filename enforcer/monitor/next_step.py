@@ -3,6 +3,8 @@
 import re
 import shlex
 
+from enforcer.formats import NAMES
+from enforcer.formats.masks import AS_IT_HAS_MASKS
 from enforcer.journal.ledger import Breach
 from enforcer.settings import Settings
 from enforcer.text.terminal import printable
@@ -12,11 +14,24 @@ from enforcer.text.times import iso
 REFUSED_SCHEMA = frozenset(
     f"schema.{name}" for name in ("backward", "forward", "meaning", "retired", "unlisted")
 )
+# Only the letters themselves tell the way out of these. A replay as they are would be held back,
+# or for a stream rule would make another letter.
+_BY_LETTER = (
+    *(f"{name}." for name in NAMES),
+    *("wire.", "publish.", "schema.unlisted", "schema.invalid"),
+    *("key.missing", "key.format", "key.equals", "key.exposes"),
+    *("stream.unique", "stream.transitions"),
+)
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 
 
+def refuses_schema(rule: str, expected: str) -> bool:
+    """Under masks, `schema.unlisted` may be about one record, whose schema is admitted."""
+    return rule in REFUSED_SCHEMA and not expected.endswith(AS_IT_HAS_MASKS)
+
+
 def next_command(breach: Breach, settings: Settings) -> str:
-    name, refused = breach.contract, breach.rule in REFUSED_SCHEMA
+    name, refused = breach.contract, refuses_schema(breach.rule, breach.expected)
     letters = [name, "--rule", breach.rule]
     if breach.kind == "halt" and breach.held:
         # `resume` would only reach the next record of the same schema.
@@ -25,6 +40,8 @@ def next_command(breach: Breach, settings: Settings) -> str:
         words = ["dlq", "list", name]
     elif breach.quarantined and breach.pending == 0:
         words = ["dlq", "list", *letters]
+    elif breach.quarantined and breach.rule.startswith(_BY_LETTER):
+        words = ["dlq", "show", *letters]
     elif breach.quarantined and (refused or not breach.open):
         words = ["dlq", "replay", *letters, *["--reencode"] * refused, "--dry-run"]
     elif breach.quarantined:

@@ -12,7 +12,7 @@ from enforcer.contract.loading import load_bundle
 from enforcer.errors import EnforcerError
 from enforcer.ops.dlq.decoding import KeySpeller
 from enforcer.ops.dlq.letters import DeadLetter, IngressPosition
-from enforcer.ops.dlq.mend.conversion import Unmendable
+from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.mender import Mender
 from enforcer.ops.dlq.mend.preview import Previewer
 from tests.support import orders

@@ -3,11 +3,8 @@
 import json
 from decimal import Decimal
 
-import pytest
-
 from enforcer.contract.loading import load_bundle
 from enforcer.ops.dlq.letters import DeadLetter, IngressPosition
-from enforcer.ops.dlq.mend.conversion import Unmendable
 from enforcer.ops.dlq.mend.mender import Mender
 from enforcer.ops.dlq.mend.preview import Previewer
 
@@ -64,17 +61,15 @@ def test_json_changes_only_where_it_is_set():
     assert changed == ["total"]
 
 
-def test_json_that_would_lose_a_property_is_held_back():
-    with pytest.raises(Unmendable, match="would be lost"):
-        mend_json('{"total": 1, "unknown": 2}')
+def test_json_keeps_an_undeclared_property():
+    assert mend_json('{"total": 1, "unknown": 2}', "total=3")[0] == {"total": 3, "unknown": 2}
 
 
 def test_json_that_breaks_its_schema_is_read_by_a_looser_one():
     loose = {"type": "object", "properties": {"total": {"type": "string"}}}
     source, target = (contract_of("json", "s.json", json.dumps(s)) for s in (loose, JSON_SCHEMA))
     letter = letter_of(b'{"total": "19.99"}')
-    with pytest.raises(Unmendable, match="breaks its own schema"):
-        Mender(None, None, target, target, ()).mend(letter)
+    assert Mender(None, None, target, target, ()).mend(letter) == letter
     mended = Mender(None, None, source, target, ["total=decimal(total)"]).mend(letter)
     assert mended.value == b'{"total":19.99}'
 

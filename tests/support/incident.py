@@ -17,13 +17,13 @@ WITH_CHF = {"currency": {"in": ["USD", "EUR", "GBP", "INR", "CHF"]}}
 
 
 class Incident:
-    def __init__(self, site: Site, partitions: int = 2, ingress_config=None):
+    def __init__(self, site: Site, partitions: int = 2, ingress_config=None, registers=True):
         self.site = site
         bootstrap = site.bootstrap
         kafka.create_topics(bootstrap, site.ingress, partitions=partitions, config=ingress_config)
         kafka.create_topics(bootstrap, site.published, site.dead_letter, partitions=partitions)
         ensure_own_topics(site.cluster)
-        self.schema_id = orders.register(site.registry, f"{site.ingress}-value")
+        self.schema_id = registers and orders.register(site.registry, f"{site.ingress}-value")
         self.flags = ("--bootstrap", bootstrap, "--namespace", site.namespace)
         self.flags += ("--registry", site.registry)
         self.start = int(time.time() * 1000) - 60_000

@@ -85,6 +85,12 @@ def command(
         print_json(totals | {"groups": [_group_document(group) for group in summary.groups]})
     else:
         _print_summary(summary, by)
+        for name in sorted({group.contract for group in summary.groups if group.pending}):
+            if name in catalog.contracts:
+                file = catalog.contracts[name].file
+                given = name if name in paths else str(file)
+                words = command_line(settings, "dlq", "show", given, *choice.flags(), "--pending")
+                click.echo(f"\nTo see the pending ones, and their way out:\n  {words}", err=True)
     for name, inventory in losses.items():
         phrase = loss_phrase(catalog.contracts[name].spec.topics.dead_letter, inventory)
         acknowledge = command_line(settings, "dlq", "dismiss", name, "--lost", "--why", "REASON")

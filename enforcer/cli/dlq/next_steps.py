@@ -3,12 +3,20 @@
 No command printed here may lose an event. The only letters that one dismisses are the superseded.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import get_args
 
-from enforcer.monitor.next_step import REFUSED_SCHEMA, command_line
+from enforcer.monitor.next_step import command_line
 from enforcer.ops.dlq.letters import Choice
+from enforcer.ops.dlq.mend.suggestions import IN_UTC
+from enforcer.ops.dlq.remedies import Remedy, Way
 from enforcer.settings import Settings
+from enforcer.text.phrases import listing
+
+MOST_WAYS = 8
 
 _WHOLE_ROW = """\
 To get each row whole, have Debezium snapshot it again, or run this in PostgreSQL:
@@ -44,6 +52,31 @@ Say in the contract what the records of a key are, then replay again:
 _CORRECT_ROW = """\
 Correct each row in the database, and its new record supersedes the letter. If the row is right,
 change the contract or waive the rule, and replay again."""
+_DECLARE = "To keep {paths}, declare it in the contract's schema, publish that, and run"
+_RETRY = "Only the relay can check {rule}. Once the record that they lacked is published"
+_REPEATS = """\
+Each letter of stream.unique repeats the values of a published record. If it is another event all
+the same, waive the rule with `enforcer waive`, and replay again."""
+# For the ways out that start outside `dlq`.
+_PROSE: dict[Way, str] = {
+    "waive": """\
+If the records are right, change the contract or run `enforcer waive FILE {rule} --why REASON`.
+Deploy the file, and replay again.""",
+    "new_type": """\
+The contract lacks their event type, and no waiver or mend gets past that. Add the type to the
+contract's schema, publish that, and replay again.""",
+    "topic": """\
+The published topic refuses their size, their timestamp or a null key. Change that setting of the
+topic, and replay again.""",
+    "source": """\
+These letters are not whole records. Copy each from its offset on ingress, or have the producer send
+it again.""",
+    "framing": """\
+Their schema can't be found, so no mend can read them. If they are records of this contract, copy
+its file, give the copy their `wire` and `schema`, and replay the copy with `--to` this contract.
+Otherwise have the producer send them again.""",
+    "resend": "No mend can deliver them, so have the producer send them again.",
+}
 _ABANDON = "A record that should never have been produced can be given up with `dlq dismiss`."
 
 
@@ -65,20 +98,59 @@ class NextSteps:
         )
         return self._line(purpose, "replay", *mend, *flags)
 
-    def for_rejected(self, rules: Collection[str]) -> Iterator[str]:
-        """The ways out for letters that break these rules."""
+    def for_rejected(self, remedies: Iterable[Remedy]) -> Iterator[str]:
+        """The ways out for letters that the contract rejects, the cheapest first."""
+        ordered = sorted(remedies, key=lambda remedy: get_args(Way).index(remedy.way))
+        yield from islice(dict.fromkeys(map(self._worded, ordered)), MOST_WAYS)
+
+    def for_dropped(self, paths: Sequence[str]) -> str:
+        return (
+            f"Sending them would lose {listing(paths)}. To keep that, take the producer's schema "
+            "into the contract with `enforcer pull`, and replay again. To give it up, run this "
+            "without --dry-run."
+        )
+
+    def _worded(self, remedy: Remedy) -> str:
+        way, rule, subjects, adds = remedy
+        steps = self if adds else replace(self, assignments=())
+        # A mend must not reach letters that are there for another reason.
+        if rule and not self.choice.rules:
+            steps = replace(steps, choice=replace(self.choice, rules=frozenset([rule])))
         tried = self.assignments or self.reencode or self.successor
-        if not tried and REFUSED_SCHEMA.intersection(rules):
+        if way == "replay":
+            return steps.replay("To send those that now pass", "--dry-run")
+        if way == "reencode":
+            if self.reencode and steps.assignments == self.assignments:
+                return _PROSE["resend"]
             purpose = "To write them in the contract's schema"
-            yield replace(self, reencode=True).replay(purpose, "--dry-run")
-        elif self.cdc and not tried:
-            yield _CORRECT_ROW  # a mended copy would differ from the row in the database
-        else:
-            path = next((rule.rpartition(":")[0] for rule in rules if ":" in rule), "PATH")
-            kept = [one for one in self.assignments if one.partition("=")[0].strip() != path]
+            return replace(steps, reencode=True).replay(purpose, "--dry-run")
+        if way in ("respell", "expression", "waive") and self.cdc and not tried:
+            return _CORRECT_ROW  # a mended copy would differ from the row in the database
+        if way == "respell" and not set(subjects) <= set(self.assignments):
+            is_time = any(setting.endswith(IN_UTC) for setting in subjects)
+            return steps._setting(
+                "To mend them" + ", if those times are in UTC" * is_time, subjects
+            )
+        if way in ("respell", "expression"):
             # With a space, so that it is printed in the quotes that an expression needs.
-            again = replace(self, assignments=[*kept, f"{path}=YOUR EXPRESSION"])
-            yield again.replay("To mend them, with CEL such as `this / 100`", "--dry-run")
+            blank = f"{subjects[0].partition('=')[0]}=YOUR EXPRESSION"
+            return steps._setting("To mend them, with CEL such as `this / 100`", [blank])
+        if way == "declare":
+            purpose = _DECLARE.format(paths=listing(subjects))
+            removal = shlex.join(word for path in subjects for word in ("--set", f"{path}=null"))
+            keeping = replace(steps, reencode=True).replay(purpose, "--dry-run")
+            return f"{keeping}\nTo send them without it instead, add {removal} to a replay."
+        if way == "retry" and rule != "stream.unique":
+            chosen = replace(self.choice, rules=frozenset([rule]))
+            return replace(self, choice=chosen).replay(_RETRY.format(rule=rule), "--dry-run")
+        if way == "retry":
+            return _REPEATS
+        return _PROSE[way].format(rule=shlex.quote(subjects[0]) if subjects else "")
+
+    def _setting(self, purpose: str, settings: Sequence[str]) -> str:
+        paths = {one.partition("=")[0] for one in settings}
+        kept = [one for one in self.assignments if one.partition("=")[0].strip() not in paths]
+        return replace(self, assignments=[*kept, *settings]).replay(purpose, "--dry-run")
 
     def for_abandoned(self) -> Iterator[str]:
         """For letters that nothing has overtaken. Only a person can tell that one is not real."""

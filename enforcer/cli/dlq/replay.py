@@ -37,7 +37,7 @@ WHY: dict[Reason, str] = {
     "headers_lost": "the headers could not be kept",
     "refused": "ingress would refuse the size, timestamp or partition",
     "other_ingress": "from a topic that is no longer the contract's ingress",
-    "unmendable": "can't be written in the contract's schema",
+    "unmendable": "can't be mended as asked",
     "other_partitions": (
         "the successor has another number of partitions, so the key's is unknown; give both "
         "ingress topics as many, or have the producer send it again"
@@ -53,7 +53,7 @@ WHY: dict[Reason, str] = {
     "assignments",
     multiple=True,
     metavar="PATH=CEL",
-    help="Change this field in each record; repeatable. `this` is the value that it has.",
+    help="Change this field in each record; repeatable. `this` is its value, and null removes it.",
 )
 @click.option(
     "--reencode", is_flag=True, help="Write each record in the contract's present schema."
@@ -146,7 +146,9 @@ def _warnings(cluster: Cluster, contract: Contract) -> Iterator[str]:
 
 def _next_steps(steps: NextSteps, request: ReplayRequest, outcome: ReplayOutcome) -> Iterator[str]:
     held = outcome.held
-    if request.dry_run and outcome.sent:
+    if request.dry_run and outcome.sent and outcome.dropped:
+        yield steps.for_dropped(outcome.dropped)
+    elif request.dry_run and outcome.sent:
         switches = ("allow_stale", "dismissed", "mend_again")
         flags = [f"--{name.replace('_', '-')}" for name in switches if getattr(request, name)]
         flags += ["--limit", str(request.limit)] if request.limit else []
@@ -157,10 +159,8 @@ def _next_steps(steps: NextSteps, request: ReplayRequest, outcome: ReplayOutcome
         superseded = {"stale"} & held.keys() if request.successor is None else set()
         if superseded:
             yield steps.for_superseded()
-        if "still_failing" in held or "unmendable" in held:
-            yield from steps.for_rejected(
-                held["still_failing"].rules if "still_failing" in held else ()
-            )
+        if held.keys() & {"still_failing", "unmendable", "unchecked", "truncated", "headers_lost"}:
+            yield from steps.for_rejected(outcome.remedies)
         yield from steps.for_overtaken(held)
         if held.keys() - superseded and not outcome.overtaken:
             yield from steps.for_abandoned()

@@ -16,6 +16,7 @@ from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option
 from enforcer.kafka.embedded import reach
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic
+from enforcer.ops.dlq.remedies import Adviser
 from enforcer.ops.dlq.render import LetterShower
 from enforcer.ops.dlq.states import LetterState, States
 from enforcer.ops.scratch import scratch_database
@@ -63,15 +64,17 @@ def command(
     if limit is None and sys.stdout.isatty():
         limit = TERMINAL_LIMIT
     most = limit and min(limit, sys.maxsize)  # islice takes no more
-    failing: dict[str, None] = {}  # the rules of the pending letters that were shown
-    overtaken: set[str] = set()  # what later records make of them
+    adviser = Adviser(loaded, registry)
+    overtaken: set[str] = set()  # what later records make of the letters that were shown
 
     def shown(letter: DeadLetter, state: LetterState) -> dict[str, Any]:
         if state.overtaken:
             overtaken.add(state.overtaken)
-        if state.pending and state.overtaken not in ("stale", "incomplete"):
-            failing.update(dict.fromkeys(letter.rules))
-        return shower.show(letter, state)
+        document = shower.show(letter, state)
+        is_wanted = output_format == "text" and not shower.trouble
+        if is_wanted and state.pending and state.overtaken not in ("stale", "incomplete"):
+            adviser.note(letter)
+        return document
 
     with scratch_database() as database, closing(topic.read(choice)) as letters:
         cluster.partitions(topic.name)  # fails before any JSON is begun
@@ -86,13 +89,9 @@ def command(
     if output_format == "text":
         steps = NextSteps(settings, contract, choice, bool(loaded.spec.cdc))
         ways = [steps.for_superseded()] if "stale" in overtaken else []
-        if failing:
-            ways += [steps.replay("If the contract was changed for them", "--dry-run")]
-            ways += steps.for_rejected(
-                [rule for rule in failing if rule in choice.rules] or failing
-            )
+        ways += steps.for_rejected(adviser.remedies)
         ways += steps.for_overtaken(overtaken)
-        if failing and not quick and overtaken <= {"stale"}:
+        if adviser.remedies and not quick and overtaken <= {"stale"}:
             ways += steps.for_abandoned()
         if ways:
             click.echo("\n".join(["", *ways]), err=True)

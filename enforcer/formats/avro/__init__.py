@@ -9,7 +9,7 @@ from typing import Any
 
 from enforcer.engine import hooks
 from enforcer.engine.walker import Scanner
-from enforcer.formats.avro import canonical, containers, documents
+from enforcer.formats.avro import canonical, containers, documents, loose
 from enforcer.formats.avro.declarations import declarations_of
 from enforcer.formats.avro.edits import edit_at
 from enforcer.formats.avro.encoding import AVRO_JSON, Encoder
@@ -28,6 +28,7 @@ from enforcer.formats.base import (
     SchemaFileError,
 )
 from enforcer.formats.json_text import JsonFile, parse_json
+from enforcer.formats.loose import Typed
 from enforcer.formats.masks import Masker, Masks
 from enforcer.schema.model import Field, Primitive, Record, Schema
 
@@ -39,6 +40,7 @@ _FROM_IDL = (
 
 class Avro(Format):
     name, noun, suffix = "avro", "an Avro", ".avsc"
+    marks_its_fields = False
 
     def load(self, texts: Sequence[tuple[Path, str]]) -> SchemaFile:
         return self._load(texts, Parser())
@@ -125,6 +127,9 @@ class Avro(Format):
     def body_start(self, writer: Schema, datum: bytes) -> int:
         length = (i + 1 for i, byte in enumerate(datum) if byte < 0x80)
         return next(length, 0) if self._is_raw(writer) else 0
+
+    def as_it_stands(self, writer: Schema, body: bytes) -> Typed | None:
+        return loose.read(writer, body, raw_bytes=self._is_raw(writer))
 
     def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
         import fastavro  # slow to import, and only `init` comes here

@@ -1,9 +1,10 @@
 """Puts the Avro reader's refusals into words."""
 
+from decimal import Decimal
 from typing import NamedTuple
 
 from enforcer.engine.avro import LIMITS
-from enforcer.engine.faults import Fault
+from enforcer.engine.faults import MAX_SHOWN, Fault, quoted
 
 MALFORMED = "avro.malformed"
 LOGICAL_TYPE = "avro.logical_type"
@@ -29,10 +30,10 @@ FAULTS = {
     "branch": _Wording(MALFORMED, "the index of a union's branch", "another index", "index {}"),
     "symbol": _Wording(MALFORMED, "the index of an enum's symbol", "another index", "index {}"),
     "utf8": _Wording(MALFORMED, "UTF-8 text", "other bytes"),
-    "uuid": _Wording(LOGICAL_TYPE, "a UUID", "other text", "other text, of {} bytes"),
+    "uuid": _Wording(LOGICAL_TYPE, "a UUID", "other text", "{value}"),
     "time": _Wording(LOGICAL_TYPE, "a time of day", "a value outside the day", "{}"),
     "empty_decimal": _Wording(LOGICAL_TYPE, "a decimal of at least one byte", "no bytes"),
-    "precision": _Wording(LOGICAL_TYPE, "a decimal of at most {} digits", "more digits"),
+    "precision": _Wording(LOGICAL_TYPE, "a decimal of at most {} digits", "more digits", "{value}"),
     "trailing": _Wording(TRAILING, "the end of the record", "{} more bytes"),
     "depth": _Wording(LIMIT, f"at most {LIMITS['depth']} levels of nesting", "more"),
     "items": _Wording(LIMIT, f"at most {LIMITS['items']:,} items in a record", "more"),
@@ -45,7 +46,8 @@ FAULTS = {
 }
 
 
-def fault_for(reason: str, number: int) -> Fault:
+def fault_for(reason: str, number: int, value: str | Decimal = "") -> Fault:
+    shown = quoted(value) if isinstance(value, str) else f"{value:f}"[:MAX_SHOWN]
     rule, *texts = FAULTS[reason]
-    expected, observed, detail = (text.format(number) for text in texts)
+    expected, observed, detail = (text.format(number, value=shown) for text in texts)
     return Fault(rule.removeprefix("avro."), expected, observed, detail, number)

@@ -24,7 +24,7 @@ BYTES_PER_CHILD = 16
 
 _INT64_MAX = 2**63 - 1
 _SIZES = {"boolean": 1, "float": 4, "double": 8}
-_UNITS_PER_DAY = {"time-millis": 86_400_000, "time-micros": 86_400_000_000}
+UNITS_PER_DAY = {"time-millis": 86_400_000, "time-micros": 86_400_000_000}
 
 
 def build_scanner(
@@ -112,13 +112,14 @@ class _Layout:
         # A value must fit the reader's logical type too, where the writer's spelling has no bound.
         stated = writer.logical or seen_by.logical
         logical = stated.name if stated else ""
-        view, bound, detail = "written", _UNITS_PER_DAY.get(logical, 0), None
+        view, bound, detail = "written", UNITS_PER_DAY.get(logical, 0), None
         if seen_by.logical and seen_by.logical.name == "decimal":
             own = stated if logical == "decimal" else None
             # Consumers size their columns by the reader's precision, so a value must fit both.
             precision = min((own or seen_by.logical).precision, seen_by.logical.precision)
             most = 10 ** min(precision, 3 * LIMITS["decimal_bytes"]) - 1
-            view, bound, detail = "decimal", most if most < _INT64_MAX else 0, (precision, most)
+            view, bound = "decimal", most if most < _INT64_MAX else 0
+            detail = (precision, most, seen_by.logical.scale)
         elif seen_as == "string":
             view = "uuid" if logical == "uuid" else "text"
         elif op == "string":

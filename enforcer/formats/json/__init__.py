@@ -26,13 +26,16 @@ from enforcer.formats.json import (
     connect,
     encoding,
     inference,
+    loose,
     masking,
     scanning,
     uses,
 )
 from enforcer.formats.json.documents import Joiner, ScopedSchema
+from enforcer.formats.json.editing import JsonEditor
 from enforcer.formats.json.parse import Modeller
 from enforcer.formats.json_text import JsonFile
+from enforcer.formats.loose import Editor, Typed
 from enforcer.formats.masks import Masker, Masks
 from enforcer.formats.reach import Place
 from enforcer.schema.compatibility import Mismatch
@@ -176,8 +179,15 @@ class Json(Format):
             else self.encode(schema, datum, set())
         )
 
-    def undeclared(self, writer: Schema, body: bytes) -> list[str]:
-        return list(dict.fromkeys(scanning.undeclared(writer, self._opened(body)[1])))
+    def as_it_stands(self, writer: Schema, body: bytes) -> Typed | None:
+        datum = self._opened(body)[1]
+        return None if datum is None else loose.read(writer, datum)
+
+    def editor(self, writer: Schema, body: bytes) -> Editor:
+        whole, datum = self._opened(body)
+        if self._enveloped and whole is datum:
+            body = b'{"schema":null,"payload":%b}' % body
+        return JsonEditor(body, ("payload",) if self._enveloped else ())
 
     def _opened(self, body: bytes) -> tuple[Any, Any]:
         """All of a body, and its datum. One of another format has neither."""

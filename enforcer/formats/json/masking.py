@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from enforcer.engine.faults import Fault, Undecodable
+from enforcer.engine.faults import UNDECLARED, Fault, Undecodable
 from enforcer.engine.nodes import FieldPlan, TypePlan
 from enforcer.engine.rewrite import Rewrite, Splicer
 from enforcer.engine.tape import TOKEN_KINDS
@@ -20,7 +20,7 @@ from enforcer.formats.json import lookalikes
 from enforcer.formats.json.encoding import dumps, spelled
 from enforcer.formats.json.scanning import holders, writer_reader
 from enforcer.formats.json.uses import Step, Use, Uses, below
-from enforcer.formats.masks import BLANK, Masker, Masks, Unmaskable, redacted
+from enforcer.formats.masks import AS_IT_HAS_MASKS, BLANK, Masker, Masks, Unmaskable, redacted
 from enforcer.formats.reach import Place, statement_paths
 from enforcer.schema.debezium import ROWS, is_envelope, is_metadata, rows_of
 from enforcer.schema.kinds import branches_of, holders_within, is_null, item_type, types_with
@@ -51,7 +51,9 @@ def masker(writer: Schema, masks: Masks, *, enveloped: bool) -> Masker:
 
 def _refusal(fault: Fault, trail: list[Any]) -> Unmaskable:
     """An undeclared key is the record's own text, so a declared name, if any, takes its place."""
-    return Unmaskable.at(fault, [*filter(None, [fault.detail]), *trail[1:]])
+    refusal = Unmaskable.at(fault, [*filter(None, [fault.detail]), *trail[1:]])
+    refusal.trail = [*trail] if fault.observed == UNDECLARED else ()
+    return refusal
 
 
 def misfits(masks: Masks) -> list[str]:
@@ -236,9 +238,8 @@ class _Planner:
             return plan
         if self._masks.unlisted == "remove":
             return _DROPPED
-        expected = "only properties that the contract declares, as it has masks"
-        way = "declare it, or set `unlisted_fields: remove`"
-        return _refusing(step, Undecodable("unlisted", expected, f"an undeclared property; {way}"))
+        expected = f"only properties {AS_IT_HAS_MASKS}"
+        return _refusing(step, Undecodable("unlisted", expected, UNDECLARED))
 
 
 def _holding(value: _Value, held: type) -> list[Schema]:

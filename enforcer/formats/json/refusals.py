@@ -7,11 +7,9 @@ from weakref import WeakKeyDictionary
 
 import jsonschema_rs
 
-from enforcer.engine.faults import Undecodable
+from enforcer.engine.faults import MAX_SHOWN, UNDECLARED, Undecodable
 from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Array, Map, Record, Schema
-
-MAX_SHOWN = 120
 
 _EXPLAINABLE: WeakKeyDictionary[Schema, bool] = WeakKeyDictionary()
 _NOUNS = {bool: "a boolean", str: "a string", list: "an array", dict: "an object"}
@@ -50,7 +48,8 @@ def refusal(validator: jsonschema_rs.Validator, schema: Schema, datum: Any) -> U
         expected, observed = "this required property", "nothing"
     elif keyword in _UNEXPECTED:
         steps.append(terms["unexpected"][0])
-        expected, observed = "only the schema's properties", "another"
+        detail = "" if isinstance(value[steps[-1]], dict | list) else _shown(value[steps[-1]])
+        expected, observed = "only the schema's properties", UNDECLARED
     elif keyword == "type":
         expected = " or ".join(terms["types"])
     elif keyword == "enum":

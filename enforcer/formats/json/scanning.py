@@ -1,13 +1,13 @@
 """Sets the engine up for a JSON Schema: its validators, and what its tokens mean."""
 
 import base64
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from enforcer.engine.faults import Undecodable
+from enforcer.engine.faults import Undecodable, quoted
 from enforcer.engine.hooks import Watch
 from enforcer.engine.json_schema import Branches, JsonReader
 from enforcer.engine.plan import BYTES_PER_PLAN, Candidates, Reading, plan_for
@@ -22,9 +22,8 @@ from enforcer.formats.json.parse import is_base64_decimal, is_integer, is_timest
 from enforcer.formats.json.refusals import refusal
 from enforcer.formats.json.validators import Validators
 from enforcer.schema.events import event_types
-from enforcer.schema.kinds import branches_of, item_type, kind_of
-from enforcer.schema.model import Array, Field, Map, Record, Schema
-from enforcer.schema.paths import join
+from enforcer.schema.kinds import branches_of, kind_of
+from enforcer.schema.model import Field, Map, Record, Schema
 from enforcer.schema.resolution import pair_branch
 
 MAX_DECIMAL_CHARACTERS = 512
@@ -108,7 +107,7 @@ class _JsonReading(Reading):
         return "time" if is_timestamp(node) else "whole" if is_integer(node) else super().view(node)
 
     def converter(self, node: Schema) -> Callable[[Any], Any] | None:
-        return _from_base64 if is_base64_decimal(node) else untyped.converter(node)
+        return from_base64 if is_base64_decimal(node) else untyped.converter(node)
 
     def is_checked(self, node: Schema) -> bool:
         if isinstance(node, Record):
@@ -160,31 +159,8 @@ def holders(node: Schema) -> list[type]:
     return [held for held, kinds in untyped.KINDS.items() if kind_of(node) in kinds]
 
 
-def _from_base64(text: str) -> int:
+def from_base64(text: str) -> int:
     with suppress(ValueError):
         if 0 < len(text) <= MAX_DECIMAL_CHARACTERS:
             return int.from_bytes(base64.b64decode(text, validate=True), signed=True)
-    raise Undecodable("schema", "a decimal's bytes in base64", "other text")
-
-
-def undeclared(schema: Schema, value: Any) -> Iterator[str]:
-    """The paths of what a valid value holds, and the model has no place for."""
-    # Compiling a validator is costly, so an array's items must share one.
-    return _undeclared(schema, value, "", cache(lambda node: node.native.validator().is_valid))
-
-
-def _undeclared(schema: Schema, value: Any, path: str, test: Callable[..., Any]) -> Iterator[str]:
-    if not isinstance(value, dict | list):
-        return
-    able = _able(schema, type(value))
-    node = next((one for one, is_last in able if is_last or not one.native or test(one)(value)), 0)
-    if isinstance(node, Record) and isinstance(value, dict):
-        types = {field.name: field.schema for field in node.fields}
-        for name, item in value.items():
-            here = join(path, name)
-            yield from _undeclared(types[name], item, here, test) if name in types else [here]
-    elif isinstance(node, Array | Map):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _undeclared(item_type(node), item, join(path, "*"), test)
-    else:
-        yield path
+    raise Undecodable("schema", "a decimal's bytes in base64", "other text", (), quoted(text))

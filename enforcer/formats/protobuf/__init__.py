@@ -30,9 +30,12 @@ from enforcer.formats.base import (
     SchemaFileError,
     SchemaText,
 )
+from enforcer.formats.loose import Editor, Typed
 from enforcer.formats.masks import Hidden, Masker, Masks
 from enforcer.formats.protobuf import compatibility, compiler, encoding, masking, scanning
+from enforcer.formats.protobuf.editing import ProtobufEditor
 from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
+from enforcer.formats.protobuf.loose import read_body
 from enforcer.formats.protobuf.parse import Types
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.kinds import branches_of
@@ -234,6 +237,12 @@ class Protobuf(Format):
         indexes = _records(schema)[number].native.indexes
         ref = None if schema_id is None else Rooted(schema_id, indexes)
         return self.wire.frame(ref, datum[start:])
+
+    def as_it_stands(self, writer: Schema, body: bytes) -> Typed | None:
+        return read_body(writer, body) if isinstance(writer, Record) else None
+
+    def editor(self, writer: Schema, body: bytes) -> Editor | None:
+        return ProtobufEditor(writer, body) if isinstance(writer, Record) else None
 
     def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
         watch = hooks.PathWatch()

@@ -52,6 +52,11 @@ def likeliest(types: list[Record], value: Any) -> tuple[Record, Any]:
     return min(able, key=lambda one: len(keys.difference(_fields_of(one)))), value
 
 
+def fill(message: Any, field: Field, value: Any) -> None:
+    """Sets a field that is unset. A time is its ticks. Raises `Misfit`."""
+    _Filler(set(), True).field(message, field, value, 0)
+
+
 def occurrence(field: Field, stars: int, value: Any) -> bytes:
     """A value with its tag: the field's own, or with a star that of one of its items."""
     own = field.native.descriptor
@@ -59,7 +64,7 @@ def occurrence(field: Field, stars: int, value: Any) -> bytes:
     keys = own.message_type.fields_by_name["key"] if stars and is_map(own) else None
     if stars:
         value = [value] if keys is None else {keys.default_value: value}
-    _Filler(set(), True).field(holder, field, value, 0)
+    fill(holder, field, value)
     data: bytes = holder.SerializePartialToString()
     if keys is None:
         return data
@@ -164,7 +169,7 @@ class _Filler:
             message.value = number.to_bytes(number.bit_length() // 8 + 1, signed=True)
             message.scale = len(fraction)
         else:
-            json_format.ParseDict(_plain(value), message)
+            json_format.ParseDict(plain_json(value), message)
 
 
 def _present(declared: Schema) -> Schema:
@@ -181,7 +186,9 @@ def _scalar(node: Schema, value: Any) -> Any:
     """The library checks the rest, and the range."""
     if isinstance(node, Enum):
         by_name = node.native.descriptor.values_by_name
-        return by_name.get(value).number if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        return by_name[value].number if value in by_name else int(value)
     assert isinstance(node, Primitive)
     if (node.type == "boolean") != isinstance(value, bool):
         raise TypeError
@@ -224,12 +231,12 @@ def _nanoseconds(value: Any) -> int:
     return value
 
 
-def _plain(value: Any) -> Any:
+def plain_json(value: Any) -> Any:
     """For `Struct`, whose numbers are doubles. A pair is a branch's tag and its value."""
     if isinstance(value, tuple):
-        return _plain(value[-1])
+        return plain_json(value[-1])
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_plain, value))
+        return list(map(plain_json, value))
     return float(value) if isinstance(value, Decimal) else value

@@ -77,7 +77,7 @@ def _unknown(root: Any) -> Undecodable:
             number, wire_type = unknown.field_number, unknown.wire_type
             if (field := message.DESCRIPTOR.fields_by_number.get(number)) is None:
                 expected = "only the fields of the writer's schema"
-                return Undecodable("unknown_field", expected, "another", trail, f"number {number}")
+                return Undecodable("unknown_field", expected, f"field number {number}", trail)
             observed = "another wire type, or an unknown enum number"
             detail = observed if field.enum_type or is_map(field) else f"wire type {wire_type}"
             expected = f"a value of the type of field {number}"

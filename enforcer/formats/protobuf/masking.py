@@ -11,7 +11,17 @@ from typing import Any
 from enforcer.engine.faults import Fault, Undecodable
 from enforcer.engine.rewrite import Rewrite, Splicer
 from enforcer.formats.mask_watch import MaskWatch
-from enforcer.formats.masks import BLANK, Hidden, Masker, Masks, Place, Unmaskable, fits, redacted
+from enforcer.formats.masks import (
+    AS_IT_HAS_MASKS,
+    BLANK,
+    Hidden,
+    Masker,
+    Masks,
+    Place,
+    Unmaskable,
+    fits,
+    redacted,
+)
 from enforcer.formats.protobuf import library
 from enforcer.formats.protobuf.encoding import occurrence
 from enforcer.formats.protobuf.packing import PackedTypes, is_any
@@ -30,7 +40,7 @@ from enforcer.schema.varint import varint
 
 MAX_PACKINGS = library.MAX_DEPTH // 2  # an Any and its message are two levels
 
-_EXPECTED = "an Any that holds only what the contract declares, as it has masks"
+_EXPECTED = f"an Any with only types and fields {AS_IT_HAS_MASKS}"
 _OR_REMOVE = "or set `unlisted_fields: remove`"
 
 

@@ -184,4 +184,4 @@ class WireLayout:
 
 def _unknown_symbol(number: int) -> str:
     expected = "a number that the writer's enum has"
-    raise Undecodable("unknown_field", expected, "another", (), str(number))
+    raise Undecodable("unknown_field", expected, "another number", (), str(number))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from enforcer.contract.contract import Contract
 from enforcer.journal.events import Halted
 from enforcer.journal.ledger import Breach
+from enforcer.judge.fault_wording import may_be_personal
 from enforcer.rules.values import QUOTING_RULES, WITHHELD
 
 # Their evidence is made of counts, sizes, times and schemas.
@@ -20,6 +21,7 @@ _NAMED_VALUE = re.compile(
     rf"(?:^|[,;] )([^\s,;=\"]+)(?: = |=(?! ))(?!{re.escape(WITHHELD)}|a record)"
 )
 _RAW_DATA = re.compile(r'"|0x[0-9a-f]{4}')
+_VALUE = re.compile(r'"|^(-?\d|true$|false$|seconds |year )|holds ')
 _SIZE = re.compile(r"\([\d,]+ \w+\)")
 _MAP_KEY = re.compile(r'\[".*"[^\]]*\]', re.DOTALL)
 
@@ -64,6 +66,9 @@ def _withhold(contract: Contract, rule: str, evidence: Evidence) -> Evidence:
         leaks = marked
     elif rule == "key.equals":
         leaks = not _SIZE.search(observed)  # a contract with any pii shows no key
+    elif rule.startswith(("json.", "protobuf.")) and path:
+        is_personal = may_be_personal(contract, _MAP_KEY.sub("[*]", path))
+        leaks = is_personal and bool(_VALUE.search(observed))
     elif "." in rule and rule != "stream.unique":
         leaks = bool(_RAW_DATA.search(observed)) or (marked and any(map(str.isdigit, observed)))
     else:

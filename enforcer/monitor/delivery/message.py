@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from enforcer.journal.ledger import LETTERS_LOST, PLATFORM_RULES, Breach, Kind, Notice, What
-from enforcer.monitor.next_step import REFUSED_SCHEMA, next_command
+from enforcer.monitor.next_step import next_command, refuses_schema
 from enforcer.settings import Settings
 from enforcer.text.phrases import listing
 from enforcer.text.terminal import printable
@@ -134,7 +134,11 @@ def _way_out(breach: Breach) -> str | None:
         )
     if breach.open and breach.kind == "letters":
         return "Replay the letters, or raise retention.ms on their topic"
-    if not breach.open or breach.rule not in REFUSED_SCHEMA or breach.kind == "schema":
+    if (
+        not breach.open
+        or breach.kind == "schema"
+        or not refuses_schema(breach.rule, breach.expected)
+    ):
         return None
     return (
         "Have the producer write the contract's schema, or take its schema into the contract with "

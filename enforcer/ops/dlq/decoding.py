@@ -8,6 +8,7 @@ from enforcer.contract.contract import Contract
 from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError
+from enforcer.formats.loose import Typed
 from enforcer.judge.verdict import Headers
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_writer
@@ -17,6 +18,7 @@ from enforcer.schema.model import Record, Schema
 from enforcer.wire.base import Frame, Part, Rooted, SchemaId, SchemaRef, id_of
 
 MOST_SCHEMAS = 64
+_UNSOUND = object()
 _KEY_WIDTHS = {"int": 4, "long": 8}
 
 
@@ -39,14 +41,25 @@ class Decoder:
 
     def decode(self, data: bytes, headers: Headers) -> Decoded | None:
         """None unless it is one datum of a schema that can be found."""
+        found = self._scanned(data, headers)
+        return None if found is None or found.stored is _UNSOUND else found
+
+    def as_it_stands(self, data: bytes, headers: Headers) -> tuple[Decoded, Typed] | None:
+        """For a datum that parses, sound or not. Only the second part has its values."""
+        if (found := self._scanned(data, headers)) is None:
+            return None
+        if found.stored is not _UNSOUND and not self._format.marks_its_fields:
+            return found, (found.schema, found.stored)
+        written = self._format.as_it_stands(found.schema, found.body)
+        return None if written is None else (found, written)
+
+    def _scanned(self, data: bytes, headers: Headers) -> Decoded | None:
         frame = self._format.wire.unframe(data, headers, self._part)
         if not isinstance(frame, Frame) or (reader := self._reader(frame.ref)) is None:
             return None
         (schema, scanner), body = reader, frame.body(data)
-        if scanner.scan(body, 0, 0) < 0:
-            return None
-        schema_id = None if frame.ref is None else id_of(frame.ref)
-        return Decoded(schema, schema_id, body, scanner.slots[0])
+        stored = _UNSOUND if scanner.scan(body, 0, 0) < 0 else scanner.slots[0]
+        return Decoded(schema, None if frame.ref is None else id_of(frame.ref), body, stored)
 
     def _new_reader(self, ref: SchemaRef | None) -> tuple[Schema, Scanner] | None:
         watch = PathWatch()

@@ -11,22 +11,36 @@ from typing import Any
 
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
+from enforcer.formats import untyped
+from enforcer.formats.loose import is_undeclared
 from enforcer.rules.cel import CompiledRule, Context, RuleError
 from enforcer.rules.cel.comparisons import check_comparable
 from enforcer.rules.cel.compiler import Compiler
-from enforcer.rules.cel.stored import type_of
+from enforcer.rules.cel.stored import type_of, without_null
 from enforcer.rules.cel.syntax import SyntaxNode, parse
 from enforcer.rules.cel.terms import Term
 from enforcer.rules.cel.types import Type
 from enforcer.rules.cel.values import NUMBERS, Kind
 from enforcer.rules.values import WITHHELD
 from enforcer.schema.kinds import describe
-from enforcer.schema.model import Field, Record, Schema
-from enforcer.schema.paths import PathError, Target, find, join, resolve
+from enforcer.schema.model import Field, Map, Record, Schema
+from enforcer.schema.paths import PathError, Target, find, join, resolve, split_type, steps_of
 from enforcer.schema.presence import zero_is_unset
 
 THIS = "this"  # the value that the record has at the path, which is how `*` reaches each item
 MOST_COMPILED = 256
+
+
+class Unmendable(Exception):
+    """This letter can't be rewritten. The message never holds one of its values."""
+
+    def __init__(self, reason: str, path: str | None = None) -> None:
+        super().__init__(reason)
+        self.path = path  # where a `--set` would help
+
+
+class Unfitting(EnforcerError):
+    """The expression doesn't go with the types of this record."""
 
 
 class Assignment:
@@ -36,20 +50,63 @@ class Assignment:
         if not (path and equals and text):
             raise EnforcerError("--set takes PATH=EXPRESSION, such as --set 'total=total / 100'")
         self.path, self._text = path, text
+        # Where the contract has no field for the path's last step: that step, and why not.
+        self.key: str | None = None
+        self.unknown = ""
         try:
-            self.place = resolve(target.schema.parsed, path)
+            self.place = self._resolved(target)
             self._tree = parse(text)
         except (PathError, RuleError) as error:
             raise self._refusal(error) from None
         # These two grow as writer schemas are met, which is before anything is shown or sent.
         self.private = target.holds_pii(path)  # its result, and its literals, may be personal
         self.reads: set[str] = set()
+        self.spells_times = target.format.keyed_by_name  # a time may be given as its text
         self._source, self._target = source, target
         self._compiled = lru_cache(MOST_COMPILED)(self._compile)
 
+    def _resolved(self, target: Contract) -> Target:
+        """What the path names, or else what holds its `key`."""
+        try:
+            return resolve(target.schema.parsed, self.path)
+        except PathError as error:
+            *above, key = steps_of(self.path)
+            holder = find(target.schema.parsed, ".".join(above))
+            if target.format.keyed_by_name:
+                kinds: tuple[type, ...] = (Record, Map)
+            else:
+                is_number = key == "*" or (key.isascii() and key.isdigit())
+                kinds = (Record,) * (is_number and target.format.marks_its_fields)
+            if holder is None or not any(isinstance(node, kinds) for node in holder.nodes):
+                raise
+            self.key, self.unknown = key, str(error)
+            return holder
+
+    @property
+    def path_in_record(self) -> str:
+        """Without any event type."""
+        return split_type(self._target.schema.parsed, self.path)[1]
+
+    @property
+    def removes(self) -> bool:
+        return self._text == "null"
+
+    @property
+    def keeps(self) -> bool:
+        return self._text == THIS
+
+    @property
+    def reads_this(self) -> bool:
+        return _names(self._tree, THIS)
+
+    @property
+    def type_at_key(self) -> Schema:
+        maps = (node.values for node in self.place.nodes if isinstance(node, Map))
+        return next(maps, untyped.ANY)
+
     @property
     def steps(self) -> tuple[Target, ...]:
-        """From the root down. An event type's name is no step: its fields imply it."""
+        """From the root down, less any `key`. An event type is no step: its fields imply it."""
         return tuple(step for step in self.place.lineage() if step.fields or step.stars)[::-1]
 
     def __str__(self) -> str:
@@ -72,11 +129,27 @@ class Assignment:
         """Raises EvaluationError for this record, and EnforcerError for all of its schema."""
         rule = self._compiled(writer, this and this[0], wanted)
         values = record if isinstance(writer, Record) else {"message": record}
-        inputs = [values[name] if name in values else this and this[1] for name in rule.inputs]
+        fields = writer.fields if isinstance(writer, Record) else []
+        if this is not None and all(one.name != THIS or is_undeclared(one) for one in fields):
+            values = values | {THIS: this[1]}
+        inputs = [values[name] for name in rule.inputs]
         return rule.evaluate(*inputs, context)
+
+    def is_for_text(self, writer: Schema, wanted: Schema) -> bool:
+        """Whether it would do for this record if the value at its path were still text."""
+        if not self.spells_times:
+            return False
+        if isinstance(writer, Record):
+            writer = _with_text_at(writer, tuple(one.path.rpartition(".")[2] for one in self.steps))
+        try:
+            self._compiled(writer, untyped.TEXT, wanted)
+        except Unfitting:
+            return False
+        return True
 
     def _compile(self, writer: Schema, this: Schema | None, wanted: Schema) -> CompiledRule:
         fields = writer.fields if isinstance(writer, Record) else [Field("message", writer)]
+        fields = [one for one in fields if one.name != THIS or not is_undeclared(one)]
         has_this = this is not None and all(field.name != THIS for field in fields)
         scope = Record(getattr(writer, "full_name", "value"), fields=[*fields])
         if has_this and this is not None:
@@ -87,9 +160,10 @@ class Assignment:
             compiler = Compiler(scope)
             term = compiler.build.converted(compiler.term(self._tree))
             rule = CompiledRule(compiler, term.code)
-            _check_fits(term, wanted)
+            if not self.removes or self.key is None:
+                _check_fits(term, wanted, self.spells_times)
         except RuleError as error:
-            raise self._refusal(error) from None
+            raise Unfitting(f"--set {self.path}: {error}") from None
         for read in rule.reads:
             first, _, rest = read.partition(".")
             if has_this and first == THIS:
@@ -107,7 +181,10 @@ class Assignment:
             return
         self.private = True
         # A field that the contract doesn't know may be personal, so it is copied but not shown.
-        if find(source.schema.parsed, path) is None or path == self.path:
+        if (known := _known_part(source.schema.parsed, path)) in (None, self.path):
+            return
+        path = known or ""
+        if not source.holds_pii(path):
             return
         if not target.is_pii(self.path) or (
             source.holds_mask(path) and not target.mask_of(self.path)
@@ -121,19 +198,52 @@ class Assignment:
         return EnforcerError(f"--set {self.path}: {error}")
 
 
+@lru_cache(MOST_COMPILED)
+def _with_text_at(schema: Schema, steps: tuple[str, ...]) -> Schema:
+    if not steps:
+        return untyped.TEXT
+    if isinstance(record := without_null(schema), Record):
+        fields = [
+            replace(one, schema=_with_text_at(one.schema, steps[1:]))
+            if one.name == steps[0]
+            else one
+            for one in record.fields
+        ]
+        return replace(record, fields=fields)
+    return schema
+
+
 def _present_name(schema: Schema, path: str) -> str:
-    """What the contract calls a writer's path, through the aliases of renamed fields."""
+    """What the contract calls a writer's path, through aliases and whatever its case."""
     present = ""
     for step in path.split("."):
         parent = find(schema, present)
         records = [node for node in parent.nodes if isinstance(node, Record)] if parent else []
-        aliased = (f.name for record in records for f in record.fields if step in f.aliases)
+        aliased = (
+            field.name
+            for record in records
+            for field in record.fields
+            if step in field.aliases or step.casefold() == field.name.casefold()
+        )
         present = join(present, step if find(schema, join(present, step)) else next(aliased, step))
     return present
 
 
-def _check_fits(term: Term, wanted: Schema) -> None:
+def _known_part(schema: Schema, path: str) -> str | None:
+    """The path, or the field of the contract that it is a part of although its type has none."""
+    steps = steps_of(path)
+    for depth in range(len(steps), 0, -1):
+        if target := find(schema, ".".join(steps[:depth])):
+            is_record = any(isinstance(node, Record) for node in target.nodes)
+            is_another = depth < len(steps) and is_record and steps[depth] != "*"
+            return None if is_another else target.path
+    return None
+
+
+def _check_fits(term: Term, wanted: Schema, spells_times: bool) -> None:
     type_ = type_of(wanted)
+    if spells_times and type_.may_be(Kind.TIMESTAMP) and term.type.may_be(Kind.STRING):
+        return
     if not _fits(term.type, type_):
         whole = type_.may_be(Kind.INT) and term.type.may_be(*NUMBERS)
         hint = "; int(...) cuts off a fraction" if whole else ""
@@ -169,6 +279,10 @@ def _literals(node: SyntaxNode) -> Iterator[SyntaxNode]:
         yield node
     for child in node.children:
         yield from _literals(child)
+
+
+def _names(node: SyntaxNode, name: str) -> bool:
+    return (node.kind, node.text) == ("name", name) or any(_names(c, name) for c in node.children)
 
 
 def _reads_envelope(node: SyntaxNode) -> bool:

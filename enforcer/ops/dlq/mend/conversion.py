@@ -9,7 +9,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from enforcer.ops.dlq.mend.assignment import Assignment
+from enforcer.formats.loose import Typed, is_raw, is_undeclared
+from enforcer.ops.dlq.mend.assignment import Assignment, Unfitting, Unmendable
 from enforcer.ops.dlq.mend.spelling import spell
 from enforcer.rules.cel import Context, EvaluationError
 from enforcer.rules.cel.stored import converter, type_of
@@ -23,13 +24,8 @@ from enforcer.schema.paths import Target, join, overlaps
 from enforcer.schema.resolution import pair_branch, pair_fields
 from enforcer.schema.spelled import spelled_kind
 
-Typed: TypeAlias = tuple[Schema, Any]
 # The assignments at or below a value, each with the steps that are left to its path.
 _Ahead: TypeAlias = list[tuple[Assignment, Sequence[Target]]]
-
-
-class Unmendable(Exception):
-    """This letter can't be rewritten. The message never holds one of its values."""
 
 
 class Conversion:
@@ -48,16 +44,14 @@ class Conversion:
     def _value(self, schema: Schema, source: Typed | None, path: str, ahead: _Ahead) -> Any:
         for assignment, steps in ahead:
             if not steps:
-                try:
-                    result = assignment.evaluate(*self._root, source, schema, self._context)
-                except EvaluationError as error:
-                    raise Unmendable(f"--set {path}: {error}") from None
-                return _from_cel(schema, result, path)
+                return result_of(assignment, self._root, source, schema, self._context)
         node, stored = untag(*source) if source else (None, None)
         if node is None or stored is None:
-            if not any(map(is_null, branches_of(schema))):
-                raise Unmendable(f"{path} is null; give it a value with --set")
+            if not _is_nullable(schema):
+                raise Unmendable(f"{path} is null; give it a value with --set", path)
             return None
+        if is_raw(node):
+            raise Unmendable(f"{path} can't be read as {describe(schema)}; --set it", path)
         branch = branch_for(schema, node, path)
         if isinstance(branch, Record) and isinstance(node, Record):
             value = self._record(branch, node, stored, path, ahead)
@@ -82,6 +76,8 @@ class Conversion:
         unfilled: list[Field] = []
         for field, origin in pairs.items():
             below = [(one, steps[1:]) for one, steps in ahead if _leads_to(steps[0], field)]
+            if origin is not None and is_undeclared(origin) and not below:
+                continue  # the format carries it over as it is
             if origin is None and all(steps for _, steps in below):
                 unfilled.append(field)
             else:
@@ -91,7 +87,7 @@ class Conversion:
         read = [each for one in self._assignments for each in one.reads]
         for field in written.fields:
             name = join(path, field.name)
-            if field in taken or stored.get(field.name) is None:
+            if field in taken or is_undeclared(field) or stored.get(field.name) is None:
                 continue
             if any(overlaps(name, each) for each in read):
                 continue
@@ -101,10 +97,43 @@ class Conversion:
                     setting = f"{join(path, lacking.name)}={name}"
                     raise Unmendable(
                         f"{name} may be renamed: if so, --set '{setting}', and if not, "
-                        f"set {lacking.name} to a constant"
+                        f"set {lacking.name} to a constant",
+                        join(path, lacking.name),
                     )
             self.left_out.add(name)
         return value
+
+
+def result_of(
+    assignment: Assignment, record: Typed, this: Typed | None, wanted: Schema, context: Context
+) -> Any:
+    """The expression's value for one place in the record, as `Format.encode` takes it."""
+    try:
+        result = assignment.evaluate(*record, this, wanted, context)
+    except EvaluationError as error:
+        raise Unmendable(f"--set {assignment.path}: {error}", assignment.path) from None
+    except Unfitting:
+        # `this + 'Z'` is for the times that lack an offset, and leaves the others as they are.
+        if this is None or not _is_time(this[0]) or not assignment.is_for_text(record[0], wanted):
+            raise
+        result = None if this[1] is None else Timestamp(untag(*this)[1])
+    if result is None and assignment.key is None and not _is_nullable(wanted):
+        raise Unmendable(f"--set {assignment.path} gives null", assignment.path)
+    if isinstance(result, str) and assignment.spells_times and _is_time(wanted):
+        return result
+    return _from_cel(wanted, result, assignment.path)
+
+
+def _is_time(schema: Schema) -> bool:
+    """Whether JSON has it as text. Connect's times are numbers, and bear the name of their unit."""
+    return any(
+        isinstance(one, Primitive) and kinds.kind_of(one) == "timestamp" and not one.connect_name
+        for one in branches_of(schema)
+    )
+
+
+def _is_nullable(schema: Schema) -> bool:
+    return any(map(is_null, branches_of(schema)))
 
 
 def _leads_to(step: Target, field: Field) -> bool:
@@ -130,7 +159,7 @@ def branch_for(schema: Schema, written: Schema, path: str) -> Schema:
     if len(alike) == 1 and not event_types(schema):
         return alike[0]
     reason = f"{path or 'the record'} is {describe(written)}, not {describe(schema)}"
-    raise Unmendable(reason + "; convert it with --set" * bool(path))
+    raise Unmendable(reason + "; convert it with --set" * bool(path), path or None)
 
 
 def _scalar(node: Schema, written: Schema, stored: Any, path: str) -> Any:
@@ -141,11 +170,12 @@ def _scalar(node: Schema, written: Schema, stored: Any, path: str) -> Any:
         convert = converter(written)
         value = convert(stored) if convert else stored
     except EvaluationError as error:
-        raise Unmendable(f"{path}: {error}") from None
+        raise Unmendable(f"{path}: {error}", path) from None
     if isinstance(node, Primitive) and node.type in ("float", "double") and value == value:
         real = float(value) if node.type == "double" else to_single(float(value))
         if real != value and Decimal(repr(real)) != value:
-            raise Unmendable(f"{path} would be rounded as {describe(node)}; convert it with --set")
+            reason = f"{path} would be rounded as {describe(node)}; convert it with --set"
+            raise Unmendable(reason, path)
     return _exact(node, value, path)
 
 
@@ -162,7 +192,7 @@ def _from_cel(schema: Schema, value: Any, path: str) -> Any:
     )
     options = [one for each in wanted for one in branches_of(schema) if type_of(one).kind is each]
     if not options:
-        raise Unmendable(f"--set {path} gives {kind.value}, not {describe(schema)}")
+        raise Unmendable(f"--set {path} gives {kind.value}, not {describe(schema)}", path)
     records = [one for one in options if isinstance(one, Record) and kind is Kind.MAP]
     fitting = (one for one in records if value.keys() <= {field.name for field in one.fields})
     branch = next(fitting, options[0])
@@ -185,16 +215,17 @@ def _exact(node: Schema, value: Any, path: str) -> Any:
         try:
             return spell(node, value)
         except ValueError as error:
-            raise Unmendable(f"{path} can't be {describe(node)}: {error}") from None
+            raise Unmendable(f"{path} can't be {describe(node)}: {error}", path) from None
     if isinstance(value, Timestamp | Duration):
         ticks, rest = divmod(int(value), tick_nanos(node) or 1)
         if rest:
-            raise Unmendable(f"{path} would be rounded as {describe(node)}; round it with --set")
+            reason = f"{path} would be rounded as {describe(node)}; round it with --set"
+            raise Unmendable(reason, path)
         return ticks
     if kinds.kind_of(node) == "integer" and isinstance(value, float | Decimal):
         number = Decimal(value)
         if not number.is_finite() or number != number.to_integral_value():
-            raise Unmendable(f"{path} has a fraction; cut it off with --set and int(...)")
+            raise Unmendable(f"{path} has a fraction; cut it off with --set and int(...)", path)
         return int(number)
     return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
 

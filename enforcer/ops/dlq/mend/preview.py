@@ -55,6 +55,9 @@ class Previewer:
     def _sets(self, assignment: Assignment, path: str) -> bool:
         """A map's keys stand where the path has `*`, and a record's leaves lack its event type."""
         steps = [step.path.rpartition(".")[2] for step in assignment.steps]
+        if assignment.key == "*":
+            return False
+        steps += filter(None, [assignment.key])
         own = path.split(".")
         return len(own) >= len(steps) and all(
             a in ("*", b) for a, b in zip(steps, own, strict=False)

@@ -20,9 +20,10 @@ from enforcer.journal.replays import ReplayMark
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.dlq.cleared import shares_of
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic, IngressPosition
-from enforcer.ops.dlq.mend.conversion import Unmendable
+from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.mender import Mender
 from enforcer.ops.dlq.mend.preview import Preview, Previewer
+from enforcer.ops.dlq.remedies import Adviser, Remedy
 from enforcer.ops.dlq.replay.later import LaterRecords, Overtaken
 from enforcer.ops.dlq.replay.marks import Marks
 from enforcer.ops.dlq.replay.meaning import Meanings, order_of
@@ -75,7 +76,9 @@ class ReplayOutcome:
     overtaken: bool = False  # a held letter's key has a later record that doesn't supersede it
     mended_before: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
+    dropped: list[str] = field(default_factory=list)  # what is left out, and nobody has agreed to
     previews: list[Preview] = field(default_factory=list)
+    remedies: list[Remedy] = field(default_factory=list)  # for the letters that are held
 
     @property
     def beyond_limit(self) -> int:
@@ -114,10 +117,13 @@ class Replay:
         self._progress = progress
         self._mender = self._previewer = None
         if request.settings or request.reencode or request.successor:
-            self._mender = Mender(cluster, registry, contract, target, request.settings)
+            self._mender = Mender(
+                cluster, registry, contract, target, request.settings, reencodes=request.reencode
+            )
             if request.dry_run:
                 self._previewer = Previewer(contract, target, registry, self._mender.assignments)
         self._review = Review(cluster, registry, target, request.choice.rules)
+        self._advisers = Adviser(contract, registry), Adviser(target, registry)
         self._repartitioned = self._review.partitions != len(cluster.partitions(self._ingress))
         self._meanings = Meanings(contract, registry)
         self._order: Order | None = order_of(cluster, target)
@@ -173,6 +179,8 @@ class Replay:
                 ) from error
         if self._mender:
             self._outcome.left_out = self._mender.left_out
+            self._outcome.dropped = self._mender.dropped()
+        self._outcome.remedies = [*(self._advisers[0].remedies | self._advisers[1].remedies)]
         return self._outcome
 
     def _fill(self, queue: ReplayQueue, later: LaterRecords, marks: Marks) -> None:
@@ -219,11 +227,15 @@ class Replay:
             try:
                 mended = self._mender.mend(letter, done)
             except Unmendable as problem:
+                self._advisers[0].note(letter, problem)
                 return letter, ("unmendable", (str(problem),))
             if self._previewer and letter.value and len(self._outcome.previews) < EXAMPLES:
                 self._outcome.previews.append(self._previewer.compare(letter, mended))
             letter = mended
-        return letter, self._review.objection(letter)
+        objection = self._review.objection(letter)
+        if objection and objection[0] != "refused":
+            self._advisers[1].note(letter)
+        return letter, objection
 
     def _look_for_later(self, later: LaterRecords) -> dict[str, dict[int, int]]:
         """Returns how far each ingress topic has been looked at, by partition."""

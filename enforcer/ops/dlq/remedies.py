@@ -1,0 +1,175 @@
+"""What would get a dead letter delivered, judged from the letter itself and today's contract.
+
+A rule's id doesn't tell that. `json.malformed` may be a missing envelope, which a replay can add,
+or bytes that nothing can read. `cli.dlq.next_steps` puts these remedies into words.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import waivable_rules
+from enforcer.errors import EnforcerError
+from enforcer.formats.loose import Typed, undeclared_in
+from enforcer.judge.fault_wording import undeclared_path
+from enforcer.judge.verdict import Violation
+from enforcer.monitor.next_step import refuses_schema
+from enforcer.ops.dlq.decoding import Decoder
+from enforcer.ops.dlq.letters import DeadLetter
+from enforcer.ops.dlq.mend.assignment import Unmendable
+from enforcer.ops.dlq.mend.conversion import branch_for
+from enforcer.ops.dlq.mend.suggestions import WITHOUT_NULL, respellings
+from enforcer.ops.offline import REJECTING, OfflineJudge
+from enforcer.registry.client import Registry
+from enforcer.schema.kinds import untag
+from enforcer.schema.paths import find
+
+Way: TypeAlias = Literal[
+    "replay",  # nothing is against it any more
+    "respell",  # `subjects` are settings that need no knowledge of the data
+    "reencode",
+    "expression",  # someone must say what the value at the path in `subjects` should be
+    "declare",  # `subjects` are the paths of what no schema declares
+    "waive",
+    "retry",  # only the relay can check the rule
+    "new_type",
+    "topic",  # the published topic's settings refuse it
+    "source",  # the letter is not the whole record
+    "framing",
+    "resend",
+]
+
+LETTERS_PER_KIND = 20  # of those that broke the same rules, only so many are looked into
+MOST_KINDS = 50
+MOST_PATHS = 5
+
+
+class Remedy(NamedTuple):
+    way: Way
+    rule: str = ""  # one that chooses the letters, if any does
+    subjects: tuple[str, ...] = ()
+    adds: bool = True  # whether it comes on top of the mend that was tried
+
+
+class Adviser:
+    def __init__(self, contract: Contract, registry: Registry | None) -> None:
+        self.remedies: dict[Remedy, None] = {}  # in the order in which they were found
+        self._contract = contract
+        self._judge = OfflineJudge(contract, registry)
+        self._decoder = Decoder(contract, registry, "value")
+        self._waivable = waivable_rules(contract.spec)
+        self._seen: Counter[tuple[str, ...]] = Counter()
+        self._has_registry = True
+
+    def note(self, letter: DeadLetter, problem: Unmendable | None = None) -> None:
+        """Takes a letter as it would be sent; or as it is, with why it can't be mended."""
+        kind = (*letter.rules, *(one.path for one in letter.report.violations[:1]), str(problem))
+        if self._seen[kind] >= LETTERS_PER_KIND or len(self._seen) >= MOST_KINDS:
+            return
+        self._seen[kind] += 1
+        try:
+            found = list(self._remedies(letter)) if self._has_registry else []
+        except EnforcerError:  # the command itself reports that
+            self._has_registry, found = False, []
+        if problem is not None:
+            found = list(self._after(problem, letter, found))
+        self.remedies.update(dict.fromkeys(found))
+
+    def _after(
+        self, problem: Unmendable, letter: DeadLetter, found: list[Remedy]
+    ) -> Iterator[Remedy]:
+        """The mend that was tried doesn't suit this letter, so it is no base for another."""
+        own = [one._replace(adds=False) for one in found if one.way != "reencode"]
+        if problem.path is not None and not any(one.way == "respell" for one in own):
+            yield Remedy("expression", "", (problem.path,))
+        elif own:
+            yield from own
+        elif (written := self._written(letter)) and (paths := self._undeclared(written)):
+            yield Remedy("declare", "", paths)
+        else:
+            yield from (one._replace(adds=False) for one in found)
+
+    def _remedies(self, letter: DeadLetter) -> Iterator[Remedy]:
+        if letter.truncated or "wire.headers" in letter.rules:
+            yield Remedy("source")
+            return
+        judge, time = self._judge, letter.source.timestamp
+        ruling = judge.rule(letter.value, letter.key, letter.headers, time)
+        broken = [one for one in ruling.violations if one.action in REJECTING]
+        for violation in {one.rule: one for one in reversed(broken)}.values():
+            chooser = violation.rule if violation.rule in letter.rules else ""
+            for way, subjects in self._ways(letter, violation):
+                yield Remedy(way, chooser, tuple(subjects))
+        if broken:
+            return
+        unchecked = [rule for rule in letter.rules if rule in judge.judge.unchecked]
+        if "publish.refused" in letter.rules:
+            yield Remedy("topic", "publish.refused")
+        elif unchecked := [rule for rule in unchecked if self._rejects(rule, letter)]:
+            yield from (Remedy("retry", rule) for rule in unchecked)
+        else:
+            yield Remedy("replay")
+
+    def _rejects(self, rule: str, letter: DeadLetter) -> bool:
+        enforcement = self._judge.judge.enforcement
+        return enforcement.action(rule, letter.key, letter.source.timestamp) in REJECTING
+
+    def _ways(self, letter: DeadLetter, broken: Violation) -> Iterator[tuple[Way, Sequence[str]]]:
+        rule, contract = broken.rule, self._contract
+        path = contract.starred(broken.path)
+        is_field = bool(path) and find(contract.schema.parsed, path) is not None
+        if rule in self._waivable and rule != "schema.unlisted":
+            if rule == "key.equals" or not rule.startswith(("key.", "wire.", "headers.")):
+                field = rule.rpartition(":")[0] or (path if is_field else "PATH")
+                yield "expression", [field]
+            yield ("resend", ()) if rule == "key.exposes" else ("waive", [rule])
+        elif (written := self._written(letter)) is None:
+            yield "framing" if rule.startswith(("wire.", "schema.")) else "resend", ()
+        elif rule.endswith(".limit") and not is_field:
+            yield "resend", ()
+        elif not self._has_type(written):
+            yield "new_type", ()
+        elif refuses_schema(rule, broken.expected):
+            yield "reencode", ()
+        else:
+            yield self._way_for_value(written, broken, path if is_field else None)
+
+    def _way_for_value(
+        self, written: Typed, broken: Violation, path: str | None
+    ) -> tuple[Way, Sequence[str]]:
+        """For a record that parses, and that its own schema or the masks refuse."""
+        contract, undeclared = self._contract, self._undeclared(written)
+        is_json = contract.format.keyed_by_name
+        if is_json and broken.rule == "json.malformed":  # it parses, so it lacks its envelope
+            return "reencode", ()
+        if is_json and (settings := [*dict.fromkeys(respellings(contract, written))]):
+            return "respell", settings
+        target = None if path is None else find(contract.schema.parsed, path)
+        if target and broken.observed == "null" and target.nullable and not target.stars:
+            return "respell", [f"{path}={WITHOUT_NULL}"]
+        if undeclared and (path is None or _is_about_another(broken)):
+            return "declare", undeclared
+        return "expression", [path or "PATH"]
+
+    def _written(self, letter: DeadLetter) -> Typed | None:
+        found = self._decoder.as_it_stands(letter.value or b"", letter.headers)
+        return found and found[1]
+
+    def _undeclared(self, written: Typed) -> tuple[str, ...]:
+        found = undeclared_in(written)
+        paths = (undeclared_path(self._contract, holder, str(at[-1])) for at, holder in found)
+        return tuple(dict.fromkeys(paths))[:MOST_PATHS]
+
+    def _has_type(self, written: Typed) -> bool:
+        try:
+            branch_for(self._contract.schema.parsed, untag(*written)[0], "")
+        except Unmendable:
+            return False
+        return True
+
+
+def _is_about_another(broken: Violation) -> bool:
+    """Whether the path names only what holds the undeclared value, or what that resembles."""
+    said = broken.observed
+    return said.startswith("field number") or "ignores case" in said or "not in the schema" in said
