@@ -67,11 +67,11 @@ class Desk:
             words = [self._filled(word) for word in shlex.split(command)[1:]]
             if None in words:
                 continue
-            answer = invoke(*words)
+            import time; t=time.time(); answer = invoke(*words); print('T', words[1], round(time.time()-t,2))
             assert not re.search(r"^(Sent|Would send) 0 |\d lose ", answer.output, re.M), (
                 answer.output
             )
-            if answer.output.startswith("Sent "):
+            if answer.stdout.startswith("Sent "):
                 self.incident.settle()
                 return True
             return self.follow(answer, conditional, (*chain, command))
@@ -257,8 +257,9 @@ def test_avro_and_the_rules_of_every_format(site):
     assert "producer send them again" in said["avro.trailing_bytes"] + said["avro.malformed"]
 
     # Writing it in the contract's schema would lose a field, so no command for that is printed.
+    assert "`enforcer pull`" in said["schema.unlisted"]
     tried = desk.incident.dlq("replay", "--rule", "schema.unlisted", "--reencode", "--dry-run")
-    assert ("would lose note" in tried.stdout, "  enforcer " in tried.stdout) == (True, False)
+    assert ("lacks note" in tried.stdout, "  enforcer " in tried.stdout) == (True, False)
 
     for rule in ("wire.tombstone", "key.missing"):
         [command] = re.findall(r"`enforcer (waive .*?)`", said[rule])
@@ -279,7 +280,7 @@ def test_avro_and_the_rules_of_every_format(site):
 )
 def test_the_rules_that_only_a_relay_finds(site, rule, said, runs):
     stream = {"unique": {"fields": ["order_id"], "within": "1h"}}
-    stream["transitions"] = {"field": "status", "allow": {"PLACED": ["PAID"]}}
+    stream["transitions"] = {"field": "status", "within": "1h", "allow": {"PLACED": ["PAID"]}}
     site.edit(stream=stream, key={"format": "string", "equals": "order_id"})
     incident = Incident(site, partitions=1)
     incident.settle(incident.record(b"k", order_id="k"), also_broken=rule)

@@ -53,15 +53,21 @@ _CORRECT_ROW = """\
 Correct each row in the database, and its new record supersedes the letter. If the row is right,
 change the contract or waive the rule, and replay again."""
 _DECLARE = "To keep {paths}, declare it in the contract's schema, publish that, and run"
-_RETRY = "Only the relay can check {rule}. Once the record that they lacked is published"
-_REPEATS = """\
-Each letter of stream.unique repeats the values of a published record. If it is another event all
-the same, waive the rule with `enforcer waive`, and replay again."""
+_RETRY = "Only the relay can check {rule}. Once the record that must come before them is published"
+_PULL = """\
+The contract's schema lacks {paths}, so sending them in it would lose that. To keep it, take the
+producer's schema into the contract with `enforcer pull`, and replay again."""
+_OR_REENCODE = " To give it up, add --reencode."
 # For the ways out that start outside `dlq`.
 _PROSE: dict[Way, str] = {
     "waive": """\
 If the records are right, change the contract or run `enforcer waive FILE {rule} --why REASON`.
 Deploy the file, and replay again.""",
+    "retry": """\
+Each letter of stream.unique repeats the values of a published record. If it is another event all
+the same, waive the rule with `enforcer waive`, and replay again.""",
+    "reencode": """\
+The contract refuses them even in its own schema. `enforcer dlq show` says why.""",
     "new_type": """\
 The contract lacks their event type, and no waiver or mend gets past that. Add the type to the
 contract's schema, publish that, and replay again.""",
@@ -104,53 +110,47 @@ class NextSteps:
         yield from islice(dict.fromkeys(map(self._worded, ordered)), MOST_WAYS)
 
     def for_dropped(self, paths: Sequence[str]) -> str:
-        return (
-            f"Sending them would lose {listing(paths)}. To keep that, take the producer's schema "
-            "into the contract with `enforcer pull`, and replay again. To give it up, run this "
-            "without --dry-run."
-        )
+        return _PULL.format(paths=listing(paths)) + " To give it up, run this without --dry-run."
 
     def _worded(self, remedy: Remedy) -> str:
-        way, rule, subjects, adds = remedy
-        steps = self if adds else replace(self, assignments=())
-        # A mend must not reach letters that are there for another reason.
-        if rule and not self.choice.rules:
-            steps = replace(steps, choice=replace(self.choice, rules=frozenset([rule])))
+        way, rule, subjects, adds, settings = remedy
         tried = self.assignments or self.reencode or self.successor
-        if way == "replay":
-            return steps.replay("To send those that now pass", "--dry-run")
-        if way == "reencode":
-            if self.reencode and steps.assignments == self.assignments:
-                return _PROSE["resend"]
-            purpose = "To write them in the contract's schema"
-            return replace(steps, reencode=True).replay(purpose, "--dry-run")
         if way in ("respell", "expression", "waive") and self.cdc and not tried:
             return _CORRECT_ROW  # a mended copy would differ from the row in the database
-        if way == "respell" and not set(subjects) <= set(self.assignments):
-            is_time = any(setting.endswith(IN_UTC) for setting in subjects)
-            return steps._setting(
-                "To mend them" + ", if those times are in UTC" * is_time, subjects
-            )
-        if way in ("respell", "expression"):
-            # With a space, so that it is printed in the quotes that an expression needs.
-            blank = f"{subjects[0].partition('=')[0]}=YOUR EXPRESSION"
-            return steps._setting("To mend them, with CEL such as `this / 100`", [blank])
-        if way == "declare":
-            purpose = _DECLARE.format(paths=listing(subjects))
-            removal = shlex.join(word for path in subjects for word in ("--set", f"{path}=null"))
-            keeping = replace(steps, reencode=True).replay(purpose, "--dry-run")
-            return f"{keeping}\nTo send them without it instead, add {removal} to a replay."
-        if way == "retry" and rule != "stream.unique":
-            chosen = replace(self.choice, rules=frozenset([rule]))
-            return replace(self, choice=chosen).replay(_RETRY.format(rule=rule), "--dry-run")
-        if way == "retry":
-            return _REPEATS
+        steps = (self if adds else replace(self, assignments=()))._setting(settings)
+        # A mend must not reach letters that are there for another reason.
+        if rule and (way == "retry" or not self.choice.rules):
+            steps = replace(steps, choice=replace(self.choice, rules=frozenset([rule])))
+        in_utc = ", if those times are in UTC" * any(one.endswith(IN_UTC) for one in settings)
+        match way:
+            case "replay":
+                return steps.replay("To send those that now pass", "--dry-run")
+            case "respell":
+                return steps.replay(f"To mend them{in_utc}", "--dry-run")
+            case "reencode" if not self.reencode or steps.assignments != [*self.assignments]:
+                purpose = "To write them in the contract's schema"
+                return replace(steps, reencode=True).replay(purpose, "--dry-run")
+            case "pull":
+                return _PULL.format(paths=listing(subjects)) + _OR_REENCODE
+            case "expression":
+                # With a space, so that it is printed in the quotes that an expression needs.
+                steps = steps._setting([f"{subjects[0]}=YOUR EXPRESSION"])
+                return steps.replay(
+                    f"To mend them{in_utc}, with CEL such as `this / 100`", "--dry-run"
+                )
+            case "declare":
+                purpose = _DECLARE.format(paths=listing(subjects))
+                removal = shlex.join(word for one in subjects for word in ("--set", f"{one}=null"))
+                keeping = replace(steps, reencode=True).replay(purpose, "--dry-run")
+                return f"{keeping}\nTo send them without it instead, add {removal} to a replay."
+            case "retry" if rule != "stream.unique":
+                return steps.replay(_RETRY.format(rule=rule), "--dry-run")
         return _PROSE[way].format(rule=shlex.quote(subjects[0]) if subjects else "")
 
-    def _setting(self, purpose: str, settings: Sequence[str]) -> str:
-        paths = {one.partition("=")[0] for one in settings}
-        kept = [one for one in self.assignments if one.partition("=")[0].strip() not in paths]
-        return replace(self, assignments=[*kept, *settings]).replay(purpose, "--dry-run")
+    def _setting(self, settings: Sequence[str]) -> "NextSteps":
+        """Each replaces an earlier one of the same path."""
+        by_path = {one.partition("=")[0].strip(): one for one in (*self.assignments, *settings)}
+        return replace(self, assignments=list(by_path.values()))
 
     def for_abandoned(self) -> Iterator[str]:
         """For letters that nothing has overtaken. Only a person can tell that one is not real."""

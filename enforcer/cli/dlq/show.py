@@ -64,7 +64,7 @@ def command(
     if limit is None and sys.stdout.isatty():
         limit = TERMINAL_LIMIT
     most = limit and min(limit, sys.maxsize)  # islice takes no more
-    adviser = Adviser(loaded, registry)
+    adviser = Adviser(cluster, registry, loaded)
     overtaken: set[str] = set()  # what later records make of the letters that were shown
 
     def shown(letter: DeadLetter, state: LetterState) -> dict[str, Any]:

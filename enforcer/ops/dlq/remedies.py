@@ -6,6 +6,7 @@ or bytes that nothing can read. `cli.dlq.next_steps` puts these remedies into wo
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple, TypeAlias
 
 from enforcer.contract.contract import Contract
@@ -14,11 +15,13 @@ from enforcer.errors import EnforcerError
 from enforcer.formats.loose import Typed, undeclared_in
 from enforcer.judge.fault_wording import undeclared_path
 from enforcer.judge.verdict import Violation
+from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.next_step import refuses_schema
 from enforcer.ops.dlq.decoding import Decoder
 from enforcer.ops.dlq.letters import DeadLetter
 from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.conversion import branch_for
+from enforcer.ops.dlq.mend.mender import Mender
 from enforcer.ops.dlq.mend.suggestions import WITHOUT_NULL, respellings
 from enforcer.ops.offline import REJECTING, OfflineJudge
 from enforcer.registry.client import Registry
@@ -27,8 +30,9 @@ from enforcer.schema.paths import find
 
 Way: TypeAlias = Literal[
     "replay",  # nothing is against it any more
-    "respell",  # `subjects` are settings that need no knowledge of the data
+    "respell",  # its `settings` are enough, and need no knowledge of the data
     "reencode",
+    "pull",  # re-encoding would lose the fields in `subjects`
     "expression",  # someone must say what the value at the path in `subjects` should be
     "declare",  # `subjects` are the paths of what no schema declares
     "waive",
@@ -50,45 +54,70 @@ class Remedy(NamedTuple):
     rule: str = ""  # one that chooses the letters, if any does
     subjects: tuple[str, ...] = ()
     adds: bool = True  # whether it comes on top of the mend that was tried
+    settings: tuple[str, ...] = ()  # each PATH=CEL, found to be needed too
 
 
 class Adviser:
-    def __init__(self, contract: Contract, registry: Registry | None) -> None:
+    def __init__(self, cluster: Cluster, registry: Registry | None, contract: Contract) -> None:
         self.remedies: dict[Remedy, None] = {}  # in the order in which they were found
         self._contract = contract
         self._judge = OfflineJudge(contract, registry)
         self._decoder = Decoder(contract, registry, "value")
+        self._mender = lru_cache(MOST_KINDS)(partial(Mender, cluster, registry, contract, contract))
         self._waivable = waivable_rules(contract.spec)
         self._seen: Counter[tuple[str, ...]] = Counter()
         self._has_registry = True
 
-    def note(self, letter: DeadLetter, problem: Unmendable | None = None) -> None:
+    def note(
+        self, letter: DeadLetter, problem: Unmendable | None = None, *, changed: bool = False
+    ) -> None:
         """Takes a letter as it would be sent; or as it is, with why it can't be mended."""
         kind = (*letter.rules, *(one.path for one in letter.report.violations[:1]), str(problem))
-        if self._seen[kind] >= LETTERS_PER_KIND or len(self._seen) >= MOST_KINDS:
+        is_full = kind not in self._seen and len(self._seen) >= MOST_KINDS
+        if is_full or self._seen[kind] >= LETTERS_PER_KIND:
             return
         self._seen[kind] += 1
         try:
-            found = list(self._remedies(letter)) if self._has_registry else []
+            found = self._tried(letter, ()) if self._has_registry else []
         except EnforcerError:  # the command itself reports that
             self._has_registry, found = False, []
-        if problem is not None:
-            found = list(self._after(problem, letter, found))
-        self.remedies.update(dict.fromkeys(found))
+        found = [one._replace(adds=changed) for one in found]
+        self.remedies.update(dict.fromkeys(_after(problem, found) if problem else found))
 
-    def _after(
-        self, problem: Unmendable, letter: DeadLetter, found: list[Remedy]
-    ) -> Iterator[Remedy]:
-        """The mend that was tried doesn't suit this letter, so it is no base for another."""
-        own = [one._replace(adds=False) for one in found if one.way != "reencode"]
-        if problem.path is not None and not any(one.way == "respell" for one in own):
-            yield Remedy("expression", "", (problem.path,))
-        elif own:
-            yield from own
-        elif (written := self._written(letter)) and (paths := self._undeclared(written)):
-            yield Remedy("declare", "", paths)
-        else:
-            yield from (one._replace(adds=False) for one in found)
+    def _tried(self, letter: DeadLetter, settings: tuple[str, ...]) -> list[Remedy]:
+        """A mend is tried before it is advised, as a letter may have a second fault behind it."""
+        found = []
+        for remedy in self._remedies(letter):
+            if remedy.way == "respell" and not set(remedy.subjects) <= set(settings):
+                found += self._outcome(letter, remedy, (*settings, *remedy.subjects))
+            elif remedy.way == "respell":
+                path = remedy.subjects[0].partition("=")[0]
+                found.append(Remedy("expression", remedy.rule, (path,), settings=settings))
+            elif remedy.way == "reencode" and not settings:
+                found += self._outcome(letter, remedy, ())
+            else:
+                found.append(remedy._replace(settings=settings))
+        return found
+
+    def _outcome(self, letter: DeadLetter, mend: Remedy, settings: tuple[str, ...]) -> list[Remedy]:
+        """What is left to do once the mend is made."""
+        try:
+            mender = self._mender(mend.subjects, reencodes=mend.way == "reencode")
+            mended = mender.mend(letter)
+        except Unmendable as problem:
+            written = self._written(letter)
+            if problem.path is None and written and (paths := self._undeclared(written)):
+                return [Remedy("declare", mend.rule, paths)]
+            path = problem.path or next(iter(settings), "PATH").partition("=")[0]
+            return [Remedy("expression", mend.rule, (path,))]
+        except EnforcerError:  # such as a schema that is yet to be published, which it will say
+            return [mend._replace(settings=settings)]
+        if dropped := mender.dropped():
+            return [Remedy("pull", mend.rule, tuple(dropped[:MOST_PATHS]))]
+        rest = self._tried(mended, settings) if settings else []
+        if all(one.way == "replay" for one in rest):
+            return [mend._replace(subjects=(), settings=settings)]
+        return [one._replace(rule=mend.rule) for one in rest]
 
     def _remedies(self, letter: DeadLetter) -> Iterator[Remedy]:
         if letter.truncated or "wire.headers" in letter.rules:
@@ -167,6 +196,12 @@ class Adviser:
         except Unmendable:
             return False
         return True
+
+
+def _after(problem: Unmendable, found: list[Remedy]) -> list[Remedy]:
+    """`found` would do without the mend that was tried, which doesn't suit this letter."""
+    has_own = any(one.way in ("respell", "declare") for one in found)
+    return found if has_own or not problem.path else [Remedy("expression", "", (problem.path,))]
 
 
 def _is_about_another(broken: Violation) -> bool:

@@ -48,7 +48,7 @@ class Previewer:
                 now = now if now is ABSENT else WITHHELD
             if find(self._target.schema.parsed, path) and self._target.is_pii(path):
                 was = was if was is ABSENT else WITHHELD
-            if was != now or setting:
+            if was != now or (setting and now is WITHHELD):
                 changes.append(FieldChange(_spelled(place), was, now))
         return Preview(letter.source, changes[:MOST_CHANGES])
 

@@ -11,7 +11,7 @@ from enforcer.schema.kinds import kind_of, untag
 from enforcer.schema.paths import find, join
 from enforcer.text.rfc3339 import nanoseconds
 
-IN_UTC = "this + 'Z'"
+IN_UTC = 'this + "Z"'
 WITHOUT_NULL = "has(this) ? this : null"
 
 _WHOLE = re.compile(r"-?[1-9][0-9]{0,17}|0")

@@ -123,7 +123,7 @@ class Replay:
             if request.dry_run:
                 self._previewer = Previewer(contract, target, registry, self._mender.assignments)
         self._review = Review(cluster, registry, target, request.choice.rules)
-        self._advisers = Adviser(contract, registry), Adviser(target, registry)
+        self._advisers = Adviser(cluster, registry, contract), Adviser(cluster, registry, target)
         self._repartitioned = self._review.partitions != len(cluster.partitions(self._ingress))
         self._meanings = Meanings(contract, registry)
         self._order: Order | None = order_of(cluster, target)
@@ -216,6 +216,7 @@ class Replay:
         """The letter as it would be sent, and why it can't be."""
         if self._repartitioned and letter.key is not None:
             return letter, ("other_partitions", ())
+        value = letter.value
         if self._mender and not letter.truncated:
             # Run again after a kill, `total / 100` would divide a copy that failed a second time.
             done = (
@@ -234,7 +235,7 @@ class Replay:
             letter = mended
         objection = self._review.objection(letter)
         if objection and objection[0] != "refused":
-            self._advisers[1].note(letter)
+            self._advisers[1].note(letter, changed=letter.value != value)
         return letter, objection
 
     def _look_for_later(self, later: LaterRecords) -> dict[str, dict[int, int]]:
