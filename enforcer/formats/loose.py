@@ -93,7 +93,7 @@ def collection_of(declared: Array | Map, parts: Mapping[Any, Typed]) -> Typed:
     if any(own is not item_type(declared) for own, _ in parts.values()):
         plain = [_branch(*part) for part in parts.values()]
         nodes = tuple(dict.fromkeys(node for node, value in plain if value is not None))
-        schema = _collection(type(declared), nodes)
+        schema = _collection(isinstance(declared, Map), nodes)
         values = [
             (1 + nodes.index(node), value) if value is not None and len(nodes) > 1 else value
             for node, value in plain
@@ -163,5 +163,5 @@ def _record(declared: Record, shape: tuple[tuple[str, Schema], ...]) -> Record:
 
 
 @lru_cache(MOST_SHAPES)
-def _collection(kind: type[Array] | type[Map], nodes: tuple[Schema, ...]) -> Schema:
-    return kind(Union((untyped.NULL, *nodes)))
+def _collection(is_map: bool, nodes: tuple[Schema, ...]) -> Schema:
+    return (Map if is_map else Array)(Union((untyped.NULL, *nodes)))

@@ -103,7 +103,7 @@ class _Walk:
         if isinstance(node, Record):
             fed = pair_fields(reader, node) if isinstance(reader, Record) else {}
             takers = {source: taker for taker, source in fed.items()}
-            fields = {}
+            fields: dict[str, Any] = {}
             for field in node.fields:
                 taker = takers.get(field)
                 seen_as = taker.schema if taker else None

@@ -7,6 +7,7 @@ knows it by its id, and reads the new one from its first record.
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import (
@@ -106,6 +107,8 @@ class Follower:
     def read_to(self, ends: Mapping[int, int]) -> Iterator[Message]:
         """Yields all that arrives until each partition has reached its end, and maybe more."""
         deadline = time.monotonic() + PATIENCE_SECONDS
+        if self._consumer is None and not self.reached(ends):
+            self._open(waits=True)
         while not self.reached(ends):
             if records := self._consume(0.02):
                 yield from records
@@ -147,12 +150,16 @@ class Follower:
         self.positions = positions
         return records
 
-    def _open(self) -> Consumer:
+    def _open(self, *, waits: bool = False) -> Consumer:
         # The client wants a group's name even when it is only assigned partitions.
         group = f"{self._cluster.settings.namespace}.reader"
         self._consumer = self._cluster.consumer(
             group, enable_partition_eof=True, **self._properties
         )
+        if waits:
+            # A client that is assigned a partition before it knows the leader idles for 500 ms.
+            with suppress(KafkaException):
+                self._consumer.list_topics(self.topic, timeout=1)
         self._assign(self.positions)
         return self._consumer
 

@@ -8,6 +8,7 @@ import re
 import shlex
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import pairwise
 
 import pydantic
 import pytest
@@ -57,7 +58,7 @@ class Desk:
         assert result.exit_code in (0, 1), result.output
         self.said += result.output
         lines = result.output.splitlines()
-        for purpose, command in zip(lines, lines[1:], strict=False):
+        for purpose, command in pairwise(lines):
             if not command.startswith("  enforcer "):
                 continue
             if purpose.startswith(CONDITIONAL) and not conditional:
@@ -67,7 +68,7 @@ class Desk:
             words = [self._filled(word) for word in shlex.split(command)[1:]]
             if None in words:
                 continue
-            import time; t=time.time(); answer = invoke(*words); print('T', words[1], round(time.time()-t,2))
+            answer = invoke(*words)
             assert not re.search(r"^(Sent|Would send) 0 |\d lose ", answer.output, re.M), (
                 answer.output
             )
@@ -281,9 +282,9 @@ def test_avro_and_the_rules_of_every_format(site):
 def test_the_rules_that_only_a_relay_finds(site, rule, said, runs):
     stream = {"unique": {"fields": ["order_id"], "within": "1h"}}
     stream["transitions"] = {"field": "status", "within": "1h", "allow": {"PLACED": ["PAID"]}}
-    site.edit(stream=stream, key={"format": "string", "equals": "order_id"})
+    site.edit(stream=stream, key={"format": "string"})
     incident = Incident(site, partitions=1)
-    incident.settle(incident.record(b"k", order_id="k"), also_broken=rule)
+    incident.settle(incident.record(b"k"), also_broken=rule)
     shown = incident.dlq("show", "--quick")
     assert (said in shown.stderr, "--set" in shown.stderr) == (True, False)
     assert ("To send" in shown.stderr) == runs

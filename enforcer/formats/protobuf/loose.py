@@ -4,6 +4,7 @@ An unknown field is named by its number. A value of another wire type is its raw
 """
 
 import json
+from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -19,7 +20,7 @@ from enforcer.schema.kinds import branches_of, item_type
 from enforcer.schema.model import Array, Enum, Field, Map, Primitive, Record, Schema
 
 _LONG, _LIST = Primitive("long"), Array(untyped.ANY)
-_COMBINED = {
+_COMBINED: dict[str, Callable[..., int]] = {
     "timestamp": well_known.timestamp_nanos,
     "duration": well_known.duration_nanos,
     "date": well_known.epoch_days,
