@@ -24,9 +24,10 @@ class _Unlisted(NamedTuple):
 
 
 class UnlistedFields:
-    def __init__(self, contract: Contract, mask_key: bytes | None) -> None:
+    def __init__(self, contract: Contract, mask_key: bytes | None, policy: str = "") -> None:
+        """A `policy` takes the place of the contract's `unlisted_fields`."""
         spec = contract.spec
-        self._contract, self._policy = contract, spec.unlisted_fields
+        self._contract, self._policy = contract, policy or spec.unlisted_fields
         self._masks_of = partial(Masks, key=mask_key, cdc=bool(spec.cdc), unlisted=self._policy)
         self._masks = self._through(contract.masks)
         has_row = find(contract.schema.parsed, "after") and not contract.mask_of("after")

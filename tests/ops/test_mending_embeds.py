@@ -6,7 +6,7 @@ import pytest
 
 from enforcer.errors import EnforcerError
 from enforcer.ops.dlq.letters import DeadLetter, IngressPosition
-from enforcer.ops.dlq.mend.conversion import Unmendable
+from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.mender import Mender
 from enforcer.ops.dlq.mend.preview import Previewer
 from tests.support import embeds
@@ -57,6 +57,22 @@ def test_text_that_does_not_parse_is_mended_as_text():
     with pytest.raises(Unmendable, match="in payload, "):
         mend(contract, body, "payload.total=1")
     assert mend(contract, body, "payload=this + '}'")[0] == write("avro", '{"id": "a"}')
+
+
+@every_outer
+@pytest.mark.parametrize(
+    ("wrong", "setting", "right"),
+    [
+        ({"total": "12.5"}, "payload.total=double(this)", {}),
+        ({"total": "12.5"}, "payload.total=double(payload.total)", {}),
+        ({"at": "2026-01-01T00:00:00"}, "payload.at=this + 'Z'", {"at": "2026-01-01T00:00:00Z"}),
+        ({"phone": "555"}, "payload.phone=null", {}),
+        ({"total": 1, "own": [1]}, "payload.total=12.5", {"own": [1]}),
+    ],
+)
+def test_a_record_that_breaks_its_embedded_schema_is_mended(outer, wrong, setting, right):
+    value, _ = mend(embeds.contract(outer), write(outer, ORDER | wrong), setting)
+    assert json.loads(read(outer, value)["payload"]) == ORDER | right
 
 
 def test_a_value_that_is_itself_the_text():

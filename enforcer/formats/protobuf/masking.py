@@ -12,6 +12,7 @@ from enforcer.engine.faults import Fault, Undecodable
 from enforcer.engine.rewrite import Rewrite, Splicer
 from enforcer.formats.mask_watch import MaskWatch
 from enforcer.formats.masks import (
+    AS_IT_HAS_MASKS,
     BLANK,
     WITHIN,
     Hidden,
@@ -43,7 +44,7 @@ from enforcer.schema.varint import varint
 
 MAX_PACKINGS = library.MAX_DEPTH // 2  # an Any and its message are two levels
 
-_EXPECTED = "an Any that holds only what the contract declares, as it has masks"
+_EXPECTED = f"an Any with only types and fields {AS_IT_HAS_MASKS}"
 _OR_REMOVE = "or set `unlisted_fields: remove`"
 
 

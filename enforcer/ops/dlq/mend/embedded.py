@@ -16,13 +16,12 @@ from enforcer.contract.inner import inner_contract
 from enforcer.engine.faults import Undecodable
 from enforcer.formats.embedded import EmbeddedRecords
 from enforcer.ops.dlq.letters import DeadLetter
-from enforcer.ops.dlq.mend.assignment import Assignment
-from enforcer.ops.dlq.mend.conversion import Unmendable
+from enforcer.ops.dlq.mend.assignment import Assignment, Unmendable
 from enforcer.rules.cel import Context
 from enforcer.schema.embedding import leading_to_carriers, opened
 from enforcer.schema.kinds import branches_of, is_null, untag
 from enforcer.schema.model import Array, Embedded, Primitive, Record, Schema, Union
-from enforcer.schema.paths import find, steps_of
+from enforcer.schema.paths import find, join, steps_of
 from enforcer.schema.resolution import pair_branch, pair_fields
 
 MOST_SHAPES = 256
@@ -133,7 +132,8 @@ class CarrierMends:
         try:
             mended = self._mend(inner, assignments, letter._replace(value=body)).value or b""
         except Unmendable as error:
-            raise Unmendable(f"in {embedded.path}, {error}") from None
+            path = error.path and join(embedded.path, error.path)
+            raise Unmendable(f"in {embedded.path}, {error}", path) from None
         if isinstance(value, dict):
             return value | {"value": mended}
         return mended.decode() if isinstance(value, str) else mended

@@ -48,13 +48,16 @@ class Previewer:
                 now = now if now is ABSENT else WITHHELD
             if find(self._target.schema.parsed, path) and self._target.is_pii(path):
                 was = was if was is ABSENT else WITHHELD
-            if was != now or setting:
+            if was != now or (setting and now is WITHHELD):
                 changes.append(FieldChange(_spelled(place), was, now))
         return Preview(letter.source, changes[:MOST_CHANGES])
 
     def _sets(self, assignment: Assignment, path: str) -> bool:
         """A map's keys stand where the path has `*`, and a record's leaves lack its event type."""
         steps = [step.path.rpartition(".")[2] for step in assignment.steps]
+        if assignment.key == "*":
+            return False
+        steps += filter(None, [assignment.key])
         own = path.split(".")
         return len(own) >= len(steps) and all(
             a in ("*", b) for a, b in zip(steps, own, strict=False)
