@@ -1,13 +1,18 @@
 """Why a record's bytes can't be judged."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+MAX_SHOWN = 120
+# What is observed of a key that no schema declares. The judge names the key, where it may.
+UNDECLARED = "an undeclared property"
+
 
 class Fault(NamedTuple):
-    """Only `detail` may quote the record. It stands for `observed` where nothing is pii."""
+    """Only `detail` may quote the record. It stands for `observed` unless it may be pii."""
 
-    rule: str  # the suffix of the rule's id, such as "malformed"
+    rule: str  # the suffix of the rule's id, such as "malformed"; or all of `PATH:embeds`
     expected: str
     observed: str
     detail: str = ""
@@ -25,6 +30,16 @@ class Undecodable(Exception):
 
 class Unchecked(Undecodable):
     """A test could not be made within its bound, so the record is neither valid nor invalid."""
+
+
+def quoted(text: str) -> str:
+    """A record's text, for a fault's `detail`."""
+    return json.dumps(text[:MAX_SHOWN], ensure_ascii=False) + "..." * (len(text) > MAX_SHOWN)
+
+
+def no_time(text: str) -> Fault:
+    expected = "a time with its offset, like 2026-01-31T12:00:00Z"
+    return Fault("schema", expected, "other text", quoted(text))
 
 
 def starred_path(trail: Sequence[Any]) -> str:

@@ -26,6 +26,7 @@ from enforcer.formats.json import (
     connect,
     encoding,
     inference,
+    loose,
     masking,
     overlaps,
     scanning,
@@ -33,9 +34,11 @@ from enforcer.formats.json import (
     uses,
 )
 from enforcer.formats.json.documents import ScopedSchema
+from enforcer.formats.json.editing import JsonEditor
 from enforcer.formats.json.joining import Joiner
 from enforcer.formats.json.parse import Modeller
 from enforcer.formats.json_text import JsonFile
+from enforcer.formats.loose import Editor, Typed
 from enforcer.formats.masks import Masker, Masks
 from enforcer.formats.reach import Place
 from enforcer.formats.stated import StatedRule
@@ -179,6 +182,10 @@ class Json(Format):
         return uses.unmodelled(schema, marked)
 
     def encode(self, schema: Schema, value: Any, unknown: set[str]) -> bytes:
+        if self._enveloped and connect.is_envelope(value):
+            value = value | {"payload": encoding.carried(schema, value["payload"])}
+        else:
+            value = encoding.carried(schema, value)
         if self._enveloped and not connect.is_envelope(value):
             return b'{"schema":null,"payload":%b}' % encoding.encode(value)
         return encoding.encode(value)
@@ -193,8 +200,15 @@ class Json(Format):
             else self.encode(schema, datum, set())
         )
 
-    def undeclared(self, writer: Schema, body: bytes) -> list[str]:
-        return list(dict.fromkeys(scanning.undeclared(writer, self._opened(body)[1])))
+    def as_it_stands(self, writer: Schema, body: bytes) -> Typed | None:
+        datum = self._opened(body)[1]
+        return None if datum is None else loose.read(writer, datum)
+
+    def editor(self, writer: Schema, body: bytes) -> Editor:
+        whole, datum = self._opened(body)
+        if self._enveloped and whole is datum:
+            body = b'{"schema":null,"payload":%b}' % body
+        return JsonEditor(body, ("payload",) if self._enveloped else ())
 
     def _opened(self, body: bytes) -> tuple[Any, Any]:
         """All of a body, and its datum. One of another format has neither."""

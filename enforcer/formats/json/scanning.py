@@ -1,14 +1,14 @@
 """Sets the engine up for a JSON Schema: its validators, and what its tokens mean."""
 
 import base64
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, partial
 from typing import Any
 
-from enforcer.engine.faults import Undecodable
+from enforcer.engine.faults import Undecodable, quoted
 from enforcer.engine.hooks import Shortcut, Watch
 from enforcer.engine.json_schema import Branches, JsonReader
 from enforcer.engine.plan import BYTES_PER_PLAN, Candidates, Reading, plan_for
@@ -23,9 +23,8 @@ from enforcer.formats.json.parse import is_base64_decimal, is_integer, is_timest
 from enforcer.formats.json.refusals import refusal
 from enforcer.formats.json.validators import Validators
 from enforcer.schema.events import event_types
-from enforcer.schema.kinds import branches_of, item_type, kind_of, scale_of
-from enforcer.schema.model import Array, Field, Map, Record, Schema
-from enforcer.schema.paths import join
+from enforcer.schema.kinds import branches_of, kind_of, scale_of
+from enforcer.schema.model import Field, Map, Record, Schema
 from enforcer.schema.resolution import pair_branch
 
 MAX_DECIMAL_CHARACTERS = 512
@@ -177,33 +176,10 @@ def unscaled_decimal(scale: int, written: str | float | Decimal) -> int:
     if not isinstance(written, str):
         unscaled: Fraction = Fraction(str(written)) * 10**scale
         if unscaled.denominator != 1:
-            raise Undecodable("schema", f"at most {scale} digits after the point", "more")
+            expected = f"at most {scale} digits after the point"
+            raise Undecodable("schema", expected, "more", (), str(written))
         return unscaled.numerator
     with suppress(ValueError):
         if 0 < len(written) <= MAX_DECIMAL_CHARACTERS:
             return int.from_bytes(base64.b64decode(written, validate=True), signed=True)
-    raise Undecodable("schema", "a decimal's bytes in base64", "other text")
-
-
-def undeclared(schema: Schema, value: Any) -> Iterator[str]:
-    """The paths of what a valid value holds, and the model has no place for."""
-    # Compiling a validator is costly, so an array's items must share one.
-    test = cache(lambda node: node.native.validator().surely_accepts)
-    return _undeclared(schema, value, "", test)
-
-
-def _undeclared(schema: Schema, value: Any, path: str, test: Callable[..., Any]) -> Iterator[str]:
-    if not isinstance(value, dict | list):
-        return
-    able = _able(schema, type(value))
-    node = next((one for one, is_last in able if is_last or not one.native or test(one)(value)), 0)
-    if isinstance(node, Record) and isinstance(value, dict):
-        types = {field.name: field.schema for field in node.fields}
-        for name, item in value.items():
-            here = join(path, name)
-            yield from _undeclared(types[name], item, here, test) if name in types else [here]
-    elif isinstance(node, Array | Map):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _undeclared(item_type(node), item, join(path, "*"), test)
-    else:
-        yield path
+    raise Undecodable("schema", "a decimal's bytes in base64", "other text", (), quoted(written))

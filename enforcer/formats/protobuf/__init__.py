@@ -30,6 +30,7 @@ from enforcer.formats.base import (
     SchemaFileError,
     SchemaText,
 )
+from enforcer.formats.loose import Editor, Typed
 from enforcer.formats.masks import Hidden, Masker, Masks
 from enforcer.formats.protobuf import (
     compatibility,
@@ -41,7 +42,10 @@ from enforcer.formats.protobuf import (
     scanning,
 )
 from enforcer.formats.protobuf.built_ins import VALIDATE
+from enforcer.formats.protobuf.editing import ProtobufEditor
 from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
+from enforcer.formats.protobuf.loose import read_body
+from enforcer.formats.protobuf.packing import unpacker
 from enforcer.formats.protobuf.parse import Types
 from enforcer.formats.protobuf.validation.stated import stated_rules
 from enforcer.formats.stated import StatedRule
@@ -242,6 +246,16 @@ class Protobuf(Format):
         size = plan.size + strictly.size + as_consumer.size
         return Scanner(ProtobufReader(roots, isinstance(writer, Union)), plan.root, slots, size)
 
+    def embedded_scanner(
+        self, schema: Schema, watch: hooks.Watch, checked: Collection[Field]
+    ) -> tuple[Scanner, Callable[[Any], bytes] | None]:
+        """An Any names no version of its message, so it is read as the contract's consumers do."""
+        plan, types = plan_for(schema, watch, scanning.ProtobufReading()), _records(schema)
+        layout = scanning.WireLayout("consumer")
+        roots = [(i, [layout.pass_over(one, (plan.root,))]) for i, one in enumerate(types)]
+        reader = ProtobufReader(roots, len(types) > 1)
+        return Scanner(reader, plan.root, 1, plan.size + layout.size), unpacker(types)
+
     def masker(self, writer: Schema, masks: Masks) -> Masker:
         own = masks.of(writer)
         maskers = [masking.masker(record, own) for record in _records(writer)]
@@ -263,6 +277,12 @@ class Protobuf(Format):
         indexes = _records(schema)[number].native.indexes
         ref = None if schema_id is None else Rooted(schema_id, indexes)
         return self.wire.frame(ref, datum[start:])
+
+    def as_it_stands(self, writer: Schema, body: bytes) -> Typed | None:
+        return read_body(writer, body) if isinstance(writer, Record) else None
+
+    def editor(self, writer: Schema, body: bytes) -> Editor | None:
+        return ProtobufEditor(writer, body) if isinstance(writer, Record) else None
 
     def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
         watch = hooks.PathWatch()

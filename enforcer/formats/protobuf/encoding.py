@@ -16,17 +16,21 @@ from google.protobuf.message import EncodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from enforcer.formats.base import MISSING, Misfit
+from enforcer.formats.embedded import as_carried
 from enforcer.formats.protobuf.library import MAX_DEPTH
 from enforcer.formats.protobuf.parse import is_map
 from enforcer.formats.protobuf.well_known import EPOCH_DAY
+from enforcer.schema.embedding import is_any
 from enforcer.schema.kinds import branches_of, describe, item_type
 from enforcer.schema.model import Array, Enum, Field, Map, Primitive, Record, Schema
 from enforcer.text.rfc3339 import nanoseconds
 
 MALFORMED = "protobuf.malformed"
 MAX_UNKNOWN_FIELDS = 100
+TYPE_URL = "type.googleapis.com/"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ANY_KEYS = {"@type", "type_url", "typeUrl"}
 _TIMES = ("timestamp", "duration")
 _NULLABLE = ("google.protobuf.Value", "google.protobuf.NullValue")
 # The types that JSON spells in a way of their own. An Any may hold one that no file imports.
@@ -62,6 +66,11 @@ def likeliest(types: list[Record], value: Any) -> tuple[Record, Any]:
     return min(able, key=lambda one: len(keys.difference(_fields_of(one)))), value
 
 
+def fill(message: Any, field: Field, value: Any) -> None:
+    """Sets a field that is unset. A time is its ticks. Raises `Misfit`."""
+    _Filler(set(), True).field(message, field, value, 0)
+
+
 def occurrence(field: Field, stars: int, value: Any) -> bytes:
     """A value with its tag: the field's own, or with a star that of one of its items."""
     own = field.native.descriptor
@@ -69,7 +78,7 @@ def occurrence(field: Field, stars: int, value: Any) -> bytes:
     keys = own.message_type.fields_by_name["key"] if stars and is_map(own) else None
     if stars:
         value = [value] if keys is None else {keys.default_value: value}
-    _Filler(set(), True).field(holder, field, value, 0)
+    fill(holder, field, value)
     data: bytes = holder.SerializePartialToString()
     if keys is None:
         return data
@@ -83,6 +92,17 @@ def _fields_of(record: Record) -> dict[str, Field]:
     return by_json_name | {field.name: field for field in record.fields}
 
 
+def _naming_its_type(carrier: Record, value: Any) -> Any:
+    """Under `embeds`, an Any may be given as just its message, or as that message's fields."""
+    if isinstance(value, Message) and value.DESCRIPTOR.full_name != carrier.full_name:
+        url = TYPE_URL + value.DESCRIPTOR.full_name
+        return {"type_url": url, "value": value.SerializePartialToString()}
+    if not carrier.embedded or not isinstance(value, Mapping) or value.keys() & _ANY_KEYS:
+        return value
+    types = [one for one in branches_of(carrier.embedded.schema) if isinstance(one, Record)]
+    return {"@type": TYPE_URL + likeliest(types, value)[0].full_name, **value}
+
+
 class _Filler:
     def __init__(self, unknown: set[str], ticks: bool) -> None:
         self._unknown, self._ticks = unknown, ticks
@@ -90,10 +110,11 @@ class _Filler:
     def record(self, message: Any, record: Record, value: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise Misfit(f"at most {MAX_DEPTH} levels of nesting", value, "protobuf.limit")
+        value = _naming_its_type(record, value) if record.embedded else value
         if isinstance(value, Message) and value.DESCRIPTOR.full_name == record.full_name:
             message.MergeFromString(value.SerializePartialToString())
             return
-        if isinstance(value, Mapping) and "@type" in value and _is_any(record):
+        if isinstance(value, Mapping) and "@type" in value and is_any(record):
             self._pack(message, record, value, depth)
             return
         if isinstance(value, str) and record.full_name == "google.protobuf.FieldMask":
@@ -125,7 +146,7 @@ class _Filler:
             if name == record.full_name:
                 self.record(packed, record, content.get("value"), depth + 1)
             elif "value" in content:
-                json_format.ParseDict(_plain(content["value"]), packed)
+                json_format.ParseDict(plain_json(content["value"]), packed)
             elif content or name != empty_pb2.Empty.DESCRIPTOR.full_name:
                 raise Misfit(f'"value" beside the "@type" of {name}', MISSING, MALFORMED)
         elif inner := record.native.types.message_named(name):
@@ -201,11 +222,7 @@ class _Filler:
             message.value = number.to_bytes(number.bit_length() // 8 + 1, signed=True)
             message.scale = len(fraction)
         else:
-            json_format.ParseDict(_plain(value), message)
-
-
-def _is_any(record: Record) -> bool:
-    return any(field.opaque for field in record.fields)
+            json_format.ParseDict(plain_json(value), message)
 
 
 def _takes_null(field: Field) -> bool:
@@ -231,8 +248,13 @@ def _scalar(node: Schema, value: Any) -> Any:
         by_name = node.native.descriptor.values_by_name
         if value is None and node.full_name in _NULLABLE:
             return 0
-        return by_name.get(value).number if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        return by_name[value].number if value in by_name else int(value)
     assert isinstance(node, Primitive)
+    if node.embedded and node.type == "bytes" and isinstance(value, str) and value[:1] in "{[":
+        return value.encode()  # the JSON itself, since base64 never starts so
+    value = as_carried(node, value)
     if (node.type == "boolean") != isinstance(value, bool):
         raise TypeError
     if node.type in ("int", "long"):
@@ -274,12 +296,12 @@ def _nanoseconds(value: Any) -> int:
     return value
 
 
-def _plain(value: Any) -> Any:
+def plain_json(value: Any) -> Any:
     """For `Struct`, whose numbers are doubles. A pair is a branch's tag and its value."""
     if isinstance(value, tuple):
-        return _plain(value[-1])
+        return plain_json(value[-1])
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_plain, value))
+        return list(map(plain_json, value))
     return float(value) if isinstance(value, Decimal) else value
