@@ -11,6 +11,7 @@ first use, so its libraries can be an extra. It has these jobs:
   format's tokens mean. The reader itself is in `engine`, and no code here runs for a good record.
 - **Mask** a body: say which bytes take a masked value's place. The engine splices them in.
 - **Encode** a producer's own object, so that `check` and the Python API meet the same scanner.
+- **Read** a body that breaks its schema, as `loose` describes, so that it can be shown and mended.
 
 Its rule ids start with its name, as `avro.malformed` does, and can't be waived. No message of
 its own may quote a record's content where `private` is set.

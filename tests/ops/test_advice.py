@@ -9,6 +9,7 @@ import shlex
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pydantic
 import pytest
@@ -19,17 +20,22 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from enforcer.cli.dlq.next_steps import NextSteps
 from enforcer.contract.loading import load_contract
 from enforcer.journal.ledger import Breach
+from enforcer.judge.dead_letter import DeadLetters, parse_dead_letter
 from enforcer.monitor.next_step import next_command
+from enforcer.ops.dlq.letters import Choice, DeadLetter, IngressPosition
+from enforcer.ops.dlq.remedies import Adviser
 from enforcer.ops.offline import OfflineJudge
 from enforcer.registry.client import Registry
+from enforcer.registry.schemas import RegisteredSchema
 from enforcer.settings import Settings
 from tests.support import formats, kafka
 from tests.support.incident import Incident
 from tests.support.processes import invoke
 
-# What a printed command leaves to its reader starts with one of these, and is run only when asked.
+# A command under such a heading is for after a step that the reader must take elsewhere.
 CONDITIONAL = ("To keep", "Only the relay")
 
 
@@ -53,7 +59,7 @@ class Desk:
         records = (kafka.Record(value, key.encode(), partition=0) for key, value in values.items())
         self.incident.settle(*records)
 
-    def follow(self, result, conditional=False, chain=()):
+    def follow(self, result, chain=()):
         """Takes the first way out that is offered, to its end. False if there was none to take."""
         assert result.exit_code in (0, 1), result.output
         self.said += result.output
@@ -61,7 +67,7 @@ class Desk:
         for purpose, command in pairwise(lines):
             if not command.startswith("  enforcer "):
                 continue
-            if purpose.startswith(CONDITIONAL) and not conditional:
+            if purpose.startswith(CONDITIONAL):
                 continue
             assert command not in chain, f"the advice loops:\n{result.output}"
             assert "dismiss" not in command
@@ -75,7 +81,7 @@ class Desk:
             if answer.stdout.startswith("Sent "):
                 self.incident.settle()
                 return True
-            return self.follow(answer, conditional, (*chain, command))
+            return self.follow(answer, (*chain, command))
         return False
 
     def _filled(self, word):
@@ -84,8 +90,8 @@ class Desk:
             return word
         return f"{path}={self.expressions[path]}" if path in self.expressions else None
 
-    def work(self, conditional=False):
-        while self.follow(self.incident.dlq("list"), conditional):
+    def work(self):
+        while self.follow(self.incident.dlq("list")):
             pass
 
     def pending(self):
@@ -118,6 +124,7 @@ class Desk:
 
     def redefine(self, schema):
         self.schema.write_text(schema)
+        self.site.accept()
         formats.register(self.site.registry, f"{self.site.published}-value", self.format, schema)
 
 
@@ -184,7 +191,8 @@ def test_json(site):
 
 
 def test_protobuf(site):
-    body = """message Order { string id = 1; Status status = 2; google.protobuf.Timestamp at = 3; }
+    body = """message Order { string id = 1; Status status = 2; google.protobuf.Timestamp at = 3;
+        Status next = 4; }
         enum Status { NEW = 0; PAID = 1; }"""
     schema = formats.proto(body, "google/protobuf/timestamp.proto")
     expressions = {"status": "'PAID'", "at": "timestamp(this.seconds / 1000)"}
@@ -198,6 +206,7 @@ def test_protobuf(site):
     desk.ship(
         enum=ordered(order(id="a", status=7)),
         millis=ordered(order(id="b", at={"seconds": 1_767_355_200_000})),
+        newer=ordered(order(id="e", next=2)),
         relayed=ordered(order.FromString(b"\x0a\1c\x48\7")),  # from a service with a newer class
         cut=ordered(order(id="d"))[:-1],
     )
@@ -211,8 +220,12 @@ def test_protobuf(site):
     assert "--set 9=null" in said["protobuf.unknown_field"]
     assert "producer send them again" in said["protobuf.malformed"]
 
-    desk.redefine(schema.replace("id = 1;", "id = 1; int32 tip = 9;"))
-    desk.work(conditional=True)
+    [keeping] = re.findall(r"To keep 9, .*? (enforcer .*?) To send", said["protobuf.unknown_field"])
+    wider = schema.replace("id = 1;", "id = 1; int32 tip = 9;")
+    desk.redefine(wider.replace("PAID = 1;", "PAID = 1; SENT = 2;"))
+    assert "Would send 2 " in invoke(*shlex.split(keeping)[1:]).stdout
+    desk.work()
+    assert desk.published()["newer"]["next"] == "SENT"
     assert (desk.published()["relayed"]["tip"], desk.pending()) == (7, ["protobuf.malformed"])
 
 
@@ -288,3 +301,43 @@ def test_the_rules_that_only_a_relay_finds(site, rule, said, runs):
     shown = incident.dlq("show", "--quick")
     assert (said in shown.stderr, "--set" in shown.stderr) == (True, False)
     assert ("To send" in shown.stderr) == runs
+
+
+ROW = formats.obj("id", id="integer", email="string", at={"type": "string", "format": "date-time"})
+TYPES = {"oneOf": [formats.obj(name, **{name: "integer"}) | {"title": name} for name in "AB"]}
+MASKED = {"fields": {"email": {"mask": "redact"}}}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "value", "clauses", "rule", "said"),
+    [
+        (ROW, None, '{"id":1}', {"key": {"format": "long"}}, "key.format", "waive FILE key.format"),
+        (ROW, None, '{"id":1,"email":"a-key"}', MASKED, "key.exposes", "producer send them again"),
+        (ROW, None, '{"id":1}', {"wire": "connect"}, "json.malformed", "--reencode --dry-run"),
+        (ROW, None, '{"id":1,"Email":"a"}', MASKED, "json.schema", "--set email=this --dry-run"),
+        (ROW, None, '{"id":1,"at":"x","At":"y"}', {}, "json.schema", "add --set At=null"),
+        (ROW, None, '{"id":1,"a@b.c":1}', MASKED, "schema.unlisted", "add --set '*=null'"),
+        (ROW, None, "{}", {}, "json.schema", "--set 'id=YOUR EXPRESSION'"),
+        (ROW, '"Avro"', "{}", {}, "schema.invalid", "Their schema can't be found"),
+        (ROW, formats.obj("id", id="string"), '{"id":"1"}', {}, "schema.forward", "id=YOUR EXP"),
+        (TYPES, formats.obj(C="integer") | {"title": "C"}, "{}", {}, "schema.unlisted", "the type"),
+    ],
+)
+def test_the_other_rules_get_one_way_out(ours, theirs, value, clauses, rule, said):
+    value = (b"" if theirs is None else formats.prefix("json", 1)) + value.encode()
+    clauses = clauses if theirs is None else {"wire": "confluent"}
+    contract = formats.contract_of("json", ours, **clauses)
+    registered = RegisteredSchema(json.dumps(theirs), kind="JSON")
+    registry = SimpleNamespace(
+        fetch=lambda *_: registered, lookup=lambda *_: SimpleNamespace(id=2), versions=lambda _: {}
+    )
+    ruling = OfflineJudge(contract, registry).rule(value, b"a-key", [], 1)
+    assert rule in [one.rule for one in ruling.violations]
+    written = DeadLetters(contract).write(
+        ruling, b"a-key", value, [], "c.in", 0, 0, 1, lambda *_: True
+    )
+    report = parse_dead_letter(written[2])[0]
+    adviser = Adviser(None, registry, contract)
+    adviser.note(DeadLetter(0, 0, 0, b"a-key", value, [], report, IngressPosition(0, 0, 1)))
+    first, *_ = NextSteps(Settings(), "c", Choice(), cdc=False).for_rejected(adviser.remedies)
+    assert said in first

@@ -159,6 +159,13 @@ def test_another_schema_takes_undeclared_properties_and_digits_along():
         mended(old, value, to=new)
 
 
+def test_a_key_in_the_wrong_case_is_renamed_within_items_and_for_another_schema():
+    old, new = contract_of("json", PAYMENT), contract_of("json", PAYMENT | {"required": []})
+    value = b'{"amount":1,"lines":[{"N":1},{"n":2}]}'
+    for target in (old, new):
+        assert mended(old, value, "lines.*.n=this", to=target) == value.replace(b"N", b"n")
+
+
 def test_a_mistyped_event_is_mended_as_its_own_type():
     placed = obj("kind", "n", kind={"const": "placed"}, n="integer") | {"title": "Placed"}
     refunded = obj("kind", "n", kind={"const": "refunded"}, n="integer") | {"title": "Refunded"}

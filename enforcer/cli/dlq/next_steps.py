@@ -60,14 +60,14 @@ producer's schema into the contract with `enforcer pull`, and replay again."""
 _OR_REENCODE = " To give it up, add --reencode."
 # For the ways out that start outside `dlq`.
 _PROSE: dict[Way, str] = {
+    "widen": """\
+If the values are right, change the contract's schema, publish that, and replay with --reencode.""",
     "waive": """\
 If the records are right, change the contract or run `enforcer waive FILE {rule} --why REASON`.
 Deploy the file, and replay again.""",
     "retry": """\
 Each letter of stream.unique repeats the values of a published record. If it is another event all
 the same, waive the rule with `enforcer waive`, and replay again.""",
-    "reencode": """\
-The contract refuses them even in its own schema. `enforcer dlq show` says why.""",
     "new_type": """\
 The contract lacks their event type, and no waiver or mend gets past that. Add the type to the
 contract's schema, publish that, and replay again.""",
@@ -115,9 +115,9 @@ class NextSteps:
     def _worded(self, remedy: Remedy) -> str:
         way, rule, subjects, adds, settings = remedy
         tried = self.assignments or self.reencode or self.successor
-        if way in ("respell", "expression", "waive") and self.cdc and not tried:
+        if way in ("respell", "expression", "widen", "waive") and self.cdc and not tried:
             return _CORRECT_ROW  # a mended copy would differ from the row in the database
-        steps = (self if adds else replace(self, assignments=()))._setting(settings)
+        steps = (self if adds else replace(self, assignments=(), reencode=False))._setting(settings)
         # A mend must not reach letters that are there for another reason.
         if rule and (way == "retry" or not self.choice.rules):
             steps = replace(steps, choice=replace(self.choice, rules=frozenset([rule])))
@@ -127,7 +127,7 @@ class NextSteps:
                 return steps.replay("To send those that now pass", "--dry-run")
             case "respell":
                 return steps.replay(f"To mend them{in_utc}", "--dry-run")
-            case "reencode" if not self.reencode or steps.assignments != [*self.assignments]:
+            case "reencode":
                 purpose = "To write them in the contract's schema"
                 return replace(steps, reencode=True).replay(purpose, "--dry-run")
             case "pull":

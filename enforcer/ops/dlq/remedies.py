@@ -6,6 +6,7 @@ or bytes that nothing can read. `cli.dlq.next_steps` puts these remedies into wo
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -35,6 +36,7 @@ Way: TypeAlias = Literal[
     "pull",  # re-encoding would lose the fields in `subjects`
     "expression",  # someone must say what the value at the path in `subjects` should be
     "declare",  # `subjects` are the paths of what no schema declares
+    "widen",  # the value may be right, and the schema wrong
     "waive",
     "retry",  # only the relay can check the rule
     "new_type",
@@ -55,6 +57,9 @@ class Remedy(NamedTuple):
     subjects: tuple[str, ...] = ()
     adds: bool = True  # whether it comes on top of the mend that was tried
     settings: tuple[str, ...] = ()  # each PATH=CEL, found to be needed too
+
+
+_RESEND = Remedy("resend")
 
 
 class Adviser:
@@ -78,25 +83,31 @@ class Adviser:
             return
         self._seen[kind] += 1
         try:
-            found = self._tried(letter, ()) if self._has_registry else []
+            found = self._tried(letter) if self._has_registry else []
         except EnforcerError:  # the command itself reports that
             self._has_registry, found = False, []
         found = [one._replace(adds=changed) for one in found]
         self.remedies.update(dict.fromkeys(_after(problem, found) if problem else found))
 
-    def _tried(self, letter: DeadLetter, settings: tuple[str, ...]) -> list[Remedy]:
-        """A mend is tried before it is advised, as a letter may have a second fault behind it."""
-        found = []
+    def _tried(self, letter: DeadLetter, settings: tuple[str, ...] | None = None) -> list[Remedy]:
+        """A mend is tried before it is advised, as a letter may have a second fault behind it.
+
+        With `settings`, the letter is the result of such a trial.
+        """
+        found, done = [], settings or ()
         for remedy in self._remedies(letter):
-            if remedy.way == "respell" and not set(remedy.subjects) <= set(settings):
-                found += self._outcome(letter, remedy, (*settings, *remedy.subjects))
-            elif remedy.way == "respell":
+            way, rule = remedy.way, remedy.rule
+            if way == "respell" and not set(remedy.subjects) <= set(done):
+                found += self._outcome(letter, remedy, (*done, *remedy.subjects))
+            elif way == "respell":
                 path = remedy.subjects[0].partition("=")[0]
-                found.append(Remedy("expression", remedy.rule, (path,), settings=settings))
-            elif remedy.way == "reencode" and not settings:
-                found += self._outcome(letter, remedy, ())
+                found.append(Remedy("expression", rule, (path,), settings=done))
+            elif way == "reencode":
+                found += self._outcome(letter, remedy, ()) if settings is None else [_RESEND]
             else:
-                found.append(remedy._replace(settings=settings))
+                found.append(remedy._replace(settings=done))
+            if way in ("widen", "declare") and settings is None and self._passes_anew(letter):
+                return [Remedy("reencode", rule)]  # the contract's schema has been widened
         return found
 
     def _outcome(self, letter: DeadLetter, mend: Remedy, settings: tuple[str, ...]) -> list[Remedy]:
@@ -114,10 +125,18 @@ class Adviser:
             return [mend._replace(settings=settings)]
         if dropped := mender.dropped():
             return [Remedy("pull", mend.rule, tuple(dropped[:MOST_PATHS]))]
-        rest = self._tried(mended, settings) if settings else []
+        rest = self._tried(mended, settings)
         if all(one.way == "replay" for one in rest):
             return [mend._replace(subjects=(), settings=settings)]
         return [one._replace(rule=mend.rule) for one in rest]
+
+    def _passes_anew(self, letter: DeadLetter) -> bool:
+        """Whether it passes, and loses nothing, once it is in the contract's present schema."""
+        with suppress(Unmendable, EnforcerError):
+            mender = self._mender((), reencodes=True)
+            ways = [one.way for one in self._remedies(mender.mend(letter))]
+            return ways == ["replay"] and not mender.dropped()
+        return False
 
     def _remedies(self, letter: DeadLetter) -> Iterator[Remedy]:
         if letter.truncated or "wire.headers" in letter.rules:
@@ -162,7 +181,10 @@ class Adviser:
         elif refuses_schema(rule, broken.expected):
             yield "reencode", ()
         else:
-            yield self._way_for_value(written, broken, path if is_field else None)
+            way, subjects = self._way_for_value(written, broken, path if is_field else None)
+            yield way, subjects
+            if way == "expression":
+                yield "widen", ()
 
     def _way_for_value(
         self, written: Typed, broken: Violation, path: str | None

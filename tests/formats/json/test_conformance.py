@@ -32,7 +32,12 @@ def test_every_case_gets_its_verdict_or_is_refused_at_load(public, draft):
                 if found != ([] if case["valid"] else ["json.schema"]):
                     wrong.append((file.name, group["description"], case["description"], found))
                 # The model covers every valid value, so rules can read any of them.
-                assert judge.show(body, None, None)["decoded"] == (not found), group["description"]
+                decoder = judge.writers.decoder(
+                    judge.writers.framing.find(body, None).writer, tagged=True
+                )
+                assert (decoder.scan(body, 0, 0) >= 0) == (not found), group["description"]
+                # An invalid one is shown too, as it stands.
+                assert judge.show(body, None, None)["decoded"] or case["data"] is None
     print(f"{draft}: {judged} judged, {refused} refused")
     assert wrong == []
     assert judged > 15 * refused

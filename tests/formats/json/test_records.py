@@ -9,6 +9,7 @@ import enforcer
 from enforcer.engine.json import MAX_BYTES
 from enforcer.engine.numbers import unscaled
 from enforcer.formats.json import masking
+from enforcer.formats.loose import undeclared_in
 from enforcer.judge.judge import ContractJudge
 from enforcer.text.rfc3339 import nanoseconds
 from tests.support.formats import DRAFT_2020, contract_of, found, judge_of, obj
@@ -53,15 +54,20 @@ def test_a_schema_s_refusal_has_the_path_and_quotes_no_pii():
         tags={"additionalProperties": {"maxLength": 1}},
         at=TIME,
     )
+    marked = ("to", "at", "lines.*.n", "tags")
     plain, private = (
         judge_of("json", schema),
-        judge_of("json", schema, fields={"to": {"pii": True}}),
+        judge_of("json", schema, fields={path: {"pii": True} for path in marked}),
     )
     for value, path, expected in [
         ({"lines": [{"n": 1}, {"n": "secret"}]}, "lines[1].n", "integer"),
         ({"lines": [{"n": 0}]}, "lines[0].n", "at least 1"),
         ({"lines": [{}]}, "lines[0].n", "this required property"),
-        ({"lines": [{"n": 1, "secret": 1}]}, 'lines[0]["secret"]', "only the schema's properties"),
+        (
+            {"lines": [{"n": 1, "secret@x": 1}]},
+            'lines[0]["secret@x"]',
+            "only the schema's properties",
+        ),
         ({"to": {"city": "secret"}}, "to.city", 'one of "Lyon"'),
         ({"tags": {"secret": "secret"}}, 'tags["secret"]', "at most 1 characters"),
         ({"at": "secret"}, "at", "a time with its offset, like 2026-01-31T12:00:00Z"),
@@ -276,4 +282,5 @@ def test_a_mended_record_keeps_what_was_not_changed():
     value = {"at": 1_767_225_600 * 10**9, "other": 5 * 10**8, "a": Decimal("1.500"), "b": None}
     mended = contract.format.reencode(contract.schema.parsed, value | {"c": None}, body)
     assert mended == body.replace(b"2026-01-01T00:00:00Z", b"1970-01-01T00:00:00.5Z")
-    assert contract.format.undeclared(contract.schema.parsed, b'{"a":1,"x":{}}') == ["x"]
+    written = contract.format.as_it_stands(contract.schema.parsed, b'{"a":1,"x":{}}')
+    assert list(undeclared_in(written)) == [(("x",), "")]

@@ -108,7 +108,8 @@ def test_text_that_is_not_utf_8_in_a_proto2_map(body, fields):
     )
     judge, value = judge_of("protobuf", schema, fields=fields), bytes.fromhex(body)
     assert [rule for rule, _ in found(judge, value)] == ["protobuf.malformed"]
-    assert not judge.show(value, None, None)["decoded"]
+    # Only a bad value can be shown as it stands. A bad key has no name to be shown by.
+    assert judge.show(value, None, None)["decoded"] == (body == "0a060a016b1201ff")
 
 
 # Editions can write any message as a group, which has a last tag in place of a length.

@@ -1,1 +1,1 @@
-"""Rewrites a dead letter in a contract's present schema, with the changes that `--set` asks for."""
+"""Rewrites a dead letter as `--set` asks: in place, or else in the contract's present schema."""

@@ -73,11 +73,19 @@ class Mender:
         assignments = [one for one in self.assignments if one.path not in done]
         editor = self._source.format.editor(found.schema, found.body)
         try:
+            if editor:
+                patch = Patch(editor, self._target.schema.parsed, written, context)
+                if renamed := [one for one in assignments if patch.rename(one)]:
+                    written = (
+                        self._source.format.as_it_stands(found.schema, editor.body()) or written
+                    )
+                    assignments = [one for one in assignments if not (one.keeps and one in renamed)]
             return self._rewritten(letter, found, written, editor, assignments, context)
         except Misfit as misfit:
             path = starred_path(misfit.trail) or None
-            what = "is missing; give it a value" if misfit.value is MISSING else ""
-            what = what or f"does not fit {misfit.expected}; change it"
+            what = f"does not fit {misfit.expected}; change it"
+            if misfit.value is MISSING:
+                what = "is missing; give it a value"
             raise Unmendable(f"{path or 'the record'} {what} with --set", path) from None
         except RecursionError:
             raise Unmendable("it is nested too deeply") from None

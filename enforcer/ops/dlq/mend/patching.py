@@ -37,6 +37,20 @@ class Patch:
         """Whether the writer's schema has a place for the value."""
         return all(spot.value is not None or assignment.key for spot in self._spots(assignment))
 
+    def rename(self, assignment: Assignment) -> bool:
+        """Where the field is absent, `this` is to be the value under its key in the wrong case.
+
+        After a renaming, the record must be read anew.
+        """
+        renamed = False
+        for spot in self._spots(assignment) if assignment.reads_this and not assignment.key else ():
+            if spot.holder and spot.value and spot.value[1] is None:
+                *above, name = spot.location
+                if key := lookalike(spot.holder, str(name)):
+                    self._editor.rename((*above, key), str(name))
+                    renamed = True
+        return renamed
+
     def apply(self, assignment: Assignment) -> None:
         for spot in self._spots(assignment):
             try:
@@ -49,15 +63,7 @@ class Patch:
                 raise Unmendable(reason, assignment.path) from None
 
     def _set(self, assignment: Assignment, spot: _Spot) -> None:
-        this, name = spot.value, str(spot.location[-1])
-        is_wanted = this is not None and this[1] is None and assignment.reads_this
-        if is_wanted and spot.holder and (other := lookalike(spot.holder, name)):
-            # `this` is then the value under the wrongly spelled key, which moves to the right one.
-            self._editor.rename((*spot.location[:-1], other[0]), name)
-            if assignment.keeps:
-                return
-            this = other[1]
-        value = result_of(assignment, self._written, this, spot.wanted, self._context)
+        value = result_of(assignment, self._written, spot.value, spot.wanted, self._context)
         if value is None and spot.field is not None and spot.field.has_default:
             self._editor.remove(spot.location, spot.field)
         else:
@@ -97,11 +103,11 @@ class Patch:
         return _spots(_Spot((), self._schema, None, self._written), assignment.steps)
 
 
-def lookalike(record: Typed, name: str) -> tuple[str, Typed] | None:
-    """The one undeclared property whose key differs from that name only by case."""
+def lookalike(record: Typed, name: str) -> str | None:
+    """The one undeclared key that differs from that name only by case."""
     found = [
-        (field.name, part)
-        for _, field, part in parts_of(record)
+        field.name
+        for _, field, _ in parts_of(record)
         if field and is_undeclared(field) and field.name.casefold() == name.casefold()
     ]
     return found[0] if len(found) == 1 else None
