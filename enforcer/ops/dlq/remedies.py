@@ -7,7 +7,7 @@ or bytes that nothing can read. `cli.dlq.next_steps` puts these remedies into wo
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from enforcer.contract.contract import Contract
@@ -68,7 +68,12 @@ class Adviser:
         self._contract = contract
         self._judge = OfflineJudge(contract, registry)
         self._decoder = Decoder(contract, registry, "value")
-        self._mender = lru_cache(MOST_KINDS)(partial(Mender, cluster, registry, contract, contract))
+        # What a mender has left out adds up, so each writer's schema gets its own.
+        self._mender = lru_cache(MOST_KINDS)(
+            lambda _schema_id, settings, reencodes: Mender(
+                cluster, registry, contract, contract, settings, reencodes=reencodes
+            )
+        )
         self._waivable = waivable_rules(contract.spec)
         self._seen: Counter[tuple[str, ...]] = Counter()
         self._has_registry = True
@@ -113,7 +118,7 @@ class Adviser:
     def _outcome(self, letter: DeadLetter, mend: Remedy, settings: tuple[str, ...]) -> list[Remedy]:
         """What is left to do once the mend is made."""
         try:
-            mender = self._mender(mend.subjects, reencodes=mend.way == "reencode")
+            mender = self._mender(letter.report.schema_id, mend.subjects, mend.way == "reencode")
             mended = mender.mend(letter)
         except Unmendable as problem:
             written = self._written(letter)
@@ -133,7 +138,7 @@ class Adviser:
     def _passes_anew(self, letter: DeadLetter) -> bool:
         """Whether it passes, and loses nothing, once it is in the contract's present schema."""
         with suppress(Unmendable, EnforcerError):
-            mender = self._mender((), reencodes=True)
+            mender = self._mender(letter.report.schema_id, (), True)
             ways = [one.way for one in self._remedies(mender.mend(letter))]
             return ways == ["replay"] and not mender.dropped()
         return False
