@@ -10,9 +10,9 @@ from enforcer.engine.faults import Undecodable
 from enforcer.engine.numbers import unscaled
 from enforcer.formats import loose, untyped
 from enforcer.formats.json.parse import is_base64_decimal, is_integer, is_timestamp
-from enforcer.formats.json.scanning import from_base64, holders
+from enforcer.formats.json.scanning import holders, unscaled_decimal
 from enforcer.formats.loose import Typed
-from enforcer.schema.kinds import branches_of, is_null, item_type
+from enforcer.schema.kinds import branches_of, is_null, item_type, scale_of
 from enforcer.schema.model import Array, Enum, Map, Record, Schema
 from enforcer.text.rfc3339 import nanoseconds
 
@@ -63,7 +63,7 @@ def _scalar(node: Schema, value: Any) -> Any:
         return int(value) if value == int(value) else None
     with suppress(Undecodable):
         if is_base64_decimal(node):
-            return from_base64(value)
+            return unscaled_decimal(scale_of(node), value)
         return unscaled(Decimal(str(value))) if type(value) in untyped.NUMBERS else value
     return None
 
