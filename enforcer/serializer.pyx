@@ -2,11 +2,14 @@
 """Fails a bad record at the producer's own write. Compiled, since every write passes through it."""
 
 import inspect
+from collections.abc import Mapping
 from time import time_ns
 
 from enforcer.api import Judge
+from enforcer.contract.headers.event_types import records_of
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import MISSING
+from enforcer.judge.header_clauses.untyped import mildest
 from enforcer.judge.unframed import for_values_alone
 from enforcer.judge.verdict import SchemaNeeded, Verdict, spoken
 
@@ -28,8 +31,8 @@ class ContractViolation(EnforcerError):
 cdef class Serializer:
     """Calls a serializer of values, and raises `ContractViolation` for what the relay would refuse.
 
-    A record that would only be warned of is let through. A serializer never sees the key, so
-    the rules that depend on it or on headers are left to the relay.
+    A record that would only be warned of is let through. A serializer never sees the key, and
+    may not see every header, so the rules that depend on those are left to the relay.
     """
 
     cdef object _serialize, _judge, _rule_on, _acquire, _release, _unchecked
@@ -68,9 +71,18 @@ cdef class Serializer:
     async def _awaited(self, data, ctx):
         return self._judged(await data, ctx)
 
+    def _verdict(self, data, headers):
+        contract = self._judge._judge.contract
+        headers = list(headers.items() if isinstance(headers, Mapping) else headers or ())
+        if contract.type_header is None or contract.type_header.is_in(headers):
+            return self._judge.check(data, None, headers)
+        # The producer adds the header later, so only a record that no type would take is refused.
+        names = map(contract.type_header.header_for, records_of(contract.schema.parsed))
+        return mildest([self._judge.check(data, None, [*headers, name]) for name in names])
+
     def _judged(self, data, ctx):
         # A serializer may have put the schema's id in a header.
-        verdict = self._judge.check(data, None, getattr(ctx, "headers", None))
+        verdict = self._verdict(data, getattr(ctx, "headers", None))
         if verdict.action in ("forward", "warn"):
             return data
         if getattr(ctx, "field", None) == "key":

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from enforcer.console.wording import ClauseText, constraint
 from enforcer.contract.contract import Contract
-from enforcer.contract.rule_ids import waivable_rules
+from enforcer.contract.headers.values import header_type
+from enforcer.contract.model import header_path
+from enforcer.contract.rule_ids import TYPE_MISMATCH, TYPE_MISSING, TYPE_UNKNOWN, waivable_rules
 from enforcer.contract.values import format_duration, format_percent
 from enforcer.schema.kinds import branches_of, item_type
 from enforcer.schema.model import Array, Enum, Map, Schema
@@ -66,6 +68,20 @@ def field_rows(contract: Contract) -> list[FieldRow]:
     return rows
 
 
+def header_rows(contract: Contract) -> list[FieldRow]:
+    rows = []
+    for name, clause in contract.spec.headers.items():
+        path = header_path(name)
+        promised = {f"{path}:{key}": constraint(key, v) for key, v in clause.constraints().items()}
+        is_pii = clause.pii or bool(clause.mask)
+        labels = ["pii" * is_pii, clause.mask and f"mask: {clause.mask}", clause.action]
+        kind, shown = header_type(clause).name, [label for label in labels if label]
+        rows.append(
+            FieldRow(name, kind, promised, shown, clause.means or "", contract.read_by(""), None)
+        )
+    return rows
+
+
 def _symbols(nodes: Iterable[Schema]) -> list[str]:
     """Of the enums that these types are, or are collections of."""
     found: list[str] = []
@@ -90,6 +106,14 @@ def rule_rows(contract: Contract) -> list[RuleRow]:
         )
         for name, rule in spec.rules.items()
     ]
+    if typed := contract.type_header:
+        values = "\n".join(f"{value} → {record.name}" for value, record in typed.types.items())
+        action = "halt" if usual == "halt" else "quarantine"
+        rows += [
+            RuleRow(TYPE_MISSING, "", f"The header {typed.name} names the event type.", action),
+            RuleRow(TYPE_UNKNOWN, values, f"{typed.name} is one of these.", action),
+            RuleRow(TYPE_MISMATCH, "", "Nothing else in the record names another type.", action),
+        ]
     if spec.key.format != "any":
         rows.append(RuleRow("key.format", "", f"The key's format is {spec.key.format}.", usual))
     if spec.key.equals:

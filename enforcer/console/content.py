@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from enforcer.console.charts import Chart, rate_chart, small_rate_chart, summed
-from enforcer.console.clauses import field_rows, rule_rows
+from enforcer.console.clauses import field_rows, header_rows, rule_rows
 from enforcer.console.health import HealthBadge, health_of, tone_of
 from enforcer.console.lineage import lineage
 from enforcer.console.sources import Sources
@@ -139,6 +139,7 @@ class Visit:
             "breaches": open_breaches + past[:PAST_BREACHES],
             "broken": {breach.rule: breach for breach in open_breaches},
             "fields": field_rows(contract),
+            "headers": header_rows(contract),
             "rules": rule_rows(contract),
             "standings": self._view.standings({name: contract}),
             "schemas": self._view.schemas(name),

@@ -6,6 +6,7 @@ The gate, `publish` and the reload all ask here, so they accept the same changes
 import hashlib
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.headers.layout import unnamed_pairs
 from enforcer.contract.values import version_key
 from enforcer.formats.base import SchemaFile
 
@@ -23,7 +24,8 @@ def is_agreed_break(old: Contract, new: Contract) -> bool:
 def why_no_break(old: Contract, new: Contract) -> str | None:
     """A break is safe only if the relay can tell old records from new ones, and refuse them."""
     earlier = (*old.history, old.schema)
-    if not new.format.wire.uses_registry and any(_misreads(new.schema, one) for one in earlier):
+    pairs = (pair for one in earlier for pair in unnamed_pairs(new, one))
+    if not new.format.wire.uses_registry and any(_misreads(*pair) for pair in pairs):
         return (
             f"under `wire: {new.spec.wire}` a record of the old schema looks like one of the new, "
             "so it would be misread"

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from enforcer.contract.files.yaml_reader import YamlDocument
-from enforcer.contract.model import ContractSpec, FieldSpec, Mask
+from enforcer.contract.headers.event_types import TypeHeaderValues
+from enforcer.contract.model import ContractSpec, FieldSpec, Mask, header_path
 from enforcer.contract.problems import Problem
 from enforcer.contract.validation.model_errors import Fault
 from enforcer.formats.base import Format, SchemaFile
@@ -69,6 +70,16 @@ class Contract:
         """Under `cdc`, unless a transform flattens events, and a column may be named `source`."""
         return bool(self.spec.cdc) and is_envelope(self.schema.parsed)
 
+    @cached_property
+    def type_header(self) -> TypeHeaderValues | None:
+        clause = self.spec.type_header
+        return clause and TypeHeaderValues(clause, self.schema)
+
+    def is_header(self, path: str) -> bool:
+        """Whether a violation's path names one of the contract's headers."""
+        typed = self.spec.type_header
+        return bool(self.spec.header_at(path) or (typed and path == header_path(typed.name)))
+
     def line_of(self, *keys: str | int) -> int:
         return self.source.line_of(*keys)
 
@@ -77,7 +88,9 @@ class Contract:
 
     def read_by(self, path: str) -> tuple[str, ...]:
         """The consumers that read this value, a part of it or something that holds it."""
-        path = self._starred(path)
+        # `reads` lists only fields, and every consumer gets the headers.
+        is_header = self.is_header(path) and not find(self.schema.parsed, path)
+        path = "" if is_header else self._starred(path)
         return tuple(
             name
             for name, consumer in sorted(self.spec.consumers.items())
@@ -125,16 +138,23 @@ class Contract:
 
     @cached_property
     def has_pii(self) -> bool:
+        return self._has_pii_fields or bool(self.spec.personal_headers)
+
+    @cached_property
+    def _has_pii_fields(self) -> bool:
         return any(clause.pii or clause.mask for clause in self.spec.fields.values())
 
     def is_pii(self, path: str) -> bool:
         """Whether the value is, or lies within, one marked `pii` or masked.
 
-        Where a contract has any, a path that its schema lacks counts too.
+        Where a contract has any, a path that its schema lacks counts too. So does every header
+        where a field is marked, since producers copy fields into headers.
         """
         if not self.has_pii:
             return False
         target = find(self.schema.parsed, self._starred(path))
+        if header := self.spec.header_at(path):
+            return header.pii or bool(header.mask) or self._has_pii_fields
         return target is None or any(
             place in self.pii_places for step in target.lineage() for place in places(step)
         )
@@ -144,7 +164,7 @@ class Contract:
         if self.is_pii(path) or not self.has_pii:
             return self.has_pii
         target = find(self.schema.parsed, self._starred(path))
-        return target is None or _holds(target, self.pii_places)
+        return not self.is_header(path) if target is None else _holds(target, self.pii_places)
 
     @cached_property
     def pii_places(self) -> frozenset[Place]:
@@ -176,6 +196,11 @@ class Contract:
             for place in places(target)
         }
         return statements(self.schema.parsed) | spread(self.schema.parsed, named) if named else {}
+
+    @cached_property
+    def has_masks(self) -> bool:
+        """On a field or on a header."""
+        return bool(self.masks or self.spec.header_masks)
 
     def mask_of(self, path: str) -> Mask | None:
         """The mask that rewrites this value, or something that holds it."""

@@ -193,7 +193,7 @@ class Loader:
                 return None
             history = [file and rooted_like(file, root) for file in history]
             readers = {name: file and rooted_like(file, root) for name, file in readers.items()}
-        if why := why_unclear(schema, root, spec.wire):
+        if why := why_unclear(schema, root, spec.wire, has_type_header=bool(spec.type_header)):
             self._note([Fault(("root" if root else "schema",), why, "schema")])
             return None
         return Contract(

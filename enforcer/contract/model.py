@@ -177,6 +177,11 @@ class FieldSpec(ValueSpec):
         return contract, path
 
 
+def header_path(name: str) -> str:
+    """What a violation's path calls a header. Its rule ids start with this too."""
+    return f"headers.{name}"
+
+
 class TypeHeader(Clause):
     name: Text = Field(description="The header that names a record's event type.")
     types: dict[Text, Text] = Field(
@@ -284,6 +289,7 @@ class Service(Clause):
 
 class Expects(Clause):
     fields: dict[str, Constraints] = Field(default={})
+    headers: dict[Text, Constraints] = Field(default={})
     freshness: Window | None = None
 
 
@@ -398,6 +404,23 @@ class ContractSpec(Clause):
     breaking: Breaking | None = Field(
         default=None, description="The last agreed break. `enforcer bump --break` writes it."
     )
+
+    def header_at(self, path: str) -> ValueSpec | None:
+        name = path.removeprefix(header_path(""))
+        return None if name == path else self.headers.get(name)
+
+    @property
+    def personal_headers(self) -> list[str]:
+        return [name for name, clause in self.headers.items() if clause.pii or clause.mask]
+
+    @property
+    def header_masks(self) -> dict[str, Mask]:
+        return {name: clause.mask for name, clause in self.headers.items() if clause.mask}
+
+    @property
+    def value_clauses(self) -> dict[str, ValueSpec]:
+        """The entries of `fields` and of `headers`, by the path in their rule ids."""
+        return {**self.fields, **{header_path(name): one for name, one in self.headers.items()}}
 
     @property
     def key_order(self) -> Order | None:

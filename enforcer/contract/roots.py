@@ -39,15 +39,19 @@ def rooted_like(file: SchemaFile, root: Sequence[str]) -> SchemaFile:
     return file.format.rooted(file, list(chosen)) if chosen else file
 
 
-def why_unclear(file: SchemaFile, root: Sequence[str] | None, wire: str) -> str | None:
+def why_unclear(
+    file: SchemaFile, root: Sequence[str] | None, wire: str, *, has_type_header: bool = False
+) -> str | None:
     """Why nothing would say which type a record is."""
     if not root and (rivals := file.format.rival_roots(file)):
         names = listing(one.name for one in rivals)
         return f"{file.file.name} defines {names}; name the topic's type in `root`"
+    if has_type_header:
+        return None
     if isinstance(file.parsed, Union) and wire == "bare" and not file.format.names_its_type:
         return (
             f"{file.format.noun} record doesn't name its own type, so event types need "
-            "`wire: confluent`; or put them in a `oneof` of one message"
+            "`wire: confluent` or a `type_header`; or put them in a `oneof` of one message"
         )
     return None
 

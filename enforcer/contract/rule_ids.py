@@ -1,7 +1,12 @@
 """The ids of the rules that a contract can be broken by, and which of them may be waived."""
 
-from enforcer.contract.model import ContractSpec
+from enforcer.contract.model import ContractSpec, header_path
 from enforcer.text.spelling import suggestion
+
+TYPE_MISSING = "type_header.missing"
+TYPE_UNKNOWN = "type_header.unknown"
+TYPE_MISMATCH = "type_header.mismatch"
+TYPE_RULES = (TYPE_MISSING, TYPE_UNKNOWN, TYPE_MISMATCH)
 
 # Forwarding these would hand consumers bytes that they can't read, or would misread.
 NEVER_FORWARDED = frozenset(
@@ -15,8 +20,18 @@ NEVER_FORWARDED = frozenset(
         "schema.invalid",
         "schema.retired",
         "publish.refused",
+        *TYPE_RULES,
     }
 )
+
+
+def header_rules(spec: ContractSpec) -> dict[str, str]:
+    """The ids of the constraints in `headers`, each with its header's name."""
+    return {
+        f"{header_path(name)}:{constraint}": name
+        for name, clause in spec.headers.items()
+        for constraint in clause.constraints()
+    }
 
 
 def waivable_rules(spec: ContractSpec) -> list[str]:
@@ -25,6 +40,7 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
         for path, clause in spec.fields.items()
         for constraint in [*clause.constraints(), *["references"] * bool(clause.references)]
     ]
+    found += header_rules(spec)
     masked = any(clause.mask for clause in spec.fields.values())
     applies = {
         "wire.tombstone": spec.tombstones == "quarantine",
@@ -33,7 +49,7 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
         "key.format": spec.key.format != "any",
         "key.equals": spec.key.equals,
         "key.partition": spec.keeps_state_by_key and spec.key.partitioner != "custom",
-        "key.exposes": any(clause.mask for clause in spec.fields.values()),
+        "key.exposes": masked or spec.header_masks,
         "stream.unique": spec.stream.unique,
         "stream.transitions": spec.stream.transitions,
     }

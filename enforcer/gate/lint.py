@@ -16,6 +16,7 @@ from enforcer.contract.values import format_duration, version_key
 from enforcer.formats.base import SchemaFile
 from enforcer.gate.findings import Finding, in_file_order
 from enforcer.gate.lineage import lineage_findings
+from enforcer.gate.lint_headers import header_contradictions
 from enforcer.gate.nulls import unguarded_paths
 from enforcer.gate.possible import Possible, spelled, written
 from enforcer.gate.rule_facts import rule_facts
@@ -32,6 +33,7 @@ def lint(catalog: Catalog, today: date) -> list[Finding]:
         found += map(Lint.UNENFORCED.of, contract.warnings)
         found += _omissions(contract)
         found += _contradictions(contract)
+        found += header_contradictions(contract)
         found += _null_hazards(contract)
         found += _tagged(contract)
         found += _ignored_types(contract)
@@ -82,6 +84,7 @@ def _unknown_rules(catalog: Catalog) -> Iterator[Finding]:
 def _omissions(contract: Contract) -> Iterator[Finding]:
     spec = contract.spec
     checks_fields = any(f.constraints() or f.references for f in spec.fields.values())
+    checks_fields = checks_fields or any(one.constraints() for one in spec.headers.values())
     has_quality = any((checks_fields, spec.rules, spec.stream.unique, spec.stream.transitions))
     has_quality = has_quality or bool(spec.cdc)  # a table's own constraints hold in the database
     wanted = [

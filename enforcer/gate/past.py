@@ -5,7 +5,7 @@ nothing but mend them passes, and one that does more is judged for it.
 """
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from enforcer.contract.files.schema_set import Listing
 from enforcer.contract.files.text import read_text
 from enforcer.contract.files.yaml_reader import read_yaml
 from enforcer.contract.loading import Loader, load_bundle
-from enforcer.contract.model import FieldSpec
+from enforcer.contract.model import FieldSpec, ValueSpec
 from enforcer.contract.problems import ContractError, Keys, Problem
 from enforcer.schema.paths import find
 
@@ -95,16 +95,24 @@ def _open(
 
 def _with_protection(contract: Contract, written: dict[str, Any]) -> Contract:
     """Puts back each `mask` and `pii`, because dropping one is more than a mend."""
-    fields = dict(contract.spec.fields)
-    given = written.get("fields")
-    for path, clause in given.items() if isinstance(given, dict) else ():
-        if isinstance(clause, dict) and find(contract.schema.parsed, str(path)):
+    fields, headers = dict(contract.spec.fields), dict(contract.spec.headers)
+    for path, kept in _protections(written.get("fields")):
+        if find(contract.schema.parsed, path):
+            fields[path] = fields.get(path, FieldSpec()).model_copy(update=kept)
+    for name, kept in _protections(written.get("headers")):
+        headers[name] = headers.get(name, ValueSpec()).model_copy(update=kept)
+    spec = contract.spec.model_copy(update={"fields": fields, "headers": headers})
+    return replace(contract, spec=spec)
+
+
+def _protections(section: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, clause in section.items() if isinstance(section, dict) else ():
+        if isinstance(clause, dict):
             kept: dict[str, Any] = {"pii": True} if clause.get("pii") is True else {}
             if clause.get("mask") in ("hash", "redact", "remove"):
                 kept["mask"] = clause["mask"]
             if kept:
-                fields[path] = fields.get(path, FieldSpec()).model_copy(update=kept)
-    return replace(contract, spec=contract.spec.model_copy(update={"fields": fields}))
+                yield str(name), kept
 
 
 def _order(keys: Keys) -> list[tuple[int, str]]:

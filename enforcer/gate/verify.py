@@ -8,11 +8,12 @@ from enforcer import clock
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import is_listed
-from enforcer.contract.model import Action, Constraints
+from enforcer.contract.model import Action, Constraints, ValueSpec, header_path
 from enforcer.contract.problems import Keys
 from enforcer.contract.validation.field_types import constraint_misfits
 from enforcer.formats.base import SchemaFile
 from enforcer.gate.findings import Finding, in_file_order
+from enforcer.gate.header_facts import PossibleHeader
 from enforcer.gate.possible import Constraint, Possible, spelled, written
 from enforcer.gate.rule_facts import rule_facts
 from enforcer.gate.rules import Verify
@@ -133,6 +134,8 @@ class _Consumer:
             for typed in typed_paths(self._contract.schema.parsed, path):
                 if target := find(self._contract.schema.parsed, typed):
                     yield from self._field(path, target, expected)
+        for name, expected in self._entry.expects.headers.items():
+            yield from self._header(name, expected)
         wanted, promised = self._entry.expects.freshness, self._spec.service.freshness
         within = promised.within if promised else None
         if wanted is not None and (within is None or within > wanted):
@@ -155,17 +158,29 @@ class _Consumer:
             elif binding.proves(key, value):
                 continue
             else:
-                excuses = dict.fromkeys(excuse for _, excuse in stated if excuse)
-                if Possible(target, (fact for fact, _ in stated)).proves(key, value):
-                    why = f"{' and '.join(excuses)}, so it guarantees nothing. Make it binding"
-                else:
-                    given = ", ".join(written(*fact) for fact, _ in stated)
-                    why = f"the contract has {{{given}}}" if given else "it has no constraint"
-                    why += ". Promise that in `fields`"
-                message = f"the contract is incomplete: {claim}, but {why}, or expect less."
+                is_stated = Possible(target, (fact for fact, _ in stated)).proves(key, value)
+                message = _incomplete(claim, stated, is_stated, "fields")
             yield self._finding(
                 Verify.EXPECTS, ("expects", "fields", as_written, key), message, path
             )
+
+    def _header(self, name: str, expected: Constraints) -> Iterator[Finding]:
+        path, clause = header_path(name), self._spec.headers.get(name, ValueSpec())
+        masked = clause.mask and f"{path} is masked after it is checked"
+        stated = []
+        for fact in clause.constraints().items():
+            survives = fact[0] == "required" and clause.mask != "remove"
+            excuse = self._excuse(path, f"{path}:{fact[0]}", clause.action)
+            stated.append((fact, excuse or (None if survives else masked)))
+        binding = PossibleHeader(fact for fact, excuse in stated if excuse is None)
+        for key, value in expected.constraints().items():
+            if not binding.proves(key, value):
+                claim = f"{self._name} expects {{{written(key, value)}}} of {path}"
+                is_stated = PossibleHeader(fact for fact, _ in stated).proves(key, value)
+                message = _incomplete(claim, stated, is_stated, "headers")
+                yield self._finding(
+                    Verify.EXPECTS, ("expects", "headers", name, key), message, path
+                )
 
     def _stated(self, target: Target) -> Iterator[tuple[Constraint, str | None]]:
         """What the contract says of a field, each with why it doesn't bind, if it doesn't."""
@@ -194,3 +209,17 @@ class _Consumer:
             return f"{rule} only warns"
         days = [w.until for w in self._spec.waivers if w.rule == rule and w.until >= self._today]
         return f"{rule} is waived until {max(days)}" if days else None
+
+
+def _incomplete(
+    claim: str, stated: list[tuple[Constraint, str | None]], is_stated: bool, section: str
+) -> str:
+    """`is_stated` is true if the claim would follow, were all that is stated binding."""
+    if is_stated:
+        excuses = dict.fromkeys(excuse for _, excuse in stated if excuse)
+        why = f"{' and '.join(excuses)}, so it guarantees nothing. Make it binding"
+    else:
+        given = ", ".join(written(*fact) for fact, _ in stated)
+        why = f"the contract has {{{given}}}" if given else "it has no constraint"
+        why += f". Promise that in `{section}`"
+    return f"the contract is incomplete: {claim}, but {why}, or expect less."

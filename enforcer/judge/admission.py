@@ -129,7 +129,18 @@ class Admission:
         union.other_types = self._contract.format.other_types(union.schema)
         if union.other_types is not None:
             union.alone = {branch: self(branch) for branch in branches_of(union.schema)[1:]}
+        if (header := self._contract.type_header) and header.is_sole_sign:
+            self._admit_each_alone(union)
         union.findings = tuple(found for one in union.branches.values() for found in one.findings)
+
+    def _admit_each_alone(self, union: Writer) -> None:
+        """A `type_header` chooses one of these, so the record never meets the other types."""
+        for step, branch in list(union.branches.items()):
+            if step is not None and branch.scanner is not None:
+                alone = union.alone.get(branch.schema) or self(branch.schema)
+                union.alone[branch.schema] = alone
+                if alone.scanner is None:
+                    union.branches[step] = alone
 
     def _violation(self, rule: str, mismatch: Mismatch) -> Violation:
         # In these two, either side of the mismatch may be the producer's; its message says which.

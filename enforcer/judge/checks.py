@@ -9,6 +9,8 @@ from enforcer.engine.hooks import Capture, Mark, Shape, Test, watch_for
 from enforcer.judge.dispatch import RuleCall
 from enforcer.judge.failures import FieldCheck, RuleCheck
 from enforcer.judge.typed_rules import TypedRule, typed_rules
+from enforcer.rules.cel.context import context_calls
+from enforcer.rules.cel.syntax import parse
 from enforcer.rules.constraints import compile_constraint, sparing_placeholders
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Schema
@@ -48,6 +50,7 @@ class Checks:
             most = max(most, self.slots)
         self.slots = most
         self.calls = self.calls_by_type.pop("", [])
+        self.tombstone_calls = self._tombstone_calls(contract, rules)
         self.fields = checked_fields(contract, (path for _, path in self.rule_reads))
 
     def capture(self, path: str, shape: Shape, only: Schema | None = None) -> int:
@@ -56,6 +59,27 @@ class Checks:
         self.watch.add(steps_of(path), lambda reader: hook if only in (None, reader) else None)
         self.slots += 1
         return self.slots - 1
+
+    def _tombstone_calls(
+        self, contract: Contract, rules: dict[str, list[tuple[str, TypedRule]]]
+    ) -> dict[str | None, list[RuleCall]]:
+        """The rules that read only the key or headers, by the type that a `type_header` names.
+
+        A rule with `for` is left out under None, which is for a tombstone of no known type.
+        """
+        written = contract.spec.rules
+        outside = {name for name, rule in written.items() if context_calls(parse(rule.check))}
+        calls: dict[str | None, list[RuleCall]] = {}
+        for_all: dict[str, RuleCall] = {}
+        for step, own in rules.items():
+            calls[step] = []
+            for name, typed in own:
+                if name in outside and not typed.compiled.inputs:
+                    calls[step].append(self._call(contract, name, typed))
+                    if written[name].for_ is None and name not in for_all:
+                        for_all[name] = self._call(contract, name, typed._replace(step=""))
+        calls[None] = list(for_all.values())
+        return calls
 
     def _call(self, contract: Contract, name: str, typed: TypedRule) -> RuleCall:
         compiled, first = typed.compiled, self.slots

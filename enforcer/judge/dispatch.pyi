@@ -2,9 +2,11 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from enforcer.engine.walker import Scanner
+from enforcer.judge.checks import Checks
 from enforcer.judge.explainer import Explainer
 from enforcer.judge.failures import RuleCheck
 from enforcer.judge.framing import Framing, WriterPlan
+from enforcer.judge.header_clauses.type_check import TypeCheck
 from enforcer.judge.keys import KeyCheck
 from enforcer.judge.verdict import Headers, Ruling
 from enforcer.schema.model import Schema
@@ -23,8 +25,9 @@ class Dispatcher:
     def __init__(
         self,
         framing: Framing,
-        calls: list[RuleCall],
+        checks: Checks,
         check_key: KeyCheck | None,
+        type_check: TypeCheck | None,
         explainer: Explainer,
     ) -> None: ...
     def judge(
@@ -44,6 +47,7 @@ class PathReader:
     def __init__(
         self,
         framing: Framing,
+        type_check: TypeCheck | None,
         name: Hashable,
         build: Callable[[Schema], Scanner],
         nested: list[tuple[int, int]],

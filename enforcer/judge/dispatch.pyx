@@ -1,5 +1,5 @@
 # cython: language_level=3
-"""The path of a conforming record: its framing, the scan, its key and the rules.
+"""The path of a conforming record: its framing, the scan, its key, its headers and the rules.
 
 It makes no Python object for a good record beyond the values that rules read. Whatever has failed
 is handed to the `Explainer`.
@@ -12,10 +12,14 @@ from enforcer.engine.tape cimport FAULT
 from enforcer.engine.walker cimport Scanner
 from enforcer.judge.explainer cimport Explainer
 from enforcer.judge.framing cimport Framing, WriterPlan
+from enforcer.judge.header_clauses.checks cimport HeaderChecks
+from enforcer.judge.header_clauses.type_check cimport TypeCheck
 from enforcer.judge.ruling cimport Ruling
 
 from enforcer.judge.verdict import SEVERITY
 from enforcer.rules.cel import EvaluationError
+
+cdef list NO_SLOTS = []
 
 
 @cython.final
@@ -41,35 +45,79 @@ cdef class RuleCall:
         return self.evaluate(*slots[first:first + self.count], context)
 
 
+cdef inline list broken_rules(list calls, list slots, bytes key, headers, now_ms):
+    """Each rule that fails, with its error if it had one. None if all hold."""
+    cdef RuleCall call
+    cdef list broken = None
+    for call in calls:
+        error = None
+        try:
+            if call.holds(slots, (now_ms, key, headers) if call.uses_context else None):
+                continue
+        except EvaluationError as raised:
+            error = str(raised)
+        broken = broken or []
+        broken.append((call.rule, error))
+    return broken
+
+
 @cython.final
 cdef class Dispatcher:
     cdef Framing framing
     cdef list calls
+    cdef dict tombstone_calls
     cdef object check_key
+    cdef TypeCheck type_check
+    cdef HeaderChecks header_checks
     cdef Explainer explainer
 
     def __cinit__(
-        self, Framing framing not None, list calls not None, check_key, Explainer explainer not None
+        self, Framing framing not None, checks, check_key, TypeCheck type_check,
+        Explainer explainer not None,
     ):
-        self.framing, self.calls = framing, calls
-        self.check_key, self.explainer = check_key, explainer
+        self.framing, self.calls = framing, checks.calls
+        self.tombstone_calls = checks.tombstone_calls
+        self.check_key, self.type_check, self.explainer = check_key, type_check, explainer
+        self.header_checks = explainer.header_checks
 
     def judge(self, bytes value, bytes key, headers, now_ms):
         if value is None:
-            return self.explainer.tombstone(key, headers, now_ms)
+            return self.judge_tombstone(key, headers, now_ms)
         cdef WriterPlan plan = self.framing.find(value, headers)
         if self.framing.inflated is None:
-            return self.judge_datum(plan, value, self.framing.start, key, headers, now_ms)
-        ruling = self.judge_datum(plan, self.framing.inflated, 0, key, headers, now_ms)
+            return self.judge_body(plan, value, self.framing.start, key, headers, now_ms)
+        ruling = self.judge_body(plan, self.framing.inflated, 0, key, headers, now_ms)
         if ruling.value is not None:  # a masked body, in a ruling that is not shared
             ruling.value = self.framing.wire.frame(ruling.schema_id, ruling.value)
         return ruling
 
+    cdef judge_tombstone(self, bytes key, headers, now_ms):
+        step = None if self.type_check is None else self.type_check.step_in(headers)
+        broken = broken_rules(self.tombstone_calls[step], NO_SLOTS, key, headers, now_ms)
+        bad_headers = self.bad_headers(headers, now_ms)
+        return self.explainer.tombstone(bad_headers, broken, key, headers, now_ms)
+
+    cdef inline list bad_headers(self, headers, now_ms):
+        if self.header_checks is None:
+            return None
+        return self.header_checks.violations(headers, <int64_t>now_ms)
+
+    cdef inline Ruling judge_body(
+        self, WriterPlan plan, bytes value, Py_ssize_t start, bytes key, headers, now_ms
+    ):
+        if self.type_check is None or plan.scanner is None:
+            return self.judge_datum(plan, value, start, key, headers, now_ms)
+        cdef str step = self.type_check.step_in(headers)
+        plan = self.type_check.plan_as(plan, step, headers)
+        ruling = self.judge_as(plan, value, start, key, headers, now_ms)
+        return self.type_check.confirmed_as(ruling, step, headers)
+
     cpdef Ruling judge_datum(
         self, WriterPlan plan, bytes value, Py_ssize_t start, bytes key, headers, now_ms
     ):
+        """Judges it as the type that its own bytes show, whatever a `type_header` says."""
         ruling = self.judge_as(plan, value, start, key, headers, now_ms)
-        if plan.alone is None or not ruling.readable:
+        if plan.alone is None or not ruling.readable or plan.writer.other_types is None:
             return ruling
         # A consumer may take the record for any type that it fits, so the gravest ruling stands.
         for schema in plan.writer.other_types(value, start):
@@ -81,9 +129,7 @@ cdef class Dispatcher:
     cdef inline Ruling judge_as(
         self, WriterPlan plan, bytes value, Py_ssize_t start, bytes key, headers, now_ms
     ):
-        cdef RuleCall call
         cdef Scanner scanner = plan.scanner
-        cdef list broken = None, calls
         if scanner is None:
             return plan.ruling
         cdef bint is_unreadable = scanner.run(value, start, <int64_t>now_ms) == FAULT
@@ -94,19 +140,15 @@ cdef class Dispatcher:
         if is_unreadable:
             return self.explainer.unreadable(plan, value, key, headers, now_ms)
         bad_key = None if self.check_key is None else self.check_key(key, headers, scanner.slots)
-        calls = self.calls if plan.calls is None else plan.calls
-        for call in calls:
-            error = None
-            try:
-                if call.holds(scanner.slots, (now_ms, key, headers) if call.uses_context else None):
-                    continue
-            except EvaluationError as raised:
-                error = str(raised)
-            broken = broken or []
-            broken.append((call.rule, error))
+        cdef list calls = self.calls if plan.calls is None else plan.calls
+        cdef list broken = broken_rules(calls, scanner.slots, key, headers, now_ms)
+        cdef list bad_headers = self.bad_headers(headers, now_ms)
         if plan.is_plain and not scanner.failures and broken is None and bad_key is None:
-            return plan.ruling
-        return self.explainer.conclude(plan, bad_key, broken, value, start, key, headers, now_ms)
+            if self.header_checks is None or not (bad_headers or self.header_checks.has_masks):
+                return plan.ruling
+        return self.explainer.conclude(
+            plan, bad_key, bad_headers, broken, value, start, key, headers, now_ms
+        )
 
 
 @cython.final
@@ -117,15 +159,21 @@ cdef class PathReader:
     """
 
     cdef Framing framing
+    cdef TypeCheck type_check
     cdef object name, build, writer
     cdef list nested
     cdef Scanner scanner  # that of `writer`, the latest that was met
 
-    def __cinit__(self, Framing framing not None, name, build, list nested not None):
-        self.framing, self.name, self.build, self.nested = framing, name, build, nested
+    def __cinit__(
+        self, Framing framing not None, TypeCheck type_check, name, build, list nested not None
+    ):
+        self.framing, self.type_check = framing, type_check
+        self.name, self.build, self.nested = name, build, nested
 
     def read(self, bytes value not None, headers):
         cdef WriterPlan plan = self.framing.find(value, headers)
+        if self.type_check is not None:
+            plan = self.type_check.select(plan, headers)
         if self.scanner is None or plan.writer is not self.writer:
             if self.name not in plan.writer.readers:
                 plan.writer.readers[self.name] = self.build(plan.writer.schema)

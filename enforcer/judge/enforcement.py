@@ -68,7 +68,8 @@ def _terms(spec: ContractSpec, rule: str) -> _Terms:
         action, rollout = spec.rules[rule].action, spec.rules[rule].rollout
         shares = None if rollout is None else int(rollout * _SHARES)
     elif ":" in rule:
-        action = spec.fields[rule.rpartition(":")[0]].action
+        path = rule.rpartition(":")[0]
+        action = (spec.header_at(path) or spec.fields[path]).action
     elif rule == "key.exposes":  # `on_violation: warn` lifts no mask
         action = "halt" if spec.on_violation == "halt" else "quarantine"
     elif rule in ("wire.tombstone", "schema.unlisted"):

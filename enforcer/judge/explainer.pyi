@@ -3,6 +3,7 @@ from typing import Any
 
 from enforcer.contract.contract import Contract
 from enforcer.judge.enforcement import Enforcement
+from enforcer.judge.header_clauses.checks import HeaderChecks
 from enforcer.judge.keys import KeyCheck
 from enforcer.judge.verdict import Ruling, Violation
 
@@ -13,6 +14,7 @@ class Explainer:
         contract: Contract,
         enforcement: Enforcement,
         check_key: KeyCheck | None,
+        header_checks: HeaderChecks | None,
         operation_slot: int | None,
         mask_key: bytes | None,
     ) -> None: ...

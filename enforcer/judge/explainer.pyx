@@ -30,24 +30,23 @@ cdef object TOMBSTONE = Ruling("forward")
 
 @cython.final
 cdef class Explainer:
-    def __cinit__(self, contract, enforcement, check_key, operation_slot, mask_key):
-        self.operation_slot = operation_slot
+    def __cinit__(self, contract, enforcement, check_key, header_checks, operation_slot, mask_key):
+        self.header_checks, self.operation_slot = header_checks, operation_slot
         self.contract = contract
         self.enforcement = enforcement
         self.fixed_actions = enforcement.fixed_actions
         self.check_key = check_key
         self.speller = Speller(contract.schema.parsed)
         self.units, self.exposure = self.speller.units, Exposure(contract, self.speller)
-        self.tombstones = Tombstones(contract, mask_key) if contract.masks else None
+        self.tombstones = Tombstones(contract, mask_key) if contract.has_masks else None
         self.is_private = contract.has_pii
         self.read_by = lru_cache(1024)(contract.read_by)
 
     cdef Ruling conclude(
-        self, WriterPlan plan, bad_key, list broken, bytes value, Py_ssize_t start, bytes key,
-        headers, now_ms,
+        self, WriterPlan plan, bad_key, list bad_headers, list broken, bytes value,
+        Py_ssize_t start, bytes key, headers, now_ms,
     ):
         """For a valid datum that broke something, is masked, or has an unlisted schema."""
-        cdef RuleCheck rule
         cdef list failure, likely, hidden = []
         writer, scanner, mask = plan.writer, plan.scanner, plan.mask
         cdef list found = self.settled(plan.findings, key, now_ms) if plan.findings else []
@@ -65,24 +64,15 @@ cdef class Explainer:
                 faults = refusal.faults
         likely = suspects(self.units, key, hidden) if key else None
         if likely and (exposed := self.exposure.violation(key, likely, writer, value, start)):
-            found += self.settled([exposed], key, now_ms)
-            if self.tombstones is not None:
-                self.tombstones.refused.add(key, exposed.path)
+            self.add_exposure(exposed, key, now_ms, found)
         identity = value if key is None else key
         for failure in scanner.failures:
             check = <FieldCheck?>failure[0]
             found.append(check.violation(failure, self.action(check.rule, identity, now_ms)))
-        for rule, error in broken or ():
-            if not rule.reads_placeholder(scanner.slots):
-                action = self.action(rule.rule, identity, now_ms)
-                found.append(rule.violation(scanner.slots, error, action))
-        rewritten = None
-        if hidden and headers and (likely := suspects_in_headers(self.units, headers, hidden)):
-            spellings = [spelled for one in likely for spelled in self.speller.of(one)]
-            try:
-                rewritten = masked_headers(headers, spellings)
-            except TooManySearches:
-                found.append(self.unsearched())
+        if bad_headers or broken:
+            slots = scanner.slots
+            found += self.explained(bad_headers, broken, slots, identity, key, headers, now_ms)
+        rewritten = self.published_headers(headers, hidden, key, now_ms, found) if headers else None
         if mask is not None and not found and faults is None and rewritten is None:
             return plan.ruling.masked(masked)
         ruling = ruling_of(found, plan.ruling, readable=True)
@@ -96,6 +86,54 @@ cdef class Explainer:
             return ruling_of(found, plan.ruling, readable=True)
         ruling.value, ruling.headers = masked, rewritten
         return ruling
+
+    cdef list explained(
+        self, list bad_headers, list broken, list slots, bytes identity, bytes key, headers, now_ms
+    ):
+        """The violations of the headers' constraints and of the rules, with their actions."""
+        cdef RuleCheck rule
+        cdef list found = self.settled(bad_headers, key, now_ms) if bad_headers else []
+        for rule, error in broken or ():
+            if not rule.reads_placeholder(slots):
+                action = self.action(rule.rule, identity, now_ms)
+                lacking = rule.lacking_headers(slots, key, headers, now_ms)
+                found.append(rule.violation(slots, error, action, lacking))
+        return found
+
+    cdef object published_headers(self, headers, list hidden, bytes key, now_ms, list found):
+        """The headers under their own masks, and without the masked values that they repeat.
+
+        None if they stay as they are. `hidden` are the fields' masked values. What stands in the
+        way of publishing is added to `found`.
+        """
+        cdef list likely, own = None, replaced
+        if self.header_checks is not None and self.header_checks.has_masks:
+            replaced = []
+            own = self.header_checks.masked(headers, replaced)
+            likely = suspects(self.units, key, replaced) if key else None
+            if likely and (exposed := self.exposure.of_headers(key, likely)):
+                self.add_exposure(exposed, key, now_ms, found)
+            headers, hidden = headers if own is None else own, hidden + replaced
+        if not hidden or not (likely := suspects_in_headers(self.units, headers, hidden)):
+            return own
+        spellings = [spelled for one in likely for spelled in self.speller.of(one)]
+        try:
+            return masked_headers(headers, spellings, self.is_final) or own
+        except TooManySearches:
+            found.append(self.unsearched())
+
+    def is_final(self, name, content):
+        """Whether a header holds what its mask wrote, or a type's name, and so repeats nothing."""
+        if self.header_checks is not None and self.header_checks.is_masked(name):
+            return True
+        types = self.contract.type_header
+        return types is not None and types.names_a_type(name, content)
+
+    cdef int add_exposure(self, exposed, bytes key, now_ms, list found) except -1:
+        if exposed.rule not in [one.rule for one in found]:
+            found += self.settled([exposed], key, now_ms)
+            self.tombstones.refused.add(key, exposed.path)
+        return 0
 
     cdef object action(self, str rule, bytes identity, now_ms):
         return self.fixed_actions.get(rule) or self.enforcement.action(rule, identity, now_ms)
@@ -131,20 +169,25 @@ cdef class Explainer:
         read_by = self.read_by(starred_path(trail))
         return Violation(rule, path, expected, observed, read_by, self.enforcement.strictly)
 
-    cdef object tombstone(self, bytes key, headers, now_ms):
-        found = []
+    cdef object tombstone(self, list bad_headers, list broken, bytes key, headers, now_ms):
+        cdef list found = []
         if self.contract.spec.tombstones == "quarantine":
             refusal = Violation("wire.tombstone", "", "a value", "a tombstone", self.read_by(""))
             found = self.settled([refusal], key, now_ms)
         stopped = found and found[0].action != "warn"
         if self.check_key and not stopped and (bad_key := self.check_key(key, headers, None)):
             found += self.settled([bad_key], key, now_ms)
+        if (bad_headers or broken) and not stopped:
+            found += self.explained(bad_headers, broken, [], key, key, headers, now_ms)
         rewritten = None
         if self.tombstones is not None and not stopped:
             if key and (exposed := self.tombstones.exposure(key)):
                 found += self.settled([exposed], key, now_ms)
+            if headers:
+                rewritten = self.published_headers(headers, [], key, now_ms, found)
             try:
-                rewritten = self.tombstones.masked_headers(headers) if headers else None
+                if left := headers if rewritten is None else rewritten:
+                    rewritten = self.tombstones.masked_headers(left, self.is_final) or rewritten
             except TooManySearches:
                 found.append(self.unsearched())
         if not found and rewritten is None:

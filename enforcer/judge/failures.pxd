@@ -15,9 +15,12 @@ cdef class RuleCheck:
     cdef tuple read_by
     cdef list reads
     cdef object inputs  # the slice of its slots, where they may hold a placeholder
+    cdef object evaluate, arguments  # the slice of its slots
+    cdef str text  # of its check, if that reads a header
 
+    cdef list lacking_headers(self, list slots, key, headers, now_ms)
     cdef bint reads_placeholder(self, list slots) except -1
-    cdef object violation(self, list slots, error, action)
+    cdef object violation(self, list slots, error, action, list notes)
 
 
 cdef str subscript(step, bint is_hidden)

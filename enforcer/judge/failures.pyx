@@ -3,7 +3,12 @@
 
 cimport cython
 
+from contextlib import suppress
+
 from enforcer.judge.verdict import UNCHECKABLE
+from enforcer.rules.cel import EvaluationError
+from enforcer.rules.cel.context import WatchedHeaders, context_calls
+from enforcer.rules.cel.syntax import parse
 from enforcer.rules.values import WITHHELD, quoted, shortened, shown
 from enforcer.schema.debezium import holds_placeholder
 from enforcer.schema.kinds import item_type, untag
@@ -115,13 +120,31 @@ cdef class RuleCheck:
         self.reads = [Read(contract, typed, path, first) for path in typed.compiled.reads]
         last = first + len(typed.compiled.inputs)
         self.inputs = slice(first, last) if contract.spec.cdc else None
+        self.evaluate, self.arguments = typed.compiled.evaluate, slice(first, last)
+        self.text = clause.check if "header" in context_calls(parse(clause.check)) else None
+
+    cdef list lacking_headers(self, list slots, key, headers, now_ms):
+        """Runs the rule again, and words each header that it looks for in vain."""
+        if self.text is None:
+            return None
+        watched = WatchedHeaders(headers or ())
+        with suppress(EvaluationError):
+            self.evaluate(*slots[self.arguments], (now_ms, key, watched))
+        given = dict(watched)
+        # A name that the rule doesn't spell came out of the record, and may be personal.
+        return [
+            f"the header {name} is {'null' if name in given else 'missing'}"
+            for name in watched.asked
+            if name and given.get(name) is None and name in self.text
+        ]
 
     cdef bint reads_placeholder(self, list slots) except -1:
         """Whether Debezium left out a value that it needs. Its slots hold only what it reads."""
         return self.inputs is not None and any(map(holds_placeholder, slots[self.inputs]))
 
-    cdef object violation(self, list slots, error, action):
-        values = ", ".join([(<Read>read).show(slots) for read in self.reads])
+    cdef object violation(self, list slots, error, action, list notes):
+        parts = [(<Read>read).show(slots) for read in self.reads]
+        values = ", ".join(notes + parts if notes else parts)
         text = (
             values or "false" if error is None else f"{UNCHECKABLE}{error}; {values}".rstrip("; ")
         )

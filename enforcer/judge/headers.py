@@ -1,6 +1,8 @@
 """The names of the Kafka headers that enforcer writes."""
 
-PREFIX = "enforcer."
+from enforcer.wire.headers import OUR_PREFIX
+
+PREFIX = OUR_PREFIX
 
 CONTRACT = "enforcer.contract"
 VERSION = "enforcer.version"

@@ -13,6 +13,9 @@ from enforcer.judge.dispatch import Dispatcher, PathReader
 from enforcer.judge.enforcement import Enforcement
 from enforcer.judge.explainer import Explainer
 from enforcer.judge.framing import WriterPlan
+from enforcer.judge.header_clauses.checks import HeaderChecks
+from enforcer.judge.header_clauses.privacy import HeaderPrivacy
+from enforcer.judge.header_clauses.type_check import TypeCheck
 from enforcer.judge.keys import KeyCheck
 from enforcer.judge.render import RecordViewer
 from enforcer.judge.ruling import ruling_of
@@ -38,8 +41,9 @@ class ContractJudge:
         self.enforcement = Enforcement(spec)
         self.checks = Checks(contract)
         # The headers on which a ruling can depend. None stands for any.
-        reads_any = self.checks.uses_context or contract.masks
-        self.read_headers = None if reads_any else tuple(map(str.encode, ID_HEADERS))
+        reads_any = self.checks.uses_context or contract.masks or spec.header_masks
+        named = [*ID_HEADERS, *spec.headers, *([spec.type_header.name] if spec.type_header else ())]
+        self.read_headers = None if reads_any else tuple(name.lower().encode() for name in named)
         keyed = spec.key.format != "any" or spec.key.equals is not None
         self._check_key = KeyCheck(contract, self.checks, self.enforcement) if keyed else None
         operation = self.checks.capture("op", Shape()) if contract.has_envelope and keyed else None
@@ -48,14 +52,18 @@ class ContractJudge:
         own = [*contract.history, contract.schema]
         self.writers = Writers(contract, "value", own, self.enforcement, admission)
         self._key_writers = self._check_key.writers if self._check_key else None
-        self.explainer = Explainer(contract, self.enforcement, self._check_key, operation, secret)
+        privacy = HeaderPrivacy(contract)
+        header_checks = HeaderChecks(contract, privacy, secret) if spec.headers else None
+        self.type_check = spec.type_header and TypeCheck(contract, self.enforcement.strictly)
+        self.explainer = Explainer(
+            contract, self.enforcement, self._check_key, header_checks, operation, secret
+        )
         self._holds_pii = lru_cache(1024)(contract.holds_pii)
-        self.show = RecordViewer(contract, self.writers, self._key_writers).show
+        self.show = RecordViewer(
+            contract, self.writers, self._key_writers, self.type_check, privacy
+        ).show
         self.dispatcher = Dispatcher(
-            self.writers.framing,
-            self.checks.calls,
-            self._check_key,
-            self.explainer,
+            self.writers.framing, self.checks, self._check_key, self.type_check, self.explainer
         )
         self.judge: Callable[[bytes | None, bytes | None, Headers | None, int], Ruling]
         self.judge = self.dispatcher.judge
@@ -160,7 +168,7 @@ class ContractJudge:
             checked=self.checks.fields,
         )
         self.writers.readers[name] = build
-        return PathReader(self.writers.framing, name, build, nested).read
+        return PathReader(self.writers.framing, self.type_check, name, build, nested).read
 
 
 def _unchecked(contract: Contract) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ from functools import cache
 from typing import Any
 
 from enforcer.contract.contract import Contract
+from enforcer.judge.header_clauses.privacy import HeaderPrivacy
+from enforcer.judge.header_clauses.type_check import TypeCheck
 from enforcer.judge.verdict import Headers, SchemaNeeded
 from enforcer.judge.writers import Writers
 from enforcer.rules.values import WITHHELD, counted, plain
@@ -17,8 +19,16 @@ MAX_RAW_BYTES_SHOWN = 2_000
 
 
 class RecordViewer:
-    def __init__(self, contract: Contract, values: Writers, keys: Writers | None) -> None:
+    def __init__(
+        self,
+        contract: Contract,
+        values: Writers,
+        keys: Writers | None,
+        type_check: TypeCheck | None,
+        privacy: HeaderPrivacy,
+    ) -> None:
         self._contract, self._values, self._keys = contract, values, keys
+        self._type_check, self._privacy = type_check, privacy
         self._private = contract.has_pii
 
     def show(
@@ -27,14 +37,18 @@ class RecordViewer:
         keys = None if self._private else self._keys
         return {
             "key": self._part(keys, key, headers)[0],
-            "headers": [
-                [f"({counted(len(name), 'character')})" if self._private else name, self._raw(data)]
-                for name, data in headers or ()
-            ],
+            "headers": [self._header(*one, headers or []) for one in headers or ()],
             **dict(
                 zip(("value", "decoded"), self._part(self._values, value, headers), strict=True)
             ),
         }
+
+    def _header(self, name: str, data: bytes | None, headers: Headers) -> list[str | None]:
+        is_shown = data is not None and self._privacy.shows_value(name, data, headers)
+        return [
+            name if self._privacy.shows_name(name) else f"({counted(len(name), 'character')})",
+            self._raw(data, is_shown=is_shown),
+        ]
 
     def _part(
         self, writers: Writers | None, data: bytes | None, headers: Headers | None
@@ -43,10 +57,15 @@ class RecordViewer:
             return self._raw(data), False
         framing = writers.framing
         try:
-            writer = framing.find(data, headers).writer
+            plan = framing.find(data, headers)
         except SchemaNeeded:
-            writer = None
-        if writer is None:
+            return self._raw(data), False
+        if self._type_check and writers is self._values:
+            chosen = self._type_check.select(plan, headers)
+            # JSON spells out its own fields, so it is worth showing even without a type.
+            is_untyped = chosen.writer is None and writers.format.keyed_by_name
+            plan = plan if is_untyped else chosen
+        if (writer := plan.writer) is None:
             return self._raw(data), False
         scanner = writers.decoder(writer, tagged=True)
         if scanner.scan(framing.buffer(data), framing.start, 0) < 0:
@@ -54,8 +73,8 @@ class RecordViewer:
         reader = self._contract.schema.parsed if self._private else None
         return _Walk(self._contract).value(writer.schema, scanner.slots[0], reader, None, 0), True
 
-    def _raw(self, data: bytes | None) -> str | None:
-        if data is None or self._private:
+    def _raw(self, data: bytes | None, *, is_shown: bool = False) -> str | None:
+        if data is None or (self._private and not is_shown):
             return None if data is None else f"({counted(len(data), 'byte')})"
         more = f"... ({len(data)} bytes)" * (len(data) > MAX_RAW_BYTES_SHOWN)
         try:

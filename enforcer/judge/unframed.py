@@ -3,20 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 from uuid import UUID
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.model import KEY_WIDTHS, ContractSpec, Key
+from enforcer.contract.rule_ids import TYPE_RULES, header_rules
 from enforcer.engine.faults import starred_path
 from enforcer.formats import format_named
 from enforcer.formats.base import MISSING, PLAIN, Misfit, SchemaFile
 from enforcer.judge.framing import WriterPlan
+from enforcer.judge.header_clauses.untyped import likeliest_types, mildest, own_type
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Ruling, Violation
-from enforcer.rules.cel.syntax import SyntaxNode, parse
+from enforcer.rules.cel.context import context_calls
+from enforcer.rules.cel.syntax import parse
 from enforcer.rules.values import WITHHELD, quoted, shortened
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Record
@@ -45,6 +48,7 @@ class UnframedJudge:
         self.unchecked = self.unchecked_with(MISSING, None)
         self.unknown_fields: set[str] = set()  # keys of records that a serializer would drop
         self._current = judge.writers.plan(self._contract.schema.parsed, None)
+        self._plan_alone = cache(lambda named: judge.writers.plan(named, None))
         self.expire_waivers = judge.expire_waivers
 
     @classmethod
@@ -91,6 +95,8 @@ class UnframedJudge:
         start = self._contract.format.body_start(plan.writer.schema, data) if plan.scanner else 0
         sent = None if key is MISSING else key
         ruling: Ruling = self.judge.dispatcher.judge_datum(plan, data, start, sent, headers, now_ms)
+        if self.judge.type_check and headers is not None and plan.scanner:
+            ruling = self.judge.type_check.confirmed(ruling, headers)
         return self._without_skipped(ruling, key, headers)
 
     def _without_skipped(self, ruling: Ruling, key: Any, headers: Headers | None) -> Ruling:
@@ -105,9 +111,37 @@ class UnframedJudge:
     ) -> Ruling:
         """Encodes it with the contract's schema, and judges the bytes."""
         try:
-            return self.written(self.value_bytes(record), now_ms, self.key_bytes(key), headers)
+            return self.encoded(record, now_ms, key, headers)
         except Unwritable as refused:
             return refused.ruling
+
+    def encoded(
+        self, record: Any, now_ms: int, key: Any = MISSING, headers: Headers | None = None
+    ) -> Ruling:
+        """As `record`, but it raises `Unwritable`."""
+
+        def judged_as(named: Record | None) -> Ruling:
+            data = self.value_bytes(record, named)
+            return self.written(data, now_ms, self.key_bytes(key), headers, named)
+
+        named, contract = self.type_named(record, headers), self._contract
+        if named is None and contract.type_header and contract.format.keyed_by_name:
+            # JSON's types may overlap, and the header that would choose one was not given.
+            return mildest(map(judged_as, likeliest_types(contract.schema.parsed, record)))
+        return judged_as(named)
+
+    def type_named(self, record: Any, headers: Headers | None) -> Record | None:
+        """Under a `type_header`, the type that it or the record names. Raises `Unwritable`."""
+        schema, values = self._contract.schema.parsed, self._contract.type_header
+        if values is None or self.judge.type_check is None:
+            return None
+        own, _ = own_type(schema, record)
+        if headers is None:
+            return own
+        written = Ruling("forward", type=own and type_steps(schema).get(own))
+        if (ruling := self.judge.type_check.confirmed(written, headers)).violations:
+            raise Unwritable(ruling)
+        return values.type_in(headers)
 
     def written(
         self,
@@ -115,26 +149,30 @@ class UnframedJudge:
         now_ms: int,
         key: bytes | None = MISSING,
         headers: Headers | None = None,
+        named: Record | None = None,
     ) -> Ruling:
         """For what `value_bytes` and `key_bytes` gave. None is a tombstone."""
         if data is None:
             ruling = self.judge.judge(None, None if key is MISSING else key, headers, now_ms)
             return self._without_skipped(ruling, key, headers)
-        return self.datum(self._current, data, now_ms, key, headers)
+        plan = self._current if named is None else self._plan_alone(named)
+        return self.datum(plan, data, now_ms, key, headers)
 
-    def value_bytes(self, record: Any) -> bytes:
-        """Raises `Unwritable`."""
+    def value_bytes(self, record: Any, named: Record | None = None) -> bytes:
+        """Raises `Unwritable`. `named` is from `type_named`, and the datum is then that type's."""
+        if named is not None:
+            _, record = own_type(named, record)
         unknown = set[str]()
         limit = f"{self._contract.format.name}.limit"
         try:
-            return self._encode(self._contract.schema.parsed, record, unknown)
+            return self._encode(named or self._contract.schema.parsed, record, unknown)
         except Misfit as misfit:
             # Text in a record's place may be that record, serialized once too often.
             private = self._contract.holds_pii(starred_path(misfit.trail))
             observed = "more" if misfit.rule == limit else _observed(misfit.value, private)
             refusal = self.refusal(misfit.rule, misfit.expected, observed, misfit.trail)
-            if isinstance(misfit.branch, Record):
-                refusal.type = type_steps(self._contract.schema.parsed).get(misfit.branch)
+            if isinstance(branch := named or misfit.branch, Record):
+                refusal.type = type_steps(self._contract.schema.parsed).get(branch)
                 refusal.violations = (self.judge.explainer.typed(refusal, *refusal.violations),)
             raise Unwritable(refusal, misfit.encoding) from None
         except RecursionError:
@@ -174,13 +212,17 @@ class UnframedJudge:
 
 
 def for_values_alone(contract: Contract) -> tuple[Contract, list[str]]:
-    """The contract less the rules that depend on a key or headers, and the ids of those."""
+    """The contract less the rules that depend on a key or headers, and the ids of those.
+
+    A header that is given can still be judged by itself, so only `required` goes from `headers`.
+    """
     spec = contract.spec
     # A rollout draws on the key, so there is no telling whether the relay would enforce it.
     partial = [name for name, rule in spec.rules.items() if rule.rollout not in (None, 1)]
     left_out = list(dict.fromkeys([*_needs(spec), *partial]))
     rules = {name: rule for name, rule in spec.rules.items() if name not in left_out}
-    alone = spec.model_copy(update={"key": Key(), "rules": rules})
+    headers = {n: one.model_copy(update={"required": False}) for n, one in spec.headers.items()}
+    alone = spec.model_copy(update={"key": Key(), "rules": rules, "headers": headers})
     return replace(contract, spec=alone, key_schema=None), left_out
 
 
@@ -190,16 +232,13 @@ def _needs(spec: ContractSpec) -> dict[str, set[str]]:
         "key.missing": spec.key.format != "any" or spec.key.equals,
         "key.format": spec.key.format != "any",
         "key.equals": spec.key.equals,
-        "key.exposes": any(clause.mask for clause in spec.fields.values()),
+        "key.exposes": any(clause.mask for clause in spec.value_clauses.values()),
     }
     needs = {rule: {"key"} for rule, applies in keyed.items() if applies}
-    calls = {name: _calls(parse(rule.check)) for name, rule in spec.rules.items()}
+    needs |= {rule: {"header"} for rule in header_rules(spec)}
+    needs |= {rule: {"header"} for rule in TYPE_RULES if spec.type_header}
+    calls = {name: context_calls(parse(rule.check)) for name, rule in spec.rules.items()}
     return needs | {name: called for name, called in calls.items() if called}
-
-
-def _calls(node: SyntaxNode) -> set[str]:
-    own = {node.text} if node.kind == "call" and node.text in ("key", "header") else set()
-    return own.union(*map(_calls, node.children))
 
 
 def _observed(value: Any, private: bool) -> str:

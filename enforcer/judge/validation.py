@@ -31,7 +31,10 @@ def compile_problems(contract: Contract) -> list[Problem]:
             message += _ignored_types(contract, rule.check)
             problems.append(contract.problem(("rules", name, "check"), message))
     clauses: dict[Keys, Constraints] = {("fields", path): one for path, one in spec.fields.items()}
+    clauses |= {("headers", name): one for name, one in spec.headers.items()}
     for name, consumer in spec.consumers.items():
+        for header, expected in consumer.expects.headers.items():
+            clauses["consumers", name, "expects", "headers", header] = expected
         for path, expected in consumer.expects.fields.items():
             clauses["consumers", name, "expects", "fields", path] = expected
     for keys, clause in clauses.items():

@@ -14,7 +14,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport strcmp, strlen
+from libc.string cimport strlen
 
 from enforcer.kafka.record_view cimport RecordSink, RecordSource, RecordView, Slice
 from enforcer.kafka.record_view cimport bytes_of, slice_of
@@ -120,6 +120,14 @@ cdef object unpack(void *packed):
     return headers
 
 
+cdef inline bint is_alike(const char *name, const char *other, size_t length) noexcept:
+    """Ignores case. It also confuses some punctuation, which only costs an unpacking."""
+    for at in range(length):
+        if name[at] | 32 != other[at] | 32:
+            return False
+    return True
+
+
 cdef bint can_stay_packed(void *packed, tuple wanted) except -1:
     """Whether no name is wanted, and all are ASCII, which proves that they are readable."""
     cdef const char *name
@@ -133,7 +141,7 @@ cdef bint can_stay_packed(void *packed, tuple wanted) except -1:
         if name[length]:
             return False
         for one in wanted:
-            if <size_t>len(one) == length and not strcmp(name, one):
+            if <size_t>len(one) == length and is_alike(name, one, length):
                 return False
         index += 1
     return True

@@ -91,7 +91,8 @@ cdef class RecordSource:
         """All of the record's headers as a list, or None for none, or `UnreadableHeaders`.
 
         `wanted` holds the names that the caller will look at, as bytes, or is None for any. If
-        the headers are readable and none of them is wanted, a source may answer None.
+        the headers are readable and none is wanted in any case of its name, a source may answer
+        None.
         """
         raise NotImplementedError
 

@@ -210,6 +210,6 @@ def _pii_marks(directory: Directory) -> set[tuple[str, str]]:
     return {
         (name, path)
         for name, contract in directory.contracts.items()
-        for path, clause in contract.spec.fields.items()
+        for path, clause in contract.spec.value_clauses.items()
         if clause.pii or clause.mask
     }

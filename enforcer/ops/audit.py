@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import Message
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.model import header_path
 from enforcer.judge.repeats.other_fields import OtherFields
 from enforcer.judge.verdict import SEVERITY, Action, Headers, Violation
 from enforcer.kafka.cluster import Cluster
@@ -107,7 +108,7 @@ def audit(
     earlier = None if baseline is None else OfflineJudge(baseline, registry)
     result = Audit(contract.name, contract.spec.version, topic, unchecked=offline.judge.unchecked)
     summaries: dict[str, RuleSummary] = {}
-    others = OtherFields(offline.judge) if contract.masks and baseline is None else None
+    others = OtherFields(offline.judge) if contract.has_masks and baseline is None else None
     repeats: dict[tuple[str, str], RepeatedValue] = {}
     newly_rejected = newly_passed = 0
     for message in recent_records(cluster, topic, since_ms=since_ms, limit=limit):
@@ -144,8 +145,9 @@ def audit(
 
 def drops_pii(live: Contract, proposed: Contract) -> bool:
     """Whether the proposal's verdicts could show a value that the live contract withholds."""
-    marked = [path for path, clause in live.spec.fields.items() if clause.pii or clause.mask]
-    return not all(map(proposed.is_pii, marked))
+    marked = [path for path, clause in live.spec.value_clauses.items() if clause.pii or clause.mask]
+    still = {header_path(name) for name in proposed.spec.personal_headers}
+    return not all(p in still if live.spec.header_at(p) else proposed.is_pii(p) for p in marked)
 
 
 def _note(

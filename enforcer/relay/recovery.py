@@ -253,7 +253,7 @@ class Recovery:
             resume=self._tables.resume(partition) if remembered else None,
         )
         partition.recovered(found)
-        if pipeline.contract.masks and not pipeline.observing:
+        if pipeline.contract.has_masks and not pipeline.observing:
             place = (pipeline.contract, number, partition.next_offset)
             partition.keep_earlier_refusals(EarlierRefusals(self._ingress, *place))
         if partition.stream is None and not pipeline.idle:

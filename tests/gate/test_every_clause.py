@@ -28,6 +28,13 @@ CONSTRAINED = {
     "currency": {"in": (["USD"], ["EUR"])},
     "placed_at": {"max_age": ("1h", "2h"), "max_future": ("1m", "2m")},
 }
+HEADERS = {
+    "ce_id": CONSTRAINED["coupon"],
+    "ce_sequence": CONSTRAINED["total"],
+    "attempt": CONSTRAINED["lines.*.quantity"],
+    "ce_source": CONSTRAINED["currency"],
+    "ce_time": CONSTRAINED["placed_at"],
+}
 CLAUSES = {
     "enforcer": 1,
     "contract": ("orders", "sales"),
@@ -77,6 +84,20 @@ CLAUSES = {
         },
         "email": {"mask": ("hash", "redact")},
     },
+    "headers": HEADERS
+    | {
+        "tenant": {
+            "required": True,
+            "means": ("this", "that"),
+            "pii": (True, False),
+            "action": ("warn", "halt"),
+        },
+        "ce_subject": {"mask": ("hash", "redact")},
+    },
+    "type_header": {
+        "name": ("ce_type", "type"),
+        "types": ({"placed": "Order"}, {"made": "Order"}),
+    },
     "rules": {
         "cheap": {
             "check": ("total < 5", "total < 6"),
@@ -120,7 +141,7 @@ CLAUSES = {
             "reads": (["currency"], ["total"]),
             "group": ("a", "b"),
             "schema": ("orders.avsc", "wider.avsc"),
-            "expects": {"fields": CONSTRAINED, "freshness": ("1m", "2m")},
+            "expects": {"fields": CONSTRAINED, "headers": HEADERS, "freshness": ("1m", "2m")},
             "accepts": ("0.1.0", "0.2.0"),
             "leaving": (False, True),
         }

@@ -3,11 +3,16 @@
 No command printed here may lose an event. The only letters that one dismisses are the superseded.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import TYPE_RULES, header_rules
+from enforcer.judge.typed_rules import typed_rules
 from enforcer.monitor.next_step import REFUSED_SCHEMA, command_line
 from enforcer.ops.dlq.letters import Choice
+from enforcer.rules.cel.context import headers_read
+from enforcer.rules.cel.syntax import parse
 from enforcer.settings import Settings
 
 _WHOLE_ROW = """\
@@ -47,6 +52,19 @@ change the contract or waive the rule, and replay again."""
 _ABANDON = "A record that should never have been produced can be given up with `dlq dismiss`."
 
 
+def headers_to_mend(contract: Contract) -> dict[str, str]:
+    """For each rule that a header alone can break, that header's name."""
+    spec, schema = contract.spec, contract.schema.parsed
+    found = header_rules(spec)
+    if spec.type_header:
+        found |= dict.fromkeys(TYPE_RULES, spec.type_header.name)
+    for name, rule in spec.rules.items():
+        read = set(headers_read(parse(rule.check)))
+        if len(read) == 1 and not any(one.compiled.inputs for one in typed_rules(rule, schema)):
+            found[name] = read.pop() or "NAME"
+    return found
+
+
 @dataclass(frozen=True)
 class NextSteps:
     settings: Settings
@@ -57,9 +75,12 @@ class NextSteps:
     assignments: Sequence[str] = ()
     reencode: bool = False
     successor: str | None = None
+    header_settings: Sequence[str] = ()
+    header_of: Mapping[str, str] = field(default_factory=dict)  # from `headers_to_mend`
 
     def replay(self, purpose: str, *flags: str) -> str:
         mend = [word for given in self.assignments for word in ("--set", given)]
+        mend += [word for given in self.header_settings for word in ("--set-header", given)]
         mend += ["--reencode"] * self.reencode + (
             ["--to", self.successor] if self.successor else []
         )
@@ -68,7 +89,11 @@ class NextSteps:
     def for_rejected(self, rules: Collection[str]) -> Iterator[str]:
         """The ways out for letters that break these rules."""
         tried = self.assignments or self.reencode or self.successor
-        if not tried and REFUSED_SCHEMA.intersection(rules):
+        if name := next((self.header_of[rule] for rule in rules if rule in self.header_of), None):
+            kept = [one for one in self.header_settings if one.partition("=")[0].strip() != name]
+            again = replace(self, header_settings=[*kept, f'{name}="YOUR TEXT"'])
+            yield again.replay("To set the header, to text in quotes or to other CEL", "--dry-run")
+        elif not tried and REFUSED_SCHEMA.intersection(rules):
             purpose = "To write them in the contract's schema"
             yield replace(self, reencode=True).replay(purpose, "--dry-run")
         elif self.cdc and not tried:

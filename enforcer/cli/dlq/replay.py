@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 
 import click
 
 from enforcer.cli.contracts import contract_given
-from enforcer.cli.dlq.next_steps import NextSteps
+from enforcer.cli.dlq.next_steps import NextSteps, headers_to_mend
 from enforcer.cli.dlq.options import with_choice
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option, print_json, progress
@@ -56,6 +57,13 @@ WHY: dict[Reason, str] = {
     help="Change this field in each record; repeatable. `this` is the value that it has.",
 )
 @click.option(
+    "--set-header",
+    "header_settings",
+    multiple=True,
+    metavar="NAME=CEL",
+    help="Set this header in each record, or remove it with null; repeatable.",
+)
+@click.option(
     "--reencode", is_flag=True, help="Write each record in the contract's present schema."
 )
 @click.option(
@@ -74,6 +82,7 @@ def command(
     contract: str,
     choice: Choice,
     assignments: tuple[str, ...],
+    header_settings: tuple[str, ...],
     reencode: bool,
     successor: str | None,
     mend_again: bool,
@@ -86,8 +95,8 @@ def command(
 ) -> None:
     """Send the dead letters that now pass back through ingress.
 
-    CONTRACT is a contract's name or file. Each record keeps its key, partition, timestamp and
-    headers, and its value unless it is mended. They go in source order. None is ever sent twice,
+    CONTRACT is a contract's name or file. Each record keeps its key, partition, timestamp,
+    headers and value, unless they are mended. They go in source order. None is ever sent twice,
     so after an interruption just run it again. Exits with 1 when a chosen record is held back.
 
     \b
@@ -107,6 +116,7 @@ def command(
         successor=None if successor is None else target,
         dismissed=dismissed,
         mend_again=mend_again,
+        header_settings=header_settings,
     )
     with ExitStack() as stack:
         meters = {}
@@ -126,6 +136,7 @@ def command(
         click.echo("\n".join(map(printable, _lines(loaded, target, outcome, dry_run))))
         cdc = bool(loaded.spec.cdc)
         steps = NextSteps(settings, contract, choice, cdc, assignments, reencode, successor)
+        steps = replace(steps, header_settings=header_settings, header_of=headers_to_mend(target))
         if ways := list(_next_steps(steps, request, outcome)):
             click.echo("\n".join(["", *ways]))
     if outcome.held:

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from enforcer.cli.contracts import contract_given
-from enforcer.cli.dlq.next_steps import NextSteps
+from enforcer.cli.dlq.next_steps import NextSteps, headers_to_mend
 from enforcer.cli.dlq.options import find_superseded, quick_option, warn_of_strangers, with_choice
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option
@@ -84,7 +84,8 @@ def command(
         if limit is not None and next(stated, None):
             click.echo(f"Stopped after {limit:,}; raise --limit for more.", err=True)
     if output_format == "text":
-        steps = NextSteps(settings, contract, choice, bool(loaded.spec.cdc))
+        header_of = headers_to_mend(loaded)
+        steps = NextSteps(settings, contract, choice, bool(loaded.spec.cdc), header_of=header_of)
         ways = [steps.for_superseded()] if "stale" in overtaken else []
         if failing:
             ways += [steps.replay("If the contract was changed for them", "--dry-run")]

@@ -11,6 +11,7 @@ from enforcer import clock
 from enforcer.cli.options import TimeParam
 from enforcer.cli.output import format_option, print_json, print_table, progress
 from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
+from enforcer.contract.headers.values import header_bytes
 from enforcer.judge.validation import load_checked_contract
 from enforcer.judge.verdict import spoken
 from enforcer.ops.check.files import FileCheck
@@ -47,6 +48,18 @@ _OUTCOMES = {"warn": "with warnings", "quarantine": "would be quarantined", "hal
     show_default=True,
     help="How JSON records are encoded. avro-json is Avro's own, as console consumers print it.",
 )
+@click.option(
+    "--header",
+    "headers",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Give every record this header; repeatable.",
+)
+@click.option(
+    "--with-headers",
+    is_flag=True,
+    help='Each JSON record is {"headers": {...}, "value": ...}, or a line of `kcat -J`.',
+)
 @format_option()
 def command(
     contract: Path,
@@ -54,6 +67,8 @@ def command(
     now: int | None,
     limit: int,
     encoding: str,
+    headers: tuple[str, ...],
+    with_headers: bool,
     output_format: str,
 ) -> None:
     """Judge the records in files against a contract, as the relay would.
@@ -64,6 +79,7 @@ def command(
     _refuse_mixed_up(contract, [Path(name) for name in files])
     now_ms = clock.now_ms() if now is None else now
     check = FileCheck(load_checked_contract(contract), now_ms, limit, encoding)
+    check.headers, check.has_own_headers = list(map(_header, headers)) or None, with_headers
     with progress("records") as show:
         for name in files:
             with click.open_file(name, "rb") as stream:
@@ -73,6 +89,13 @@ def command(
     else:
         _print(check)
     sys.exit(1 if check.rules else 0)
+
+
+def _header(given: str) -> tuple[str, bytes | None]:
+    name, equals, value = given.partition("=")
+    if not (name and equals):
+        raise click.UsageError("--header takes NAME=VALUE, such as --header ce_source=/shop")
+    return name, header_bytes(value)
 
 
 def _refuse_mixed_up(contract: Path, files: list[Path]) -> None:
@@ -103,7 +126,7 @@ def _document(check: FileCheck) -> dict[str, Any]:
             for file, place, violation in check.found
         ],
         "omitted": check.omitted,
-        "unchecked": check.judge.unchecked,
+        "unchecked": check.unchecked,
         "unknown_fields": _unknown_fields(check),
     }
 
@@ -121,8 +144,8 @@ def _print(check: FileCheck) -> None:
     outcomes = [f"{actions[one]:,} {words}" for one, words in _OUTCOMES.items() if actions[one]]
     conforming = f"{actions['forward']:,} of {actions.total():,} records conform"
     click.echo(", ".join([f"{conforming} to {spec.contract} {spec.version}", *outcomes]))
-    if check.judge.unchecked:
-        click.echo(printable(f"Not checked in a file: {', '.join(check.judge.unchecked)}"))
+    if check.unchecked:
+        click.echo(printable(f"Not checked in a file: {', '.join(check.unchecked)}"))
     if unknown := _unknown_fields(check):
         click.echo(printable(f"Not in the schema, so a serializer drops: {', '.join(unknown)}"))
 

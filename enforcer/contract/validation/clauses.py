@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from enforcer.contract.contract import Contract, places
 from enforcer.contract.files.yaml_reader import plain_value
+from enforcer.contract.headers.validation import header_faults
 from enforcer.contract.model import ContractSpec, FieldSpec
 from enforcer.contract.problems import Keys
 from enforcer.contract.rule_ids import why_not_waivable
@@ -82,7 +83,7 @@ def schema_faults(contract: Contract) -> list[Fault]:
     checker.key()
     checker.stream()
     checker.service()
-    return checker.faults
+    return [*checker.faults, *header_faults(contract)]
 
 
 class _Checker:

@@ -35,7 +35,14 @@ def _name(value: object) -> str:
     return str(value)
 
 
+def _header(value: object) -> object:
+    if any(isinstance(one, dict | list) for one in (value if isinstance(value, list) else [value])):
+        raise ValueError("expected a header's value, or a list of the values of a repeated one")
+    return value
+
+
 CaseTime = Annotated[datetime | timedelta, PlainValidator(_moment)]
+CaseHeaders = dict[str, Annotated[Any, PlainValidator(_header)]]
 
 
 class Case(Clause):
@@ -45,12 +52,13 @@ class Case(Clause):
     without: list[str] = Field(default=[])
     type: str | None = None
     key: Any = None
-    headers: dict[str, Scalar] | None = None
+    headers: CaseHeaders | None = None
     at: CaseTime | None = None
 
 
 class CaseList(Clause):
     base: dict[str, Any] = Field(default={})
+    headers: CaseHeaders | None = None  # of every case, beneath its own
     at: CaseTime | None = None
     references: dict[str, list[Scalar]] = Field(default={})  # by path: what the parent holds
     cases: Annotated[list[Case], Field(min_length=1)]

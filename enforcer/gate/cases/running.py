@@ -8,7 +8,7 @@ from pathlib import Path
 from enforcer.contract.contract import Contract
 from enforcer.contract.files.discovery import yaml_files
 from enforcer.contract.problems import ContractError, Keys, Problem
-from enforcer.contract.rule_ids import waivable_rules
+from enforcer.contract.rule_ids import TYPE_RULES, waivable_rules
 from enforcer.gate.cases.model import Case, CasesFile, load_cases
 from enforcer.gate.cases.stream import BadCase, CaseStream, StreamOutcome
 from enforcer.gate.findings import Finding
@@ -88,11 +88,14 @@ def _faults(contract: Contract, case: Case, outcome: StreamOutcome) -> Iterator[
         if violation.rule not in case.breaks:
             yield f"it breaks {spoken(violation._replace(read_by=(), action='quarantine'))}"
     known, broken = waivable_rules(contract.spec), {one.rule for one in outcome.violations}
+    known += TYPE_RULES if contract.spec.type_header else ()
     for rule in case.breaks:
         if rule == "key.partition" and rule in known:
             yield f"{rule} can't be broken here: the cases are the records of one partition"
         elif rule in outcome.unchecked:
-            needs = "the parent's values in `references`" if ":" in rule else "`key` or `headers`"
+            needs = "`key` or `headers`"
+            if rule.endswith(":references"):
+                needs = "the parent's values in `references`"
             yield f"{rule} can't be checked without {needs}"
         elif rule not in broken:
             is_ours = rule in known or rule.startswith(f"{contract.format.name}.")

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from enforcer import clock
 from enforcer.contract.contract import Contract
+from enforcer.contract.headers.event_types import records_of
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import MISSING
+from enforcer.gate.cases.headers import case_headers, without_headers
 from enforcer.gate.cases.model import Case, CaseList
 from enforcer.judge.unframed import UnframedJudge, Unwritable
 from enforcer.judge.verdict import Headers, Ruling, Violation
@@ -42,6 +44,7 @@ class CaseStream:
         self._memory = Memory({rule.tag: rule.window_ms for rule in self._rules})
         self._readers = [self._judge.reader([one.path for one in r.fields]) for r in self._rules]
         self._time_ms = now_ms
+        self._type_header: Headers | None = None  # of the case at hand, to read its record again
         self._advance(cases.at)
         self._never_checked = set(self._judge.unchecked) - {
             *(rule.rule for rule in self._rules),
@@ -51,20 +54,43 @@ class CaseStream:
     def judge(self, case: Case) -> StreamOutcome:
         """Raises `BadCase`. A record that would be forwarded is remembered, as in the relay."""
         self._advance(case.at)
-        headers = None if case.headers is None else _headers(case.headers)
+        headers, case = case_headers(self._cases, case), without_headers(self._cases, case)
         self._unframed.unknown_fields.clear()
         try:
-            value = None if case.record is None else self._unframed.value_bytes(self._record(case))
+            case, headers, named = self._typed(case, headers)
+            value = None
+            if case.record is not None:
+                value = self._unframed.value_bytes(self._record(case), named)
             self._refuse_unknown_fields()
             given = case.key if "key" in case.model_fields_set else self._implied_key(value)
             key = self._unframed.key_bytes(given)
         except Unwritable as refused:
             return StreamOutcome(refused.ruling.violations, frozenset())
-        ruling = self._unframed.written(value, self._time_ms, key, headers)
+        ruling = self._unframed.written(value, self._time_ms, key, headers, named)
         if ruling.action in _PASSING:
             ruling = self._in_stream(ruling, value, None if key is MISSING else key)
         skipped = set(self._unframed.unchecked_with(key, headers)) - set(self._judge.unchecked)
         return StreamOutcome(ruling.violations, frozenset(skipped | self._never_checked))
+
+    def _typed(
+        self, case: Case, headers: Headers | None
+    ) -> tuple[Case, Headers | None, Record | None]:
+        """Under a `type_header`, a case may name its type in `type` or in that header."""
+        values, types = self._contract.type_header, records_of(self._contract.schema.parsed)
+        if values is None:
+            return case, headers, None
+        named = None if case.type is None else self._event_type(case.type)
+        if named and headers is not None and not values.contents_in(headers):
+            headers = [*headers, values.header_for(named)]
+        if case.record is None:
+            return case, headers, None
+        if headers is not None:
+            named = self._unframed.type_named(named and (named.full_name, {}), headers)
+        if named is None and len(types) > 1:
+            raise BadCase(f"give its `type`, or the header {values.name}")
+        named = named or types[0]
+        self._type_header = [values.header_for(named)]
+        return case.model_copy(update={"type": named.full_name}), headers, named
 
     def _advance(self, at: datetime | timedelta | None) -> None:
         if isinstance(at, timedelta):
@@ -114,7 +140,7 @@ class CaseStream:
     def _values(self, path: str, value: bytes) -> Iterator[Any]:
         """As a person writes them: a decimal with its point, and not as its unscaled integer."""
         target = find(self._contract.schema.parsed, path)
-        [read] = self._judge.reader([path])(value, None)
+        [read] = self._judge.reader([path])(value, self._type_header)
         for _, one in FieldValues(self._contract, path).each(read):
             yield plain(target.nodes[0])(one) if target and len(target.nodes) == 1 else one
 
@@ -129,7 +155,7 @@ class CaseStream:
                 if str(one) not in map(str, known)
             )
         for rule, read in zip(self._rules, self._readers, strict=True):
-            values = None if value is None else read(value, None)
+            values = None if value is None else read(value, self._type_header)
             violation, change = rule.check(self._memory, values, key, self._time_ms)
             found += [violation] if violation else []
             changes += [change] if change else []
@@ -146,10 +172,3 @@ def _merged(base: Any, own: Any) -> Any:
     if not isinstance(base, dict) or not isinstance(own, dict):
         return own
     return base | {key: _merged(base.get(key), value) for key, value in own.items()}
-
-
-def _headers(headers: dict[str, Any]) -> Headers:
-    return [
-        (name, (str(value).lower() if isinstance(value, bool) else str(value)).encode())
-        for name, value in headers.items()
-    ]

@@ -4,6 +4,7 @@ from enforcer.gate.changes.checks import check_changes
 from enforcer.gate.changes.comparison import Change, Comparison
 from enforcer.gate.changes.exposure import exposures
 from enforcer.gate.changes.fields import field_changes
+from enforcer.gate.changes.headers import header_changes
 from enforcer.gate.changes.parties import party_changes
 from enforcer.gate.changes.schemas import listing_changes, schema_changes
 from enforcer.gate.changes.service import service_changes
@@ -17,6 +18,7 @@ _FINDERS = (
     listing_changes,
     term_changes,
     field_changes,
+    header_changes,
     exposures,
     check_changes,
     service_changes,

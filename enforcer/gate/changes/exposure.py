@@ -1,4 +1,4 @@
-"""The changes that publish more of a masked field.
+"""The changes that publish more of a masked field or header.
 
 What is published cannot be taken back, so relays hold these to their approvals as the gate does.
 """
@@ -6,7 +6,7 @@ What is published cannot be taken back, so relays hold these to their approvals 
 from collections.abc import Iterator
 
 from enforcer.contract.masked_keys import masked_key_fields
-from enforcer.contract.model import Mask
+from enforcer.contract.model import Mask, header_path
 from enforcer.gate.changes.comparison import Change, Comparison, altered, moved, within
 from enforcer.gate.rules import Diff
 from enforcer.schema.paths import find, walk
@@ -16,16 +16,28 @@ _LEAST_FIRST: tuple[Mask | None, ...] = ("remove", "redact", "hash", None)
 
 
 def exposures(both: Comparison) -> Iterator[Change]:
-    if not both.old.masks:
+    if not both.old.has_masks:
         return
-    yield from _lifted_masks(both)
-    if both.new.masks:
+    yield from _lifted_header_masks(both)
+    if both.old.masks:
+        yield from _lifted_masks(both)
+    if both.old.masks and both.new.masks:
         yield from _forwarded_fields(both)
+    if both.new.has_masks:
         yield from _exposed_keys(both)
 
 
 def reveals_more(was: Mask | None, now: Mask | None) -> bool:
     return _LEAST_FIRST.index(now) > _LEAST_FIRST.index(was)
+
+
+def _lifted_header_masks(both: Comparison) -> Iterator[Change]:
+    kept = {name.lower(): mask for name, mask in both.after.header_masks.items()}
+    for name, was in both.before.header_masks.items():
+        if reveals_more(was, now := kept.get(name.lower())):
+            message = moved((f"the mask of {header_path(name)}",), was, now)
+            message += ", which publishes more of it"
+            yield Change(Diff.MASK, ("headers", name, "mask"), message)
 
 
 def _lifted_masks(both: Comparison) -> Iterator[Change]:

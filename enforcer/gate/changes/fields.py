@@ -74,7 +74,7 @@ def _constraint_changes(
     tightened = _unproved(new, both.old, moves, old) if moves else list(now)
     for rule, keys in ((Diff.LOOSENED, loosened), (Diff.TIGHTENED, tightened)):
         for key in keys:
-            message = _moved(path, key, was.get(key), now.get(key))
+            message = constraint_moved(path, key, was.get(key), now.get(key))
             yield Change(rule, ("fields", path, key), message, paths)
     if was != now and not loosened and not tightened:
         message = f"the constraints of {path} are restated, to the same effect"
@@ -100,7 +100,7 @@ def _unproved(
     return list(dict.fromkeys(found))
 
 
-def _moved(path: str, key: str, old: Any, new: Any) -> str:
+def constraint_moved(path: str, key: str, old: Any, new: Any) -> str:
     if not isinstance(old, list) or not isinstance(new, list):
         return moved((f"{path}:{key}",), old, new)
     sides = {"gains": [v for v in new if v not in old], "loses": [v for v in old if v not in new]}

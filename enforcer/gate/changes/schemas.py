@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert
 from enforcer.contract.evolution import SchemaFinding, succession_findings
+from enforcer.contract.headers.layout import changes_bare_layout
 from enforcer.contract.model import Compatibility
 from enforcer.formats.base import Edit
 from enforcer.gate.changes.comparison import Change, Comparison, altered, within
@@ -72,7 +73,7 @@ def _breaks(both: Comparison) -> Iterator[Change]:
                 edit.mend,
             )
         yield Change(rule, _SCHEMA, message, _uses(both, path, shared_enum=True), mend=mend)
-    if old.spec.wire == "bare" and not new.format.reads_unnamed(new.schema, old.schema):
+    if changes_bare_layout(old, new):
         message = "the binary layout changes, and bare records don't say which schema wrote them"
         yield Change(Diff.LAYOUT, _SCHEMA, message)
 

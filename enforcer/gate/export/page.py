@@ -21,6 +21,10 @@ def markdown_page(contract: Contract, catalog: Catalog) -> str:
         parts.append(f"> **Deprecated.** It ends on {spec.deprecated.sunset}.{move}")
     parts += _table("", ("Clause", "Value"), _facts(contract, catalog))
     parts += _table("Fields", ("Field", "Type", "Constraints", "Meaning"), _fields(contract))
+    parts += _table("Headers", ("Header", "Constraints", "Meaning"), _headers(contract))
+    if typed := contract.type_header:
+        values = [(value, record.full_name) for value, record in typed.types.items()]
+        parts += _table("Event types", (markdown_text(typed.name), "Type"), values)
     rules = [
         (name + _scope(rule), rule.check, rule.message, rule.action or spec.on_violation)
         for name, rule in spec.rules.items()
@@ -75,6 +79,12 @@ def _fields(contract: Contract) -> Iterable[tuple[Any, ...]]:
         doc = None if target.stars else target.fields[0].doc
         kind = target.describe() + " or null" * (target.nullable and bool(target.nodes))
         yield target.path, kind, terms, clause.means or doc
+
+
+def _headers(contract: Contract) -> Iterable[tuple[Any, ...]]:
+    for name, clause in contract.spec.headers.items():
+        terms = {k: v for k, v in contract.document["headers"][name].items() if k != "means"}
+        yield name, terms | ({"pii": True} if clause.mask else {}), clause.means
 
 
 def _table(title: str, heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:

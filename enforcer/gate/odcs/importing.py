@@ -31,6 +31,7 @@ _LEAST = {
     "owner": NO_OWNER,
     "topics": {"ingress": "in", "published": "out"},
 }
+_SHAPING = ("format", "wire", "schema", "root", "type_header")
 _KEY_ORDER = [info.alias or name for name, info in ContractSpec.model_fields.items()]
 
 
@@ -118,7 +119,7 @@ class _Importer:
         if not patch.get("schema") or not all(isinstance(text, str) for text in files.values()):
             raise damaged
         # These clauses decide what the files mean, and the native fields are read against that.
-        shaping = {key: patch[key] for key in ("format", "wire", "schema", "root") if key in patch}
+        shaping = {key: patch[key] for key in _SHAPING if key in patch}
         least = {name: text for name, text in files.items() if not name.endswith(YAML_SUFFIXES)}
         try:
             schema = load_bundle(

@@ -6,6 +6,7 @@ from typing import Any
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.masked_keys import masked_paths
+from enforcer.contract.model import header_path
 from enforcer.engine.hooks import watch_for
 from enforcer.formats.masks import Hidden
 from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller, Spellings
@@ -39,6 +40,13 @@ class Exposure:
             likely = [at for at, one in held if one == clear] or [at for at, one in held if one]
             path = likely[0] if likely else path
         return exposing(self._contract, path, "that value in clear")
+
+    def of_headers(self, key: bytes, hidden: list[Hidden]) -> Violation | None:
+        """For the first of the masked headers whose value the key holds."""
+        for one in hidden:
+            if (header := one[0][0]) and any(_holds(key, s) for s in self._speller.of(one)):
+                return exposing(self._contract, header_path(header.name), "that value in clear")
+        return None
 
     def _values_at(self, paths: list[str], writer: Writer, value: bytes, start: int) -> list[Any]:
         name = (RULE, *paths)

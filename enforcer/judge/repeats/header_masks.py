@@ -1,16 +1,16 @@
 """Replaces a masked value that a header repeats with what the mask publishes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from enforcer.judge.headers import PREFIX
 from enforcer.judge.repeats.spellings import Spellings
 from enforcer.judge.repeats.words import Repeat, repeats_in, replaced
 from enforcer.judge.verdict import Headers
-from enforcer.wire.resemblance import ID_HEADERS
+from enforcer.wire.headers import FRAMING_HEADERS, OUR_PREFIX
 
-# Consumers can't read a record without its serializer's headers, and the relay drops our own.
-UNTOUCHED = (*ID_HEADERS, "apicurio.key.", "apicurio.value.", PREFIX)
+IsFinal = Callable[[str, bytes | None], bool]  # whether a header is to stay as it is
+
+UNTOUCHED = (*FRAMING_HEADERS, OUR_PREFIX)
 SHORTEST_IN_NAMES = 8  # a shorter value, such as "type", would rename ordinary headers
 MOST_SEARCHES = 100_000  # headers times values; more would hold up the relay's other records
 
@@ -22,13 +22,13 @@ class TooManySearches(Exception):
     """The record's headers can't be searched in reasonable time, so it must not be published."""
 
 
-def masked_headers(headers: Headers, values: list[Spellings]) -> Headers | None:
+def masked_headers(headers: Headers, values: list[Spellings], is_final: IsFinal) -> Headers | None:
     """All of the headers, in their order, or None if none of them changes."""
     if len(headers) * len(values) > MOST_SEARCHES:
         raise TooManySearches
     masked = [
         (name, content)
-        if name.startswith(UNTOUCHED)
+        if name.startswith(UNTOUCHED) or is_final(name, content)
         else (_masked_name(name, values), content and _masked_content(name, content, values))
         for name, content in headers
     ]

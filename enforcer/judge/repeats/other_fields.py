@@ -6,7 +6,9 @@ from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 
+from enforcer.contract.headers.values import TEXT
 from enforcer.contract.masked_keys import masked_paths
+from enforcer.contract.model import header_path
 from enforcer.formats.masks import Hidden, Unmaskable
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller
@@ -14,7 +16,7 @@ from enforcer.judge.repeats.words import repeats_in
 from enforcer.judge.verdict import Headers
 from enforcer.judge.writers import Writer
 from enforcer.schema.kinds import holders_within
-from enforcer.schema.model import Record
+from enforcer.schema.model import Field, Record
 from enforcer.schema.paths import join
 
 
@@ -28,6 +30,9 @@ class OtherFields:
         # Any other name may be a map's key, which is data and must stay out of a report.
         records = [one for one in (schema, *holders_within(schema)) if isinstance(one, Record)]
         self._names = {field.name for record in records for field in record.fields}
+        self._type_check = judge.type_check
+        self._masked_headers = {name.lower(): name for name in judge.contract.spec.header_masks}
+        self._header_fields = {n: Field(n, TEXT.node) for n in judge.contract.spec.header_masks}
         self._paths = cache(partial(masked_paths, judge.contract))
 
     def find(self, value: bytes, headers: Headers | None) -> set[tuple[str, str]] | None:
@@ -36,20 +41,23 @@ class OtherFields:
         None if the record is too large to decode.
         """
         framing, hidden = self._writers.framing, list[Hidden]()
-        writer = framing.find(value, headers).writer
-        if writer is None or writer.mask is None:
+        plan = framing.find(value, headers)
+        writer = (self._type_check.select(plan, headers) if self._type_check else plan).writer
+        if writer is None:
             return set()
+        body = framing.buffer(value)
         try:
-            masked = writer.mask(framing.buffer(value), framing.start, hidden)
+            masked = (writer.mask and writer.mask(body, framing.start, hidden)) or body
         except Unmaskable:
             return set()  # the record is never published
+        hidden += self._hidden_headers(headers)
         values = [
             (one, spellings)
             for one in hidden
             for spellings in self._speller.of(one)
             if not spellings.is_slight
         ]
-        if masked is None or not values:
+        if not values:
             return set()
         if (decoded := self._decoded(writer, masked, framing.start)) is None:
             return None
@@ -62,6 +70,11 @@ class OtherFields:
             for one, spellings in values
             if any(end - start >= SHORTEST_BYTES for start, end, _ in repeats_in(text, spellings))
         }
+
+    def _hidden_headers(self, headers: Headers | None) -> Iterator[Hidden]:
+        for name, content in headers or ():
+            if content and (own := self._masked_headers.get(name.lower())):
+                yield (self._header_fields[own], 0), content.decode(errors="surrogateescape"), None
 
     def _decoded(self, writer: Writer, data: bytes, start: int) -> Any:
         if self._contract.spec.format == "json":  # a scanner would leave out what is undeclared
@@ -88,4 +101,6 @@ class OtherFields:
     def _path_of(self, hidden: Hidden) -> str:
         field, stars = hidden[0]
         name = field.name if field else ""
+        if field is self._header_fields.get(name, False):
+            return header_path(name)
         return next(iter(self._paths(name, stars)), name)

@@ -16,7 +16,7 @@ from enforcer.contract.contract import Contract, places
 from enforcer.contract.masked_keys import masked_columns, masked_key_fields
 from enforcer.formats.masks import Masks, redacted
 from enforcer.judge.repeats.exposure import exposing
-from enforcer.judge.repeats.header_masks import UNTOUCHED, bare, masked_headers
+from enforcer.judge.repeats.header_masks import UNTOUCHED, IsFinal, bare, masked_headers
 from enforcer.judge.repeats.spellings import Speller, Spellings
 from enforcer.judge.verdict import Headers, Violation
 from enforcer.schema.kinds import branches_of, is_null
@@ -77,11 +77,11 @@ class Tombstones:
             return exposing(self._contract, self._addresses[0], "an e-mail address")
         return None
 
-    def masked_headers(self, headers: Headers) -> Headers | None:
+    def masked_headers(self, headers: Headers, is_final: IsFinal) -> Headers | None:
         """None if none of them changes."""
         values: list[Spellings] = []
         for name, content in headers:
-            if not content or name.startswith(UNTOUCHED):
+            if not content or name.startswith(UNTOUCHED) or is_final(name, content):
                 continue
             text, name = content.decode(errors="surrogateescape"), name.lstrip("_")
             prefix = _ROW_PREFIX.match(name)
@@ -92,7 +92,7 @@ class Tombstones:
             elif self._addresses and "@" in text:
                 for address in dict.fromkeys(_ADDRESS.findall(text)):
                     values += self._spellings(self._addresses[0], address)
-        return masked_headers(headers, values) if values else None
+        return masked_headers(headers, values, is_final) if values else None
 
     def _spellings(self, path: str, clear: str) -> list[Spellings]:
         """As if a record had held this text at the path."""

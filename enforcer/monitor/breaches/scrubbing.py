@@ -14,6 +14,7 @@ from enforcer.rules.values import QUOTING_RULES, WITHHELD
 
 # Their evidence is made of counts, sizes, times and schemas.
 _IMPERSONAL_RULES = ("schema.", "service.", "publish.", "breaker", "key.missing", "wire.tombstone")
+_TYPE_NAMES = "type_header."  # its evidence is at most the name of a type
 _IMPERSONAL_CLAUSES = ("required", "null_rate")
 # A CEL rule's evidence says `total = 5`, and that of stream.unique `total=5`.
 _NAMED_VALUE = re.compile(
@@ -58,7 +59,7 @@ def _withhold(contract: Contract, rule: str, evidence: Evidence) -> Evidence:
         leaks = marked
     elif colon:
         leaks = marked and clause not in _IMPERSONAL_CLAUSES
-    elif rule.startswith(_IMPERSONAL_RULES):
+    elif rule.startswith((*_IMPERSONAL_RULES, _TYPE_NAMES)):
         leaks = False
     elif rule == "stream.transitions":
         leaks = marked

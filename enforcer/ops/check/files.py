@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, cast
 from enforcer import clock
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
-from enforcer.formats.base import PLAIN, Container, DamagedContainer
+from enforcer.formats.base import MISSING, PLAIN, Container, DamagedContainer
 from enforcer.judge.unframed import UnframedJudge, Unwritable
-from enforcer.judge.verdict import Ruling, Violation
+from enforcer.judge.verdict import Headers, Ruling, Violation
+from enforcer.ops.check.headed_records import with_headers
 from enforcer.ops.check.json_records import NotJson, Unparsed, json_records
 from enforcer.rules.values import WITHHELD, quoted
 from enforcer.schema.kinds import branches_of
@@ -43,6 +44,8 @@ class FileCheck:
     now_ms: int
     limit: int
     encoding: str = PLAIN
+    headers: Headers | None = None  # of every record
+    has_own_headers: bool = False  # whether each JSON record lies beside its headers
     actions: Counter[str] = field(default_factory=Counter)
     rules: Counter[str] = field(default_factory=Counter)  # records that break each
     found: list[Found] = field(default_factory=list)
@@ -55,6 +58,10 @@ class FileCheck:
             isinstance(one, Record) and {field.name for field in one.fields} >= _KCAT_KEYS
             for one in branches_of(self.contract.schema.parsed)
         )
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        return self.judge.unchecked_with(MISSING, [] if self.has_own_headers else self.headers)
 
     def add(self, name: str, stream: io.BufferedReader, show: Callable[[int], None]) -> None:
         before = self.actions.total()
@@ -77,6 +84,8 @@ class FileCheck:
             stream = io.BufferedReader(cast(Any, gzip.GzipFile(fileobj=stream)))
         format = self.contract.format
         if container := format.container(stream):
+            if self.has_own_headers:
+                raise DamagedContainer("a container holds no headers; give them with --header")
             yield from self._container(container)
             return
         lists = any(isinstance(one, Array) for one in branches_of(self.contract.schema.parsed))
@@ -93,13 +102,19 @@ class FileCheck:
         return quoted(key) if is_safe else WITHHELD
 
     def _record(self, line: int, record: Any) -> Ruling:
+        headers = self.headers
+        if self.has_own_headers:
+            record, own = with_headers(line, record)
+            headers = [*(one for one in headers or () if one[0] not in dict(own)), *own]
+            if record is None:
+                return self.judge.written(None, self.now_ms, headers=headers)
         if isinstance(record, dict) and record.keys() >= _KCAT_KEYS and not self._has_kcat_keys:
             raise NotJson(
                 f"line {line} is the envelope that `kcat -J` puts around a record; leave out -J, "
-                "or pipe it through `jq -c '.payload | fromjson? // .'`"
+                "pass --with-headers, or pipe it through `jq -c '.payload | fromjson? // .'`"
             )
         try:
-            return self.judge.written(self.judge.value_bytes(record), self.now_ms)
+            return self.judge.encoded(record, self.now_ms, headers=headers)
         except Unwritable as refused:
             if refused.encoding is None:
                 return refused.ruling
@@ -115,5 +130,6 @@ class FileCheck:
             return
         number = 1
         for datum, count in container.records(plan.writer.schema):
-            yield Judged(number, self.judge.datum(plan, datum, self.now_ms), count)
+            ruling = self.judge.datum(plan, datum, self.now_ms, headers=self.headers)
+            yield Judged(number, ruling, count)
             number += count

@@ -12,8 +12,10 @@ from enforcer.judge.verdict import Headers
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_writer
 from enforcer.rules.values import plain
+from enforcer.schema.events import event_types
 from enforcer.schema.kinds import untag
 from enforcer.schema.model import Record, Schema
+from enforcer.schema.resolution import pair_branch
 from enforcer.wire.base import Frame, Part, Rooted, SchemaId, SchemaRef, id_of
 
 MOST_SCHEMAS = 64
@@ -36,11 +38,14 @@ class Decoder:
         self._format = self._own[-1].format if self._own else contract.format
         self._contract, self._registry, self._part = contract, registry, part
         self._reader = lru_cache(MOST_SCHEMAS)(self._new_reader)
+        self._branch_reader = lru_cache(MOST_SCHEMAS)(self._reader_of)
 
     def decode(self, data: bytes, headers: Headers) -> Decoded | None:
         """None unless it is one datum of a schema that can be found."""
         frame = self._format.wire.unframe(data, headers, self._part)
         if not isinstance(frame, Frame) or (reader := self._reader(frame.ref)) is None:
+            return None
+        if (reader := self._of_named_type(reader, headers)) is None:
             return None
         (schema, scanner), body = reader, frame.body(data)
         if scanner.scan(body, 0, 0) < 0:
@@ -48,16 +53,30 @@ class Decoder:
         schema_id = None if frame.ref is None else id_of(frame.ref)
         return Decoded(schema, schema_id, body, scanner.slots[0])
 
+    def _of_named_type(
+        self, reader: tuple[Schema, Scanner], headers: Headers
+    ) -> tuple[Schema, Scanner] | None:
+        """Where only a `type_header` tells a body's type, the reader of that type alone."""
+        values, ours = self._contract.type_header, self._contract.schema.parsed
+        types = event_types(reader[0]) if self._part == "value" else ()
+        if not (types and values and values.is_sole_sign):
+            return reader
+        named = values.type_in(headers)
+        if branch := named and next((t for t in types if pair_branch(ours, t) is named), None):
+            return self._branch_reader(branch)
+        return reader if self._format.keyed_by_name else None
+
     def _new_reader(self, ref: SchemaRef | None) -> tuple[Schema, Scanner] | None:
-        watch = PathWatch()
-        watch.capture((), 0, Shape(tagged=True))
         try:
             schema = self._schema(ref)
-            if schema is None:
-                return None
-            return schema, self._format.scanner(schema, schema, watch, 1)
+            return None if schema is None else self._reader_of(schema)
         except SchemaError:
             return None
+
+    def _reader_of(self, schema: Schema) -> tuple[Schema, Scanner]:
+        watch = PathWatch()
+        watch.capture((), 0, Shape(tagged=True))
+        return schema, self._format.scanner(schema, schema, watch, 1)
 
     def _schema(self, ref: SchemaRef | None) -> Schema | None:
         format = self._format

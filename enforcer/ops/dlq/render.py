@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import TYPE_RULES
 from enforcer.errors import EnforcerError
 from enforcer.judge.dead_letter import ReportedViolation
 from enforcer.judge.render import MAX_RAW_BYTES_SHOWN
@@ -77,7 +78,7 @@ class LetterShower:
     ) -> dict[str, Any]:
         """The report may be older than a field's `pii` marking, and then holds its value."""
         shown = found.model_dump(mode="json")
-        if not self._contract.has_pii or found.rule.startswith(_IMPERSONAL):
+        if not self._contract.has_pii or found.rule.startswith((*_IMPERSONAL, *TYPE_RULES)):
             return shown
         field, constraint, _ = found.rule.rpartition(":")
         if found.rule == "stream.transitions":

@@ -96,7 +96,7 @@ def acl_findings(contract: Contract, acls: list[Acl], relays: Collection[str]) -
     if contract.has_pii:
         guarded["dead_letter"] = topics.dead_letter
         yield from _readers(contract, acls, relays, "dead_letter")
-    if contract.masks:
+    if contract.has_masks:
         guarded["ingress"] = topics.ingress
         yield from _readers(contract, acls, relays, "ingress")
     for role, topic in guarded.items():

@@ -19,7 +19,7 @@ MAX_RECORDS = 1_000
 def repeat_findings(
     cluster: Cluster, registry: Registry | None, topics: TopicFacts, contract: Contract
 ) -> Iterator[Finding]:
-    if not contract.masks or (topic := audited_topic(cluster, contract)) not in topics.counts:
+    if not contract.has_masks or (topic := audited_topic(cluster, contract)) not in topics.counts:
         return
     try:
         result = audit(cluster, registry, contract, topic=topic, limit=MAX_RECORDS)

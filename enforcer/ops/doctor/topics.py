@@ -54,7 +54,7 @@ def _letters_are_kept(topics: TopicFacts, contract: Contract) -> Iterator[Findin
 
 def mask_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
     published = contract.spec.topics.published
-    masked = [path for path, clause in contract.spec.fields.items() if clause.mask]
+    masked = [path for path, clause in contract.spec.value_clauses.items() if clause.mask]
     if masked and published in topics.counts:
         until = "retention or kafka-delete-records removes them"
         if is_compacted(topics.configs.get(published)):
@@ -64,7 +64,8 @@ def mask_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
             f"mask on {', '.join(masked)} stay in clear until {until}. Ingress and dead letters "
             "are never masked."
         )
-        yield at_clause(contract, "fields", "mask.earlier", "notice", message)
+        section = "fields" if contract.masks else "headers"
+        yield at_clause(contract, section, "mask.earlier", "notice", message)
 
 
 def own_topic_findings(topics: TopicFacts) -> Iterator[Finding]:

@@ -19,6 +19,8 @@ OTHER_KEY = (
 def why_key_is_needed(contract: Contract) -> str | None:
     if "hash" in contract.masks.values():
         return "has a field with `mask: hash`"
+    if "hash" in contract.spec.header_masks.values():
+        return "has a header with `mask: hash`"
     for rule in remembering_rules(contract, Secrets(b"")):
         if rule.private:
             return f"remembers hashes of pii for {rule.rule}"

@@ -15,6 +15,7 @@ from enforcer.clock import now_ms
 from enforcer.contract.breaks import is_agreed_break, schema_digest
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import is_listed, succession_findings
+from enforcer.contract.headers.layout import changes_bare_layout
 from enforcer.contract.loading import load_bundle
 from enforcer.contract.problems import ContractError
 from enforcer.errors import EnforcerError
@@ -144,7 +145,7 @@ def _incompatibilities(old: Contract, new: Contract, run_before: Collection[str]
     if old.spec.format != new.spec.format:
         yield f"records that are already written are not {new.spec.format}"
         return
-    if old.spec.wire == "bare" and not new.format.reads_unnamed(new.schema, old.schema):
+    if changes_bare_layout(old, new):
         yield "under wire: bare, records that are already written would be misread"
     label = f"version {old.spec.version}"
     findings = []

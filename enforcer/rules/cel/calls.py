@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import partial
 
 from enforcer.rules.cel.comparisons import adapted, native_comparison
+from enforcer.rules.cel.context import WatchedHeaders
 from enforcer.rules.cel.errors import EvaluationError, RuleError
 from enforcer.rules.cel.functions import ORDERINGS, OVERLOADS, ZEROS, dispatch, total
 from enforcer.rules.cel.numbers import decimal_operation
@@ -148,6 +149,8 @@ def _as_text(encoded: bytes | None) -> str | None:
 
 
 def _last_header(headers: Sequence[tuple[str, bytes | None]] | None, name: str) -> str | None:
+    if type(headers) is WatchedHeaders:
+        headers.asked[name] = None
     return _as_text(dict(headers or ()).get(name))
 
 

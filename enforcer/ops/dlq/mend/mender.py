@@ -99,6 +99,8 @@ class Mender:
         if event_types(whole) and self._target.format.wire.uses_registry:
             own = branch_for(whole, untag(found.schema, found.stored)[0], "")
             options = [whole, own] if isinstance(found.schema, Union) else [own, whole]
+        elif self._target.type_header and self._target.type_header.is_sole_sign:
+            options = [branch_for(whole, untag(found.schema, found.stored)[0], "")]
         for schema in options:
             naming = self._ids.borrowed(schema, found, headers) if self._shares_ids else None
             if naming := naming or self._ids.naming(schema):

@@ -21,6 +21,7 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.ops.dlq.cleared import shares_of
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic, IngressPosition
 from enforcer.ops.dlq.mend.conversion import Unmendable
+from enforcer.ops.dlq.mend.headers import HeaderMender, refuse_leaks_into_fields
 from enforcer.ops.dlq.mend.mender import Mender
 from enforcer.ops.dlq.mend.preview import Preview, Previewer
 from enforcer.ops.dlq.replay.later import LaterRecords, Overtaken
@@ -54,6 +55,7 @@ class ReplayRequest:
     successor: Contract | None = None
     dismissed: bool = False  # also send those
     mend_again: bool = False  # also change fields that an earlier mend changed
+    header_settings: tuple[str, ...] = ()  # each NAME=CEL
 
 
 @dataclass
@@ -117,6 +119,8 @@ class Replay:
             self._mender = Mender(cluster, registry, contract, target, request.settings)
             if request.dry_run:
                 self._previewer = Previewer(contract, target, registry, self._mender.assignments)
+        refuse_leaks_into_fields(contract, target, request.settings)
+        self._headers = HeaderMender(registry, contract, target, request.header_settings)
         self._review = Review(cluster, registry, target, request.choice.rules)
         self._repartitioned = self._review.partitions != len(cluster.partitions(self._ingress))
         self._meanings = Meanings(contract, registry)
@@ -208,22 +212,36 @@ class Replay:
         """The letter as it would be sent, and why it can't be."""
         if self._repartitioned and letter.key is not None:
             return letter, ("other_partitions", ())
-        if self._mender and not letter.truncated:
+        if (self._mender or self._headers.settings) and not letter.truncated:
             # Run again after a kill, `total / 100` would divide a copy that failed a second time.
             done = (
                 set()
                 if self._request.mend_again
                 else marks.mended_paths(letter.source.partition, origin)
             )
-            self._outcome.mended_before += any(one.path in done for one in self._mender.assignments)
+            self._outcome.mended_before += any(path in done for path in self._paths_set())
             try:
-                mended = self._mender.mend(letter, done)
+                # Headers go first, since one of them may name the type that the value is read as.
+                headed = self._headers.mend(letter, done)
+                mended = self._mender.mend(headed, done) if self._mender else headed
             except Unmendable as problem:
                 return letter, ("unmendable", (str(problem),))
-            if self._previewer and letter.value and len(self._outcome.previews) < EXAMPLES:
-                self._outcome.previews.append(self._previewer.compare(letter, mended))
+            if self._request.dry_run and len(self._outcome.previews) < EXAMPLES:
+                self._preview(letter, headed, mended)
             letter = mended
         return letter, self._review.objection(letter)
+
+    def _preview(self, letter: DeadLetter, headed: DeadLetter, mended: DeadLetter) -> None:
+        changes = list(self._headers.changes(letter, headed))
+        if self._previewer and letter.value:
+            changes += self._previewer.compare(headed, mended).changes
+        elif not changes:
+            return
+        self._outcome.previews.append(Preview(letter.source, changes))
+
+    def _paths_set(self) -> list[str]:
+        fields = [one.path for one in self._mender.assignments] if self._mender else []
+        return [*fields, *(one.path for one in self._headers.settings)]
 
     def _look_for_later(self, later: LaterRecords) -> dict[str, dict[int, int]]:
         """Returns how far each ingress topic has been looked at, by partition."""
@@ -281,7 +299,6 @@ class Replay:
         return BATCH_RECORDS if limit is None else min(BATCH_RECORDS, limit - self._outcome.sent)
 
     def _mark(self, first: Queued, sent: Sent) -> ReplayMark:
-        paths = [one.path for one in self._mender.assignments] if self._mender else []
         moved = set(sent.partitions) != {first.source.partition}
         return ReplayMark(
             ingress=self._ingress,
@@ -291,7 +308,7 @@ class Replay:
             source_id=first.topic_id or self._topic_ids.get(self._ingress),
             ingress_id=self._topic_ids.get(self._to or self._ingress),
             to=self._to,
-            mended=paths or None,
+            mended=self._paths_set() or None,
             new_partitions=sent.partitions if moved else None,
             tombstones=sent.tombstones or None,
         )
@@ -309,6 +326,9 @@ class Replay:
             settings = list(map(str, self._mender.assignments))
             summary += f", setting {' and '.join(settings)}" if settings else ", re-encoded"
             details |= {"set": settings, "reencoded": True}
+        if headers := list(map(str, self._headers.settings)):
+            summary += f", setting {' and '.join(headers)}"
+            details["set_headers"] = headers
         return AuditRecord(
             id=self._id,
             kind="replay",

@@ -1,0 +1,1 @@
+"""What the clauses `headers` and `type_header` mean."""

@@ -1,0 +1,1 @@
+"""Judges a record by the clauses `headers` and `type_header`."""

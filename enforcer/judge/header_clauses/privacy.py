@@ -1,0 +1,29 @@
+"""Which parts of a record's headers may be shown."""
+
+from enforcer.contract.contract import Contract
+from enforcer.contract.model import header_path
+from enforcer.judge.verdict import Headers
+from enforcer.rules.cel.context import headers_read
+from enforcer.rules.cel.syntax import parse
+
+
+class HeaderPrivacy:
+    def __init__(self, contract: Contract) -> None:
+        spec = contract.spec
+        self._is_private, self._types = contract.has_pii, contract.type_header
+        self._personal = {name.lower() for name in spec.personal_headers}
+        self._open = {one.lower() for one in spec.headers if not contract.is_pii(header_path(one))}
+        read = (name for rule in spec.rules.values() for name in headers_read(parse(rule.check)))
+        named = [*spec.headers, *filter(None, read), *([self._types.name] if self._types else ())]
+        self._named = set(map(str.lower, named))
+
+    def shows_name(self, name: str) -> bool:
+        """A producer can put a value into a name, but not into one that the contract spells."""
+        return not self._is_private or name.lower() in self._named
+
+    def shows_value(self, name: str, content: bytes, headers: Headers) -> bool:
+        if not self._is_private or (self._types and self._types.names_a_type(name, content)):
+            return True
+        return name.lower() in self._open and not any(
+            other and other in content for own, other in headers if own.lower() in self._personal
+        )
