@@ -73,7 +73,7 @@ class Contract:
     @cached_property
     def type_header(self) -> TypeHeaderValues | None:
         clause = self.spec.type_header
-        return clause and TypeHeaderValues(clause, self.schema)
+        return None if clause is None else TypeHeaderValues(clause, self.schema)
 
     def is_header(self, path: str) -> bool:
         """Whether a violation's path names one of the contract's headers."""

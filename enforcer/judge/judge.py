@@ -41,7 +41,7 @@ class ContractJudge:
         self.enforcement = Enforcement(spec)
         self.checks = Checks(contract)
         # The headers on which a ruling can depend. None stands for any.
-        reads_any = self.checks.uses_context or contract.masks or spec.header_masks
+        reads_any = self.checks.uses_context or contract.masks
         named = [*ID_HEADERS, *spec.headers, *([spec.type_header.name] if spec.type_header else ())]
         self.read_headers = None if reads_any else tuple(name.lower().encode() for name in named)
         keyed = spec.key.format != "any" or spec.key.equals is not None
@@ -54,7 +54,8 @@ class ContractJudge:
         self._key_writers = self._check_key.writers if self._check_key else None
         privacy = HeaderPrivacy(contract)
         header_checks = HeaderChecks(contract, privacy, secret) if spec.headers else None
-        self.type_check = spec.type_header and TypeCheck(contract, self.enforcement.strictly)
+        strictly = self.enforcement.strictly
+        self.type_check = TypeCheck(contract, strictly) if spec.type_header else None
         self.explainer = Explainer(
             contract, self.enforcement, self._check_key, header_checks, operation, secret
         )

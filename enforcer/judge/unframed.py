@@ -138,7 +138,7 @@ class UnframedJudge:
         own, _ = own_type(schema, record)
         if headers is None:
             return own
-        written = Ruling("forward", type=own and type_steps(schema).get(own))
+        written = Ruling("forward", type=type_steps(schema).get(own) if own else None)
         if (ruling := self.judge.type_check.confirmed(written, headers)).violations:
             raise Unwritable(ruling)
         return values.type_in(headers)

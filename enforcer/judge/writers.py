@@ -159,6 +159,9 @@ class Writers:
                 if writer.scanner is not None:
                     builders = self.readers.copy().items()
                     writer.readers = {name: build(schema) for name, build in builders}
+                    for one in writer.alone.values() if self._contract.type_header else ():
+                        if one.scanner is not None:
+                            one.readers = {name: build(one.schema) for name, build in builders}
                     scans = 1 + (writer.mask is not None) + len(writer.readers) + bool(writer.alone)
                     writer.size += writer.scanner.size * scans
                 self._by_digest[digest] = writer

@@ -84,6 +84,17 @@ def test_a_value_leaves_every_page_once_it_is_pii(console, tmp_path, monkeypatch
         assert "(withheld)" in page
 
 
+def test_a_header_is_listed_as_a_field_is(console, tmp_path, monkeypatch):
+    headers = {"<b>": {"pattern": "^a", "mask": "hash", "means": "Who."}}
+    write_contract(tmp_path, "orders", headers=headers, type_header={"name": "ce_type"})
+    write_teams(tmp_path)
+    monkeypatch.setattr(console, "catalog", load_catalog([tmp_path]))
+    page = parse(console.get("/contracts/orders").text)
+    [row] = page.one("section", id="headers").one("tbody").all("tr")
+    assert [cell.text for cell in row.all("td")][::3] == ["<b> pii mask: hash", "Who."]
+    assert "→ Order" in page.one("section", id="rules").text
+
+
 def test_the_first_page_goes_by_deadline_and_hides_no_page(console):
     page = parse(console.get("/").text)
     ids = [a.attributes["href"].rpartition("/")[2] for a in page.all("table")[0].all("a")]

@@ -14,6 +14,7 @@ from enforcer.gate.odcs.exporting import to_odcs
 from enforcer.gate.odcs.importing import from_odcs
 from enforcer.judge.validation import load_checked
 from tests.support.contract_files import EXAMPLES, HEAD, bundle, full_bundle, record, write
+from tests.support.headers import event_files
 from tests.support.processes import invoke
 
 BUNDLES = {
@@ -27,6 +28,10 @@ BUNDLES = {
         "wire: apicurio\nkey: {format: long, order: any}\n"
         "registry: {context: shop, subjects: topic_record, compatibility: keep}"
     ),
+    **{
+        f"headers in {format}": event_files(format, headers={"ce.id": {"min": 1, "mask": "hash"}})
+        for format in ("avro", "json", "protobuf")
+    },
     "no record": bundle(schema="string"),
     "recursive": bundle(
         "fields: {next.next.v: {min: 1}}", record(v=["int", "double"], next=["null", "R"])

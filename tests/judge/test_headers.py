@@ -193,7 +193,6 @@ def test_only_rules_that_read_no_field_apply_to_a_tombstone():
 def test_only_the_headers_that_a_contract_names_need_be_read():
     usual = set(Court(SCHEMA).judge.read_headers)
     assert set(Court(SCHEMA, headers={"Ab": {"min": 0}}).judge.read_headers) - usual == {b"ab"}
-    assert Court(SCHEMA, headers={"Ab": {"mask": "hash"}}).judge.read_headers is None
 
 
 @pytest.mark.parametrize(
@@ -218,5 +217,5 @@ def test_mistakes_are_refused_at_load(headers, said):
 def test_a_field_and_a_header_cannot_share_a_rule_id():
     schema, clause = record(headers=record("H", id="string")), {"min_length": 1}
     assert contract(schema, headers={"id": clause}).spec.headers
-    with pytest.raises(ContractError, match="those of the field headers.id"):
+    with pytest.raises(ContractError, match=r"those of the field headers\.id"):
         contract(schema, headers={"id": clause}, fields={"headers.id": clause})

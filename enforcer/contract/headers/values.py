@@ -75,4 +75,7 @@ def header_bytes(value: str | bytes | bool | int | float | Decimal) -> bytes:
     if isinstance(value, bytes):
         return value
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    return text.encode(errors="surrogateescape")
+    try:
+        return text.encode(errors="surrogateescape")  # the bytes of a file that were not UTF-8
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogatepass")

@@ -1,8 +1,10 @@
 """`key.exposes`: a masked value must not leave in the key, which is never rewritten."""
 
+from __future__ import annotations
+
 import re
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.masked_keys import masked_paths
@@ -12,7 +14,9 @@ from enforcer.formats.masks import Hidden
 from enforcer.judge.repeats.spellings import SHORTEST_BYTES, Speller, Spellings
 from enforcer.judge.repeats.words import numbers_in
 from enforcer.judge.verdict import Violation
-from enforcer.judge.writers import Writer
+
+if TYPE_CHECKING:  # `writers` imports this module, through the dispatcher
+    from enforcer.judge.writers import Writer
 
 RULE = "key.exposes"
 

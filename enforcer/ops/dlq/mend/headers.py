@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
+from enforcer.contract.headers.values import header_bytes
 from enforcer.contract.model import header_path
 from enforcer.errors import EnforcerError
 from enforcer.judge.header_clauses.privacy import HeaderPrivacy
@@ -25,11 +26,13 @@ from enforcer.rules.cel.values import Kind
 from enforcer.rules.values import WITHHELD
 from enforcer.schema.kinds import untag
 from enforcer.schema.model import Field, Primitive, Record, Union
+from enforcer.schema.paths import find
 from enforcer.wire.headers import OUR_PREFIX
 
 THIS = Field("this", Union((Primitive("null"), Primitive("string"))))
 MOST_COMPILED = 256
 
+_QUOTES = """text needs quotes, as in --set-header 'ce_source="/shop"'"""
 _NO_FIELDS = Record("the record")
 
 
@@ -37,8 +40,7 @@ class HeaderSetting:
     def __init__(self, given: str, source: Contract, target: Contract) -> None:
         name, equals, self._text = (part.strip() for part in given.partition("="))
         if not (name and equals and self._text):
-            example = """--set-header 'ce_source="/shop"'"""
-            raise EnforcerError(f"--set-header takes NAME=EXPRESSION, such as {example}")
+            raise EnforcerError(f"--set-header takes NAME=EXPRESSION; {_QUOTES}")
         self.name, self.path = name, header_path(name)
         self._source, self._target = source, target
         if name.startswith(OUR_PREFIX):
@@ -46,7 +48,7 @@ class HeaderSetting:
         try:
             self._tree = parse(self._text)
         except RuleError as error:
-            raise self._refusal(error) from None
+            raise self._refusal(f"{error}; {_QUOTES}") from None
         self._protection = _header_protection(target, name)
         for read in _headers_reached(source, self._tree):
             if read.lower() != name.lower():
@@ -73,7 +75,7 @@ class HeaderSetting:
         try:
             rule = self._compiled(writer if self.reads_fields else _NO_FIELDS)
         except RuleError as error:
-            raise self._refusal(f'{error}; text needs quotes, as in {self.name}="abc"') from None
+            raise self._refusal(f"{error}; {_QUOTES}") from None
         contents = [data for name, data in letter.headers if name.lower() == self.name.lower()]
         this = contents[-1] if contents else None
         values = {THIS.name: None if this is None else this.decode(errors="surrogateescape")}
@@ -84,7 +86,7 @@ class HeaderSetting:
             raise Unmendable(f"--set-header {self.name} fails: {error}") from None
         if not isinstance(result, str | bytes | None):
             raise Unmendable(f"--set-header {self.name} gives no text; put it in string(...)")
-        return result.encode(errors="surrogateescape") if isinstance(result, str) else result
+        return None if result is None else header_bytes(result)
 
     def _compile(self, writer: Record) -> CompiledRule:
         has_this = all(field.name != THIS.name for field in writer.fields)
@@ -96,7 +98,7 @@ class HeaderSetting:
         for path in rule.reads:
             if not (has_this and path == THIS.name) and self._source.holds_pii(path):
                 self.private = True
-                self._refuse_leak(path, "masked" if self._source.holds_mask(path) else "pii")
+                self._refuse_leak(path, "masked" if _may_be_masked(self._source, path) else "pii")
         return rule
 
     def _refuse_leak(self, read: str, protection: str | None) -> None:
@@ -129,10 +131,8 @@ class HeaderMender:
             found = self._decoder.decode(letter.value, letter.headers) if letter.value else None
             node, stored = untag(found.schema, found.stored) if found else (None, {})
             if not isinstance(node, Record):
-                raise Unmendable(
-                    "--set-header names a field, and the letter has none that can be read; "
-                    'text needs quotes, as in NAME="abc"'
-                )
+                why = "--set-header names a field, and the letter has none that can be read"
+                raise Unmendable(f"{why}; {_QUOTES}")
             writer = node
         headers = letter.headers
         for one in settings:
@@ -164,6 +164,12 @@ def refuse_leaks_into_fields(source: Contract, target: Contract, settings: Seque
                     f"--set {path}: it reads the header {read}, which is {protection}, "
                     "into a field that is not"
                 )
+
+
+def _may_be_masked(contract: Contract, path: str) -> bool:
+    """A writer's field that the contract lacks may be a masked one under another name."""
+    is_unknown = find(contract.schema.parsed, path) is None
+    return contract.holds_mask(path) or (is_unknown and bool(contract.masks))
 
 
 def _headers_reached(contract: Contract, tree: SyntaxNode) -> list[str]:
