@@ -29,6 +29,7 @@ from enforcer.wire.base import SchemaId
 
 MISSING: Any = object()  # a misfit's value, where a field is absent
 PLAIN = "plain"  # the encoding of records as a producer holds them
+TYPE_KEY = "-type"  # names a union's record in an object, as it does for fastavro
 
 
 class SchemaError(EnforcerError):
@@ -149,6 +150,7 @@ class Format(ABC):
     noun: str  # with its article, to go before "schema" or "key"
     suffix: str  # of a schema file
     names_its_type = True  # whether a body alone shows which of several types it is
+    has_union_index = False  # whether the body of a union starts with its branch's number
     keyed_by_name = False  # whether a mask can find a field where no type declares it
 
     def __init__(self, wire: str) -> None:

@@ -7,6 +7,7 @@ import fastavro
 import pytest
 
 from enforcer.contract.breaks import why_no_break
+from enforcer.contract.loading import load_contract
 from enforcer.gate.diff import diff_contracts, unapproved_exposures
 from enforcer.gate.rules import RULES, Outcome
 from enforcer.gate.verify import verify_consumer
@@ -136,7 +137,7 @@ def test_bump_raises_the_version_for_a_new_header(tmp_path):
         file = write(tmp_path / side, "protobuf", **clauses)
     result = invoke("bump", file, "--from", tmp_path / "old")
     assert result.exit_code == 0, result.output
-    assert json.loads(file.read_text())["version"] == "1.0.1"
+    assert load_contract(file).spec.version == "1.0.1"
 
 
 @pytest.mark.parametrize(

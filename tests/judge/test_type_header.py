@@ -3,10 +3,14 @@
 import json
 
 import pytest
+from confluent_kafka import Message
 
 from enforcer.contract.problems import ContractError
+from enforcer.journal import samples
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.repeats.other_fields import OtherFields
+from enforcer.ops.reconcile.fields import Digester
+from enforcer.relay.telemetry.sampler import sampler_for
 from tests.support.formats import contract_of, obj
 from tests.support.headers import AVRO, TYPE_HEADER, Topic, body, event, event_contract, typed
 from tests.support.judging import NOW, rules
@@ -88,6 +92,29 @@ def test_all_that_read_a_record_again_see_the_same_type(way):
     assert shown["value"] == {"id": "a1", "email": "(withheld)", "amount": 8}
     assert shown["headers"] == [["ce_type", "shop.refunded"]]
     assert OtherFields(topic.judge).find(refunded, typed("Refunded")) == {("id", "Refunded.email")}
+
+
+@everywhere
+def test_samples_for_drift_are_of_the_named_type(way):
+    topic = Topic(*way, service={"null_rate": {"Refunded.amount": "1%"}})
+    sampler = sampler_for(topic.contract, topic.judge)
+    for name in ("Placed", "Refunded", "Placed"):
+        sampler.take(topic.value(name), typed(name), NOW)
+    sampler.commit()
+    [entry] = sampler.drain(NOW)
+    [sums] = entry["measures"].values()
+    assert (sums[samples.WEIGHT], sums.get(samples.HITS, 0)) == (1, 0)
+
+
+def test_reconcile_compares_the_fields_of_the_named_type():
+    def digest(format, name, path):
+        topic = Topic(format, "bare")
+        message = Message(value=topic.value(name, 7), headers=typed(name))
+        return Digester(topic.contract, None, [path]).digests(message)
+
+    seven = digest("json", "Placed", "Placed.total")
+    assert digest("protobuf", "Refunded", "Refunded.amount") == seven
+    assert digest("protobuf", "Placed", "Refunded.amount") != seven
 
 
 def test_a_binary_body_of_no_known_type_is_not_shown_as_some_other():

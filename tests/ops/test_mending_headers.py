@@ -2,13 +2,15 @@
 
 import pytest
 
+from enforcer.cli.dlq.next_steps import NextSteps, headers_to_mend
 from enforcer.errors import EnforcerError
 from enforcer.monitor.breaches.scrubbing import scrub
 from enforcer.ops.audit import drops_pii
-from enforcer.ops.dlq.letters import DeadLetter, IngressPosition
+from enforcer.ops.dlq.letters import Choice, DeadLetter, IngressPosition
 from enforcer.ops.dlq.mend.conversion import Unmendable
 from enforcer.ops.dlq.mend.headers import HeaderMender, refuse_leaks_into_fields
 from enforcer.ops.dlq.mend.mender import Mender
+from enforcer.settings import Settings
 from tests.support.events import breach_of
 from tests.support.headers import Topic, event_contract, typed
 
@@ -102,6 +104,16 @@ def test_neither_the_preview_nor_the_audit_trail_shows_a_personal_header(setting
     [change] = mender.changes(letter, mender.mend(letter))
     assert change[1:] == ("(absent)", "(withheld)")
     assert str(mender.settings[0]).endswith("=(withheld)")
+
+
+def test_the_advice_sets_a_header_only_on_the_letters_that_it_fails():
+    contract = event_contract("avro", rules={"who": {"check": "header('tenant') != null"}})
+    steps = NextSteps(Settings(), "c", Choice(), False, header_of=headers_to_mend(contract))
+    header, field = steps.for_rejected(["total:min", "type_header.missing"])
+    assert """--rule type_header.missing --set-header 'ce_type="YOUR TEXT"'""" in header
+    assert "--set 'total=" in field
+    [only] = steps.for_rejected(["who"])
+    assert "replay c --set-header 'tenant=" in only
 
 
 def test_marking_a_header_withholds_it_from_past_breaches_and_from_audits():

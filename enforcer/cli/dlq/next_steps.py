@@ -89,11 +89,11 @@ class NextSteps:
     def for_rejected(self, rules: Collection[str]) -> Iterator[str]:
         """The ways out for letters that break these rules."""
         tried = self.assignments or self.reencode or self.successor
-        if name := next((self.header_of[rule] for rule in rules if rule in self.header_of), None):
-            kept = [one for one in self.header_settings if one.partition("=")[0].strip() != name]
-            again = replace(self, header_settings=[*kept, f'{name}="YOUR TEXT"'])
-            yield again.replay("To set the header, to text in quotes or to other CEL", "--dry-run")
-        elif not tried and REFUSED_SCHEMA.intersection(rules):
+        if of_header := next((rule for rule in rules if rule in self.header_of), None):
+            yield self._for_header(of_header, is_only_rule=len(rules) == 1)
+            if not (rules := [rule for rule in rules if rule not in self.header_of]):
+                return
+        if not tried and REFUSED_SCHEMA.intersection(rules):
             purpose = "To write them in the contract's schema"
             yield replace(self, reencode=True).replay(purpose, "--dry-run")
         elif self.cdc and not tried:
@@ -104,6 +104,14 @@ class NextSteps:
             # With a space, so that it is printed in the quotes that an expression needs.
             again = replace(self, assignments=[*kept, f"{path}=YOUR EXPRESSION"])
             yield again.replay("To mend them, with CEL such as `this / 100`", "--dry-run")
+
+    def _for_header(self, rule: str, *, is_only_rule: bool) -> str:
+        name = self.header_of[rule]
+        kept = [one for one in self.header_settings if one.partition("=")[0].strip() != name]
+        # The letters of other rules may have the right header, which must not be overwritten.
+        choice = self.choice if is_only_rule else replace(self.choice, rules=frozenset([rule]))
+        again = replace(self, choice=choice, header_settings=[*kept, f'{name}="YOUR TEXT"'])
+        return again.replay("To set the header, to text in quotes or to other CEL", "--dry-run")
 
     def for_abandoned(self) -> Iterator[str]:
         """For letters that nothing has overtaken. Only a person can tell that one is not real."""

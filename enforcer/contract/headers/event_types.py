@@ -27,9 +27,9 @@ class TypeHeaderValues:
             # Spring writes a class's full name, and a JSON Schema's title seldom has the package.
             self.types |= {ANY_PACKAGE + r.name: r for r in records if r.name == r.full_name}
         self._by_bytes = {value.encode(): record for value, record in self.types.items()}
-        # Only Avro's union has a branch's index in the body. With no framing there is no writer's
-        # schema to say that the producer wrote a union, so the body is the type's own datum.
-        self.is_sole_sign = schema.format.name != "avro" or schema.format.wire.name == "bare"
+        # True if nothing else tells a union's types apart. With no framing there is no writer's
+        # schema to say that the producer wrote an index, so the body is the type's own datum.
+        self.is_sole_sign = not schema.format.has_union_index or schema.format.wire.name == "bare"
 
     def type_of(self, content: bytes | None) -> Record | None:
         if content is None or content in self._by_bytes:

@@ -31,5 +31,5 @@ def changes_bare_layout(old: Contract, new: Contract) -> bool:
 
 
 def _has_union_index(contract: Contract) -> bool:
-    is_union = contract.spec.format == "avro" and isinstance(contract.schema.parsed, Union)
+    is_union = contract.format.has_union_index and isinstance(contract.schema.parsed, Union)
     return is_union and contract.spec.type_header is None

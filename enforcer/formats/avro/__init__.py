@@ -39,6 +39,7 @@ _FROM_IDL = (
 
 class Avro(Format):
     name, noun, suffix = "avro", "an Avro", ".avsc"
+    has_union_index = True
 
     def load(self, texts: Sequence[tuple[Path, str]]) -> SchemaFile:
         return self._load(texts, Parser())

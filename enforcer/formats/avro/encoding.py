@@ -15,7 +15,7 @@ from uuid import UUID
 
 from enforcer.engine.avro import LIMITS
 from enforcer.formats.avro.faults import LIMIT, LOGICAL_TYPE, MALFORMED
-from enforcer.formats.base import MISSING, Misfit
+from enforcer.formats.base import MISSING, TYPE_KEY, Misfit
 from enforcer.schema.kinds import branches_of, describe, is_null, kind_of, tick_nanos
 from enforcer.schema.model import (
     Array,
@@ -35,7 +35,6 @@ from enforcer.text.rfc3339 import nanoseconds
 MAX_UNKNOWN_FIELDS = 100
 AVRO_JSON = "avro-json"
 
-TYPE_KEY = "-type"  # names a union's record in an object, as it does for fastavro
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

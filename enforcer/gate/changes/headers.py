@@ -58,7 +58,7 @@ def _type_header_changes(both: Comparison) -> Iterator[Change]:
         yield from _value_changes(both, old, new)
     elif new:
         yield Change(Diff.TIGHTENED, keys, f"every record must name its type in {new.name}")
-        if both.after.format == "json" and event_types(both.old.schema.parsed):
+        if both.new.format.keyed_by_name and event_types(both.old.schema.parsed):
             message = (
                 f"a record that fits several types is now judged only as the one in {new.name}, "
                 "so consumers must go by that header"

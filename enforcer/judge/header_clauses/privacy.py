@@ -5,6 +5,10 @@ from enforcer.contract.model import header_path
 from enforcer.judge.verdict import Headers
 from enforcer.rules.cel.context import headers_read
 from enforcer.rules.cel.syntax import parse
+from enforcer.wire.resemblance import ID_HEADERS
+
+_CLOUD_EVENTS = ("specversion", "id", "source", "type", "time", "subject", "dataschema")
+_WELL_KNOWN = (*ID_HEADERS, *(f"ce_{one}" for one in _CLOUD_EVENTS), "content-type", "traceparent")
 
 
 class HeaderPrivacy:
@@ -15,10 +19,10 @@ class HeaderPrivacy:
         self._open = {one.lower() for one in spec.headers if not contract.is_pii(header_path(one))}
         read = (name for rule in spec.rules.values() for name in headers_read(parse(rule.check)))
         named = [*spec.headers, *filter(None, read), *([self._types.name] if self._types else ())]
-        self._named = set(map(str.lower, named))
+        self._named = set(map(str.lower, [*named, *_WELL_KNOWN]))
 
     def shows_name(self, name: str) -> bool:
-        """A producer can put a value into a name, but not into one that the contract spells."""
+        """A producer can put a value into a name, but not into one that we know beforehand."""
         return not self._is_private or name.lower() in self._named
 
     def shows_value(self, name: str, content: bytes, headers: Headers) -> bool:

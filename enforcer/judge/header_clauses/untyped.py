@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from enforcer.contract.headers.event_types import records_called, records_of
 from enforcer.contract.rule_ids import TYPE_RULES
 from enforcer.formats import NAMES
-from enforcer.formats.avro.encoding import TYPE_KEY
+from enforcer.formats.base import TYPE_KEY
 from enforcer.judge.verdict import SEVERITY, Ruling, Verdict
 from enforcer.schema.model import Record, Schema
 
