@@ -31,6 +31,7 @@ from enforcer.wire.base import SchemaId
 
 MISSING: Any = object()  # a misfit's value, where a field is absent
 PLAIN = "plain"  # the encoding of records as a producer holds them
+TYPE_KEY = "-type"  # names a union's record in an object, as it does for fastavro
 
 
 class SchemaError(EnforcerError):
@@ -161,6 +162,7 @@ class Format(ABC):
     names_its_type = True  # whether a body alone shows which of several types it is
     # Whether its bytes say which field a value is of. If not, a fault may be in another's bytes.
     marks_its_fields = True
+    has_union_index = False  # whether the body of a union starts with its branch's number
     keyed_by_name = False  # whether a mask can find a field where no type declares it
     in_yaml = False  # whether a schema's file may be YAML, which `load` is then given as JSON
 

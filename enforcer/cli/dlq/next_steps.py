@@ -86,6 +86,10 @@ Otherwise have the producer send them again.""",
 _ABANDON = "A record that should never have been produced can be given up with `dlq dismiss`."
 
 
+def _target_of(setting: str) -> str:
+    return setting.partition("=")[0].strip()
+
+
 @dataclass(frozen=True)
 class NextSteps:
     settings: Settings
@@ -96,9 +100,11 @@ class NextSteps:
     assignments: Sequence[str] = ()
     reencode: bool = False
     successor: str | None = None
+    header_settings: Sequence[str] = ()
 
     def replay(self, purpose: str, *flags: str) -> str:
         mend = [word for given in self.assignments for word in ("--set", given)]
+        mend += [word for given in self.header_settings for word in ("--set-header", given)]
         mend += ["--reencode"] * self.reencode + (
             ["--to", self.successor] if self.successor else []
         )
@@ -138,6 +144,14 @@ class NextSteps:
                 return steps.replay(
                     f"To mend them{in_utc}, with CEL such as `this / 100`", "--dry-run"
                 )
+            case "header":
+                others = [h for h in self.header_settings if _target_of(h) != subjects[0]]
+                # The letters of other rules may have the right header, which must stay.
+                choice = replace(self.choice, rules=frozenset([rule])) if rule else self.choice
+                header = f'{subjects[0]}="YOUR TEXT"'
+                steps = replace(steps, choice=choice, header_settings=[*others, header])
+                purpose = "To set the header, to text in quotes or to other CEL"
+                return steps.replay(purpose, "--dry-run")
             case "declare":
                 purpose = _DECLARE.format(paths=listing(subjects))
                 removal = shlex.join(word for one in subjects for word in ("--set", f"{one}=null"))
@@ -149,7 +163,7 @@ class NextSteps:
 
     def _setting(self, settings: Sequence[str]) -> "NextSteps":
         """Each replaces an earlier one of the same path."""
-        by_path = {one.partition("=")[0].strip(): one for one in (*self.assignments, *settings)}
+        by_path = {_target_of(one): one for one in (*self.assignments, *settings)}
         return replace(self, assignments=list(by_path.values()))
 
     def for_abandoned(self) -> Iterator[str]:

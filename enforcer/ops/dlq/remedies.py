@@ -11,10 +11,11 @@ from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from enforcer.contract.contract import Contract
-from enforcer.contract.rule_ids import waivable_rules
+from enforcer.contract.rule_ids import TYPE_RULES, header_rules, waivable_rules
 from enforcer.errors import EnforcerError
 from enforcer.formats.loose import Typed, undeclared_in
 from enforcer.judge.fault_wording import undeclared_path
+from enforcer.judge.typed_rules import typed_rules
 from enforcer.judge.verdict import Violation
 from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.next_step import refuses_schema
@@ -26,6 +27,8 @@ from enforcer.ops.dlq.mend.mender import Mender
 from enforcer.ops.dlq.mend.suggestions import WITHOUT_NULL, respellings
 from enforcer.ops.offline import REJECTING, OfflineJudge
 from enforcer.registry.client import Registry
+from enforcer.rules.cel.context import headers_read
+from enforcer.rules.cel.syntax import parse
 from enforcer.schema.kinds import untag
 from enforcer.schema.paths import find
 
@@ -35,6 +38,7 @@ Way: TypeAlias = Literal[
     "reencode",
     "pull",  # re-encoding would lose the fields in `subjects`
     "expression",  # someone must say what the value at the path in `subjects` should be
+    "header",  # the same for the header in `subjects`
     "declare",  # `subjects` are the paths of what no schema declares
     "widen",  # the value may be right, and the schema wrong
     "waive",
@@ -75,6 +79,7 @@ class Adviser:
             )
         )
         self._waivable = waivable_rules(contract.spec)
+        self._header_of = _headers_to_mend(contract)
         self._seen: Counter[tuple[str, ...]] = Counter()
         self._has_registry = True
 
@@ -172,8 +177,14 @@ class Adviser:
         rule, contract = broken.rule, self._contract
         path = contract.starred(broken.path)
         is_field = bool(path) and find(contract.schema.parsed, path) is not None
-        if rule in self._waivable and rule != "schema.unlisted":
-            if rule == "key.equals" or not rule.startswith(("key.", "wire.", "headers.")):
+        if rule in self._header_of:
+            yield "header", [self._header_of[rule]]
+            if rule in self._waivable:
+                yield "waive", [rule]
+            elif rule == "type_header.unknown":
+                yield "new_type", ()
+        elif rule in self._waivable and rule != "schema.unlisted":
+            if rule == "key.equals" or not rule.startswith(("key.", "wire.")):
                 field = rule.rpartition(":")[0] or (path if is_field else "PATH")
                 yield "expression", [field]
             yield ("resend", ()) if rule == "key.exposes" else ("waive", [rule])
@@ -235,3 +246,16 @@ def _is_about_another(broken: Violation) -> bool:
     """Whether the path names only what holds the undeclared value, or what that resembles."""
     said = broken.observed
     return said.startswith("field number") or "ignores case" in said or "not in the schema" in said
+
+
+def _headers_to_mend(contract: Contract) -> dict[str, str]:
+    """For each rule that a header alone can break, that header's name."""
+    spec, schema = contract.spec, contract.schema.parsed
+    found = header_rules(spec)
+    if spec.type_header:
+        found |= dict.fromkeys(TYPE_RULES, spec.type_header.name)
+    for name, rule in spec.rules.items():
+        read = set(headers_read(parse(rule.check)))
+        if len(read) == 1 and not any(one.compiled.inputs for one in typed_rules(rule, schema)):
+            found[name] = read.pop() or "NAME"
+    return found
