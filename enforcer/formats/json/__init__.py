@@ -195,7 +195,7 @@ class Json(Format):
         if 2 * len(envelopes) <= len(values):
             return json.dumps(inference.inferred(values, title), indent=2) + "\n", "bare"
         payloads = [one["payload"] for one in envelopes if one["payload"] is not None]
-        schema = inference.from_connect(envelopes[-1]["schema"])
+        schema = connect.from_connect(envelopes[-1]["schema"])
         schema = schema or inference.inferred(payloads, title)
         return json.dumps(schema, indent=2, default=float) + "\n", "connect"
 

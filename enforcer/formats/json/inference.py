@@ -1,4 +1,4 @@
-"""A first JSON Schema for records that have none: from their values, or Connect's envelope.
+"""A first JSON Schema for records that have none: from their values.
 
 No value is copied into it, and no key that looks like data.
 """
@@ -17,7 +17,6 @@ MIN_FOR_RARITY = 20
 _NAME = re.compile(r"[@$]?[^\W\d][\w -]{0,60}")
 _DATA = re.compile(r"\d{4}|[0-9a-f]{8}-")
 _TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array"}
-_CONNECT_TYPES = {"boolean": "boolean", "string": "string", "bytes": "string", "array": "array"}
 
 
 def inferred(values: Sequence[Any], title: str) -> dict[str, Any]:
@@ -58,41 +57,3 @@ def _object(objects: list[dict[str, Any]], depth: int) -> dict[str, Any]:
         "properties": {key: _schema(values, depth + 1) for key, values in named.items()},
         "required": [key for key, values in named.items() if len(values) == len(objects)],
     }
-
-
-def from_connect(schema: Any) -> dict[str, Any] | None:
-    """With the annotations of Confluent's converter. None unless it is a Connect struct."""
-    definitions: dict[str, Any] = {}
-    try:
-        top = _connect(schema | {"optional": False}, definitions, is_top=True)
-    except (KeyError, TypeError, AttributeError):
-        return None
-    shared = {"definitions": definitions} if definitions else {}
-    return {"$schema": DRAFT_7, **top, **shared} if "properties" in top else None
-
-
-def _connect(schema: Any, definitions: dict[str, Any], *, is_top: bool = False) -> dict[str, Any]:
-    kind = schema["type"]
-    own: dict[str, Any] = {"title": str(schema["name"])} if "name" in schema else {}
-    own["type"] = _CONNECT_TYPES.get(kind, "integer" if kind.startswith("int") else "number")
-    if "parameters" in schema:
-        own["connect.parameters"] = schema["parameters"]
-    if kind == "bytes":
-        own["connect.type"] = kind
-    elif kind == "array":
-        own["items"] = _connect(schema["items"], definitions)
-    elif kind == "map" and schema["keys"]["type"] == "string":
-        own |= {"type": "object", "additionalProperties": _connect(schema["values"], definitions)}
-    elif kind == "map":
-        own["type"] = "array"  # of pairs
-    elif kind == "struct":
-        fields = {str(one["field"]): one for one in schema["fields"]}
-        own["type"] = "object"
-        own["properties"] = {name: _connect(one, definitions) for name, one in fields.items()}
-        own["required"] = [name for name, one in fields.items() if not one.get("optional")]
-        # One definition for `before` and `after`, so that a mask on a column covers both.
-        name = re.sub(r"[^A-Za-z0-9]", "_", own.get("title", ""))
-        if name and not is_top and definitions.setdefault(name, own) == own:
-            ref = {"$ref": f"#/definitions/{name}"}
-            return {"oneOf": [{"type": "null"}, ref]} if schema.get("optional") else ref
-    return own | ({"type": [own["type"], "null"]} if schema.get("optional") else {})
