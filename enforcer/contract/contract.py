@@ -36,6 +36,7 @@ class Contract:
     source: YamlDocument = field(repr=False)
     warnings: list[Problem] = field(default_factory=list, repr=False)
     shared_files: tuple[str, ...] = ()  # those in `bundle` that it extends
+    was_enforced: bool = False  # whether an earlier version is known not to have been a draft
 
     @property
     def name(self) -> str:

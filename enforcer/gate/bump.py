@@ -1,6 +1,7 @@
 """Raises a contract's version as far as its changes need, and keeps the schema that it replaced."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ def bump(both: Comparison, at_least: Level | None = None) -> Bumped:
     old, new = both.old, both.new
     levels = filter(None, [needed_level(changes_between(both)), at_least])
     level = min(levels, key=LEVELS.index, default=None)
-    version = version_for(old.spec.version, new.spec.version, level)
+    version = version_for(both, level)
     text = original = new.bundle[new.file.name]
     if version != new.spec.version:
         text = set_value(text, ("version",), version)
@@ -47,13 +48,13 @@ def with_break(both: Comparison, why: str) -> Contract:
     old, new = both.old, both.new
     if not why.strip():
         raise EnforcerError("--break is empty; say why the schema must break")
-    if not any(
-        c.rule in (*AGREEABLE, Diff.AGREED_BREAK, Diff.LAYOUT) for c in changes_between(both)
-    ):
+    # A draft may declare a break too, as a relay can know of a past that these files don't show.
+    changes = changes_between(replace(both, old=replace(old, was_enforced=True)))
+    if not any(c.rule in (*AGREEABLE, Diff.AGREED_BREAK, Diff.LAYOUT) for c in changes):
         raise EnforcerError(f"the schema doesn't break with {old.spec.version}; leave --break out")
     if obstacle := why_no_break(old, new):
         raise EnforcerError(f"{obstacle}. Publish it as a successor, on topics of its own")
-    version = version_for(old.spec.version, new.spec.version, "major")
+    version = version_for(both, "major")
     text = new.bundle[new.file.name]
     if version != new.spec.version:
         text = set_value(text, ("version",), version)

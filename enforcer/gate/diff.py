@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from enforcer import clock
 from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert, why_no_break
 from enforcer.contract.contract import Contract
+from enforcer.contract.drafts import PAST_DRAFTS, is_draft
 from enforcer.contract.policy import Policy
 from enforcer.contract.values import version_key
 from enforcer.gate.changes import Change, Comparison, changes_between, exposures, schema_changes
@@ -122,6 +123,8 @@ def diff_schemas(both: Comparison) -> list[Finding]:
 
 def unapproved_exposures(old: Contract, new: Contract) -> list[Finding]:
     """The errors of `diff_contracts` that relays refuse too: more of a masked field gets out."""
+    if is_draft(old):
+        return []  # its masks never hid anything
     both = Comparison(old, new, Policy(), clock.today())
     found = (_approval(both, change) for change in exposures(both))
     return [finding for finding in found if finding.severity == "error"]
@@ -132,16 +135,21 @@ def needed_level(changes: Sequence[Change]) -> Level | None:
     return next((level for level, o in zip(LEVELS, _OUTCOMES, strict=True) if o in outcomes), None)
 
 
-def version_for(old: str, new: str, level: Level | None) -> str:
-    """`new` if it is far enough past `old` already, else the least version that is."""
-    least = list(version_key(old))
+def version_for(both: Comparison, level: Level | None) -> str:
+    """The new version if it is far enough past the old one already, else the least that is."""
+    least = list(version_key(both.before.version))
     if level is not None:
         place = LEVELS.index(level)
         least[place:] = [least[place] + 1, 0, 0][: 3 - place]
-    return ".".join(map(str, max(tuple(least), version_key(new))))
+    versions = [tuple(least), version_key(both.after.version)]
+    if both.after.mode == "observe" and both.before.mode != "observe":
+        versions.append(version_key(PAST_DRAFTS))  # or it would pass for a draft afterwards
+    return ".".join(map(str, max(versions)))
 
 
 def lacks_history(old: Contract, new: Contract) -> bool:
+    if is_draft(old):
+        return False  # its schema was a guess, to which later ones should not be held
     if is_agreed_break(old, new) or is_narrowing_revert(old, new):
         return False  # the new schema could not read it
     return old.schema.identity not in {listed.identity for listed in (new.schema, *new.history)}
@@ -149,7 +157,7 @@ def lacks_history(old: Contract, new: Contract) -> bool:
 
 def _versioning(both: Comparison, level: Level | None, command: str) -> Iterator[Finding]:
     was, now = both.before.version, both.after.version
-    if (needed := version_for(was, now, level)) != now:
+    if (needed := version_for(both, level)) != now:
         why = f"these changes need a {level} bump from {was}" if level else f"it was {was}"
         message = f"the version is {now}, but {why}. Make it {needed} with `{command}`."
         yield Diff.BUMP.at(both.new, ("version",), message)
@@ -200,7 +208,7 @@ def _way_out(both: Comparison, change: Change, bump: str) -> str:
 
 
 def _approval(both: Comparison, change: Change) -> Finding:
-    version = version_for(both.before.version, both.after.version, "major")
+    version = version_for(both, "major")
     affected = both.affected(change)
     waiting = [name for name in affected if not _has_accepted(both, name, version)]
     lacking = [f"a major bump, to {version}"] * (version != both.after.version)

@@ -90,6 +90,17 @@ class Revision:
                 is_all &= b"\nparent " not in header
         return earlier, is_all
 
+    def before_last_change(self, files: Iterable[Path], lines: str) -> "Revision | None":
+        """The commit before the last that changed a line of these files which `lines` matches.
+
+        None where the history, or as much of it as this clone has, holds no such commit.
+        """
+        inside = [str(file.resolve()) for file in files if file.resolve().is_relative_to(self.top)]
+        options = ("--first-parent", "-m", "--no-patch", "--no-renames", "--no-show-signature")
+        search = ("--max-count=1", "--format=%P", f"-G{lines}", self._commit, "--", *inside)
+        parents = self._git("--literal-pathspecs", "log", "--no-follow", *options, *search).split()
+        return Revision(self.top, parents[0].decode()) if parents else None
+
     def copy(self, directory: Path, destination: Path) -> Path:
         """Copies that directory's contracts, and the files that they name wherever those lie.
 

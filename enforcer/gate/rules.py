@@ -121,6 +121,7 @@ class Diff(GateRule):
     STRENGTHENED = "promise.strengthened", PATCH, "A new or stronger promise that rejects nothing."
     CONSUMER = "consumer.changed", PATCH, "A consumer joins, edits its entry, or has left."
     SUNSET = "sunset.changed", PATCH, "A sunset is set with notice, put off or withdrawn."
+    CORRECTED = "draft.corrected", PATCH, "A break or a weakening, where it was only ever observed."
     SCHEMA = "schema.changed", MINOR, "A compatible change of the schema."
     FIELD_REMOVED = "field.removed", APPROVAL, "A field that someone reads is removed or renamed."
     FIELD_WIDENED = "field.widened", APPROVAL, "A field can hold what its old readers can't read."

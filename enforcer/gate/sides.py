@@ -21,6 +21,7 @@ from enforcer.formats import SUFFIXES, format_named, name_for_file
 from enforcer.gate.diff import predecessors
 from enforcer.gate.findings import Finding
 from enforcer.gate.git import Revision
+from enforcer.gate.mode_history import with_history
 from enforcer.gate.old_side import OldSide
 from enforcer.gate.rules import Diff, load_findings
 from enforcer.judge.validation import load_checked_contract, survey_checked
@@ -62,7 +63,7 @@ def from_git(new: Path, ref: str) -> Sides:
     after, problems = _survey(new)
     side = OldSide(after.contracts, whole=new.is_dir())
     side.add_commit(revision, directory)
-    before = side.contracts()
+    before = with_history(side.contracts(), after.contracts, revision, directory)
     sides = _with_old(side, before, new, after, problems)
     if not before and not sides.findings:
         message = f"{ref} has no contract here, so nothing is compared."

@@ -1,5 +1,8 @@
 """Every difference between two versions of a contract, each under one rule of `Diff`."""
 
+from dataclasses import replace
+
+from enforcer.contract.drafts import is_draft
 from enforcer.gate.changes.checks import check_changes
 from enforcer.gate.changes.comparison import Change, Comparison
 from enforcer.gate.changes.exposure import exposures
@@ -8,7 +11,7 @@ from enforcer.gate.changes.parties import party_changes
 from enforcer.gate.changes.schemas import listing_changes, schema_changes
 from enforcer.gate.changes.service import service_changes
 from enforcer.gate.changes.terms import term_changes
-from enforcer.gate.rules import Diff
+from enforcer.gate.rules import APPROVAL, BREAKING, Diff
 
 __all__ = ["Change", "Comparison", "changes_between", "exposures", "schema_changes"]
 
@@ -38,4 +41,11 @@ def changes_between(both: Comparison) -> list[Change]:
         key = info.alias or name
         if key not in explained and getattr(both.before, name) != getattr(both.after, name):
             found.append(Change(Diff.DESCRIBED, (key,), f"`{key}` is restated, to the same effect"))
-    return found
+    return list(map(_as_correction, found)) if is_draft(both.old) else found
+
+
+def _as_correction(change: Change) -> Change:
+    if change.rule.outcome not in (APPROVAL, BREAKING):
+        return change
+    message = f"{change.message}, in a draft that was only ever observed"
+    return replace(change, rule=Diff.CORRECTED, message=message)

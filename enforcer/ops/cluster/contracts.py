@@ -1,6 +1,6 @@
 """The contracts that are in force on a cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from enforcer.contract.contract import Contract
@@ -28,12 +28,10 @@ class Live:
     @cached_property
     def contracts(self) -> dict[str, Contract]:
         """By name: the release, or what relays run of a contract that was never published."""
-        released = {
-            name: open_release(r.bundle) for name, r in self.releases.items() if not r.retired
-        }
+        released = {name: self._open(r) for name, r in self.releases.items() if not r.retired}
         covered = {contract.spec.topics.ingress for contract in released.values()}
         unreleased = {
-            entry.contract: open_release(entry.bundle)
+            entry.contract: self._open(entry)
             for ingress, entry in sorted(self.accepted.items(), key=lambda row: row[1].at)
             if ingress not in covered and entry.contract not in self.releases
         }
@@ -47,7 +45,17 @@ class Live:
     def running(self, contract: Contract) -> Contract | None:
         """What relays last accepted for its ingress topic."""
         entry = self.accepted.get(contract.spec.topics.ingress)
-        return None if entry is None else open_release(entry.bundle)
+        return None if entry is None else self._open(entry)
+
+    def was_enforced(self, contract: Contract) -> bool:
+        """Whether anything released or accepted under its name or for its ingress was no draft."""
+        rows = [self.releases.get(contract.name), self.accepted.get(contract.spec.topics.ingress)]
+        rows += (entry for entry in self.accepted.values() if entry.contract == contract.name)
+        return not all(row.draft for row in rows if row is not None)
+
+    def _open(self, row: Release | Accepted) -> Contract:
+        contract = open_release(row.bundle)
+        return replace(contract, was_enforced=self.was_enforced(contract))
 
 
 def in_force(cluster: Cluster, name: str) -> Contract:

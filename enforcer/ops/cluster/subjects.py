@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.drafts import is_draft
 from enforcer.contract.evolution import Labelled, succession_findings
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import Format, SchemaFile
@@ -206,7 +207,8 @@ def _plan_own(
         plan.wanted_level = level.removesuffix("_TRANSITIVE") if broken else level
     if broken:
         plan.after_break = _first_listed(plan.known, files)
-    plan.additions = _missing(registry, plan, files)
+    # The registry would hold a draft's corrections to its first guess. Nobody writes there yet.
+    plan.additions = [] if is_draft(contract) else _missing(registry, plan, files)
     if plan.additions and plan.coming_level is None:
         plan.default_level = registry.default_compatibility()
     if not plan.known:

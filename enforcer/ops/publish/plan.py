@@ -9,6 +9,7 @@ from enforcer import clock
 from enforcer.contract.breaks import is_agreed_break, schema_digest
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
+from enforcer.contract.drafts import is_draft
 from enforcer.errors import EnforcerError
 from enforcer.gate.diff import (
     AGREEABLE,
@@ -60,6 +61,7 @@ class ReleaseStep:
     previous: Contract | None = None
     retiring: bool = False
     unreleased: bool = False  # differs from its last release
+    draft: bool = False  # it is one, and so was every version before it
     commit: str | None = None
     changes: list[Finding] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # of the checks, without the changes
@@ -169,6 +171,8 @@ class Planner:
         moved = released is not None and released.origin != step.origin
         step.unreleased = moved or not self._live.is_released(contract)
         changed = not self._live.is_released(contract)
+        versions = filter(None, (contract, previous))
+        step.draft = all(map(is_draft, versions)) and not self._live.was_enforced(contract)
 
         step.topics = [p for p in self._topics.plans(contract) if p.name not in self._topics.counts]
         # Existing topics are never altered, so only what would stop the relay stops a release.

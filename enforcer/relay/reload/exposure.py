@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from enforcer.contract.contract import Contract
@@ -14,6 +15,10 @@ from enforcer.journal.accepted import Accepted
 from enforcer.journal.entry import UnreadableEntry
 
 _WORD = re.compile(r"[A-Za-z0-9._-]+")
+
+
+def opened(row: Accepted) -> Contract:
+    return replace(load_bundle(row.bundle), was_enforced=not row.draft)
 
 
 def exposure_reasons(old: Contract, new: Contract) -> list[str]:
@@ -36,7 +41,7 @@ class Publishers:
         # Loading is slow, and a bundle that never spells the topic's name cannot publish to it.
         for ingress, row in self._by_word.get(topics.published, ()):
             try:
-                old = self._loaded.get(ingress) or load_bundle(row.bundle)
+                old = self._loaded.get(ingress) or opened(row)
             except ContractError:
                 if row.contract == new.name:
                     raise

@@ -14,8 +14,8 @@ from confluent_kafka import TopicPartition
 from enforcer.clock import now_ms
 from enforcer.contract.breaks import is_agreed_break, schema_digest
 from enforcer.contract.contract import Contract
+from enforcer.contract.drafts import is_draft
 from enforcer.contract.evolution import is_listed, succession_findings
-from enforcer.contract.loading import load_bundle
 from enforcer.contract.problems import ContractError
 from enforcer.errors import EnforcerError
 from enforcer.journal.accepted import Accepted
@@ -27,7 +27,7 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 from enforcer.kafka.transactions import TransactionalProducer
 from enforcer.relay.metadata import MOST_BATCH_BYTES
-from enforcer.relay.reload.exposure import Publishers, exposure_reasons
+from enforcer.relay.reload.exposure import Publishers, exposure_reasons, opened
 from enforcer.relay.reload.mask_key import require_mask_key
 from enforcer.relay.reload.preflight import Obstacle, prepare_topics
 
@@ -87,13 +87,13 @@ def _compare(
     if last is not None and last.digest == new.digest:
         found.last_accepted[new.name] = new
         return
-    old = None if last is None else load_bundle(last.bundle)
+    old = None if last is None else opened(last)
     reasons: list[str] = []
     if old is not None:
         found.last_accepted[new.name] = old
         reasons += exposure_reasons(old, new)
         # With its published topic gone, the old schema has neither data nor readers.
-        if old.spec.topics.published in existing:
+        if old.spec.topics.published in existing and not is_draft(old):
             reasons += _incompatibilities(old, new, (last and last.earlier_schemas) or ())
     moved = publishers.last_under_another_ingress(new)
     if moved and (exposed := exposure_reasons(moved, new)):
@@ -106,7 +106,8 @@ def _compare(
     if reasons:
         found.refusals[new.name] = "; ".join(reasons[:FINDINGS_SHOWN])
     else:
-        found.rows[new.name] = list(_record(cluster, last, old, new))
+        draft = all(map(is_draft, filter(None, (old, moved, new))))
+        found.rows[new.name] = list(_record(cluster, last, old, new, draft))
 
 
 def _observe_from_the_end(cluster: Cluster, contract: Contract) -> None:
@@ -183,11 +184,11 @@ def _stranded_records(cluster: Cluster, contract: Contract) -> Iterator[str]:
 
 
 def _record(
-    cluster: Cluster, last: Accepted | None, old: Contract | None, new: Contract
+    cluster: Cluster, last: Accepted | None, old: Contract | None, new: Contract, draft: bool
 ) -> Iterator[Row]:
     names, version, ingress = Names.of(cluster), str(new.spec.version), new.spec.topics.ingress
     earlier: tuple[str, ...] = ()
-    if last is not None and old is not None and not is_agreed_break(old, new):
+    if last is not None and old is not None and not is_agreed_break(old, new) and not is_draft(old):
         earlier = tuple(dict.fromkeys([*(last.earlier_schemas or ()), schema_digest(old)]))
     accepted = Accepted(
         contract=new.name,
@@ -196,6 +197,7 @@ def _record(
         at=now_ms(),
         bundle=new.bundle,
         earlier_schemas=earlier[-SCHEMAS_REMEMBERED:] or None,
+        draft=draft,
     )
     yield names.contracts, ingress, accepted
 

@@ -29,6 +29,14 @@ waiver.beyond_policy:
 mode.paused:
   fires: [{mode: paused}, {was: {mode: paused}, mode: null}, {was: {mode: observe}, mode: paused}]
   quiet: [{was: {mode: paused}, mode: observe}]
+draft.corrected:
+  fires:
+    - {was: {mode: observe}, fields/total/min: null, affects: [finance_mart]}
+    - {was: {mode: observe}, wire: glue}
+  quiet:
+    - {fields/total/min: null, mode: observe}
+    - {was: {mode: paused}, fields/total/min: null}
+    - {was: {mode: observe, version: 2.0.0}, fields/total/min: null}
 mode.observe:
   fires: [{mode: observe, affects: [finance_mart, ml_churn]}, {was: {mode: paused}, mode: observe}]
   quiet: [{was: {mode: observe}, mode: enforce}]
