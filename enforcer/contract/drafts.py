@@ -21,3 +21,15 @@ def is_draft(contract: Contract) -> bool:
     spec = contract.spec
     is_early = version_key(spec.version) < version_key(PAST_DRAFTS)
     return spec.mode == "observe" and is_early and not contract.was_enforced
+
+
+def corrects_schema(old: Contract, new: Contract) -> bool:
+    """Whether `new` may have any schema, because that of `old` was only a draft's guess.
+
+    A file outside the contract's folder is no guess but the producer's own. To edit it changes
+    what is written to the topic, which consumers read whether or not it is enforced.
+    """
+    before, after = old.spec, new.spec
+    is_linked = any(name.startswith("..") for name in before.schema_)
+    is_same = (before.schema_, before.root) == (after.schema_, after.root)
+    return is_draft(old) and not (is_linked and is_same)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from enforcer.engine.faults import Fault
 from enforcer.engine.hooks import Watch
@@ -29,6 +29,8 @@ from enforcer.wire.base import SchemaId
 
 MISSING: Any = object()  # a misfit's value, where a field is absent
 PLAIN = "plain"  # the encoding of records as a producer holds them
+# What sampled values are: those of any producer, a table's, an outbox's events, or keys.
+Role: TypeAlias = Literal["records", "table", "events", "key"]
 
 
 class SchemaError(EnforcerError):
@@ -339,7 +341,9 @@ class Format(ABC):
     def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
         """Gives a body as a consumer's objects, to draft a contract from. That raises `Misfit`."""
 
-    def infer(self, bodies: Sequence[bytes], title: str) -> tuple[str, str] | None:
+    def infer(
+        self, bodies: Sequence[bytes], title: str, role: Role = "records"
+    ) -> tuple[str, str] | None:
         """A schema's text and a wire for these bodies, unless most are not of this format."""
         return None
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 from enforcer import clock
 from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert, why_no_break
 from enforcer.contract.contract import Contract
-from enforcer.contract.drafts import PAST_DRAFTS, is_draft
+from enforcer.contract.drafts import PAST_DRAFTS, corrects_schema, is_draft
 from enforcer.contract.policy import Policy
 from enforcer.contract.values import version_key
 from enforcer.gate.changes import Change, Comparison, changes_between, exposures, schema_changes
@@ -148,7 +148,7 @@ def version_for(both: Comparison, level: Level | None) -> str:
 
 
 def lacks_history(old: Contract, new: Contract) -> bool:
-    if is_draft(old):
+    if corrects_schema(old, new):
         return False  # its schema was a guess, to which later ones should not be held
     if is_agreed_break(old, new) or is_narrowing_revert(old, new):
         return False  # the new schema could not read it

@@ -14,6 +14,7 @@ from enforcer.engine.walker import Scanner
 from enforcer.errors import EnforcerError
 from enforcer.formats import DEFAULT, NAMES, format_named
 from enforcer.formats.base import Format, Misfit, SchemaFileError
+from enforcer.gate.draft.sample import TABLES, Capture, Sampled, capture_of
 from enforcer.judge.verdict import SchemaRef
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.headers import UnreadableHeaders, headers_of
@@ -24,7 +25,6 @@ from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_in
 from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import subject_of
-from enforcer.schema.debezium import is_envelope
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Schema
 from enforcer.wire.base import Frame, Rooted, id_of
@@ -53,13 +53,14 @@ class TopicSample:
     format: Format = field(default_factory=format_named)
     # Where each event type has a schema of its own: those, by name, in place of `document`.
     type_documents: dict[str, Any] = field(default_factory=dict)
+    written: list[Sampled] = field(default_factory=list)  # `records`, and the tombstones
+    capture: Capture | None = None
 
 
 class _Framed(NamedTuple):
     ref: SchemaRef
     body: bytes
-    key: bytes | None
-    at: int
+    whole: Sampled
 
 
 @dataclass
@@ -119,17 +120,22 @@ def sample_topic(
     format = format_named(DEFAULT, wire)
     if registry is None and format.wire.has_subjects:
         raise NoSchemaIds(f"the schema of {topic} is in its registry: pass --registry URL")
-    framed, key_refs, tombstones, seen, looks = _read(cluster, format, topic, limit)
+    sample, unread = newest_records(cluster, topic, limit)
+    deletions = [one for one in sample if one.value is None]
+    seen, tombstones = len(sample) + unread, len(deletions)
+    framed, key_refs = _framed(format, sample)
     subject = subject_of(topic, "value")
     own = _format_of(registry, subject, framed) if registry and wire == "confluent" else format
     if own is not format:
         format = own
-        framed, key_refs, tombstones, seen, looks = _read(cluster, format, topic, limit)
+        framed, key_refs = _framed(format, sample)
     counts = Counter(record.ref for record in framed)
     writers = _writers(registry, format, subject, counts)
     newest = _newest(writers) if seen > tombstones else _latest(registry, format, subject)
     if newest is None or (framed and not any(_is_datum(writers, one) for one in framed)):
         cause = _why_unread(registry, format, subject, framed, seen - tombstones)
+        values = (one for one in sample if one.value is not None)
+        looks = Counter(resembled(one.value or b"", one.headers, "value") for one in values)
         other = max(looks, key=looks.__getitem__, default=None)
         if other not in (None, wire):
             way = f"Pass --wire {other}" if other != "single_object" else "No registry has those"
@@ -138,12 +144,11 @@ def sample_topic(
             f"nothing can be drafted from {topic}: {cause}. "
             f"Or draft from the schema's {format.suffix} file"
         )
-    if is_envelope(newest.schema):
+    capture = capture_of(newest.schema, topic, sample)
+    if capture in TABLES:
         # A table has one schema at a time, whether or not it can read the one before.
         known = [record for record in framed if record.ref in writers]
-        newest = (
-            writers[max(reversed(known), key=lambda record: record.at).ref] if known else newest
-        )
+        newest = writers[known[-1].ref] if known else newest
     written = [
         Seen(writer.registered.id or 0, writer.schema, writer.document, counts[ref])
         for ref, writer in writers.items()
@@ -157,12 +162,12 @@ def sample_topic(
         for ref, writer in writers.items()
         if _reads(format, schema, writer.schema)
     }
-    records, keys = [], []
-    for ref, body, key, _ in framed:
+    records, kept = [], []
+    for ref, body, whole in framed:
         if read := readers.get(ref):
             with suppress(Misfit):
                 records.append(read(body))
-                keys.append(key)
+                kept.append(whole)
     # A plain binary key can look framed by chance, but not most of them with the same id.
     keyed = any(count * 2 > len(framed) for count in key_refs.values())
     key_writer = (
@@ -174,7 +179,7 @@ def sample_topic(
         document=newest.document,
         schema=schema,
         records=records,
-        keys=keys,
+        keys=[one.key for one in kept],
         key_document=key_writer and key_writer.document,
         partitions=len(cluster.partitions(topic)),
         retention=timedelta(milliseconds=kept_ms) if 0 < kept_ms < 2**45 else None,
@@ -183,21 +188,26 @@ def sample_topic(
         subjects=strategy,
         format=format,
         type_documents=types.documents if types else {},
+        written=kept + deletions,
+        capture=capture,
     )
 
 
-def unframed_records(
-    cluster: Cluster, topic: str, limit: int
-) -> tuple[list[bytes], list[bytes | None]]:
-    """The newest values as they are, and the key of each."""
-    values, keys, size = [], [], 0
+def newest_records(cluster: Cluster, topic: str, limit: int) -> tuple[list[Sampled], int]:
+    """Oldest first, and how many more have headers that can't be read."""
+    sample, unread, size = [], 0, 0
     for message in recent_records(cluster, topic, limit=limit):
-        if (value := message.value()) is not None:
-            values.append(value)
-            keys.append(message.key())
-            if (size := size + len(value) + len(keys[-1] or b"")) > MAX_SAMPLE_BYTES:
-                break
-    return values, keys
+        try:
+            headers = headers_of(message)
+        except UnreadableHeaders:
+            unread += 1
+            continue
+        value, key = message.value(), message.key()
+        sample.append(Sampled(value, key, headers, message.timestamp()[1]))
+        size += len(value or b"") + len(key or b"") + sum(len(v or b"") for _, v in headers)
+        if size > MAX_SAMPLE_BYTES:
+            break
+    return sorted(sample, key=lambda one: one.at), unread
 
 
 def _format_of(registry: Registry, subject: str, framed: list[_Framed]) -> Format:
@@ -211,33 +221,17 @@ def _format_of(registry: Registry, subject: str, framed: list[_Framed]) -> Forma
     return format_named(name if name in NAMES else DEFAULT, "confluent")
 
 
-def _read(
-    cluster: Cluster, format: Format, topic: str, limit: int
-) -> tuple[list[_Framed], Counter[SchemaRef], int, int, Counter[str | None]]:
-    """The framed records, their keys' schemas, and counts of tombstones, of all, and by look."""
+def _framed(format: Format, sample: list[Sampled]) -> tuple[list[_Framed], Counter[SchemaRef]]:
+    """The records whose values name a schema, and the schemas that their keys name."""
     framed, key_refs = [], Counter[SchemaRef]()
-    looks = Counter[str | None]()
-    tombstones = seen = size = 0
-    for message in recent_records(cluster, topic, limit=limit):
-        seen += 1
-        value, key = message.value(), message.key()
-        if value is None:
-            tombstones += 1
-            continue
-        try:
-            headers = headers_of(message)
-        except UnreadableHeaders:
-            continue
-        looks[resembled(value, headers, "value")] += 1
-        frame = format.wire.unframe(value, headers, "value")
+    for one in sample:
+        frame = None if one.value is None else format.wire.unframe(one.value, one.headers, "value")
         if isinstance(frame, Frame) and frame.ref is not None:
-            framed.append(_Framed(frame.ref, frame.body(value), key, message.timestamp()[1]))
-            key_frame = format.wire.unframe(key or b"", headers, "key")
-            if key is not None and isinstance(key_frame, Frame) and key_frame.ref is not None:
+            framed.append(_Framed(frame.ref, frame.body(one.value or b""), one))
+            key_frame = format.wire.unframe(one.key or b"", one.headers, "key")
+            if one.key is not None and isinstance(key_frame, Frame) and key_frame.ref is not None:
                 key_refs[key_frame.ref] += 1
-            if (size := size + len(value) + len(key or b"")) > MAX_SAMPLE_BYTES:
-                break
-    return framed, key_refs, tombstones, seen, looks
+    return framed, key_refs
 
 
 def _writers(

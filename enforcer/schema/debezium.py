@@ -2,15 +2,17 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from typing import Any, TypeGuard
 from uuid import UUID
 
-from enforcer.schema.kinds import branches_of
+from enforcer.schema.kinds import branches_of, kind_of
 from enforcer.schema.model import Field, Primitive, Record, Schema
 
 # Stands for a large (TOASTed) value that an update left alone, and that the log therefore lacks.
 PLACEHOLDER = "__debezium_unavailable_value"
 KEYLESS_OPERATIONS = ("t", "m")  # a truncate, and a logical decoding message
+ENVELOPE_FIELDS = frozenset({"before", "after", "source", "op"})
 ROWS = ("before", "after")
 # Text that repeats a row's values: the SQL of MySQL, MariaDB and Oracle, what a MongoDB update
 # set, and the SQL again as the unwrap transform's `add.fields` names it.
@@ -22,6 +24,13 @@ STATEMENTS = (
     "__source_query",
 )
 
+# What the outbox event router calls the event itself, and the header of the event's id.
+OUTBOX_PAYLOAD, OUTBOX_ID = "payload", "id"
+
+# What the unwrap transform adds to a row, or to its headers, under its default prefix.
+_ADDED = re.compile(r"__(deleted|op|table|db|schema|lsn|txId|ts_[mun]s|(source|transaction)_\w+)")
+_CONTEXT_HEADER = "__debezium.context."
+_JSON = "io.debezium.data.Json"
 _ENUM = "io.debezium.data.Enum"
 _BYTES = PLACEHOLDER.encode()
 PLACEHOLDERS = (
@@ -34,8 +43,34 @@ _COLLECTIONS = (*([one] for one in PLACEHOLDERS), list(_BYTES), {PLACEHOLDER: PL
 
 
 def is_envelope(schema: Schema | None) -> TypeGuard[Record]:
-    names = {field.name for field in schema.fields} if isinstance(schema, Record) else set()
-    return names >= {"before", "after", "source", "op"}
+    return _field_names(schema) >= ENVELOPE_FIELDS
+
+
+def is_unwrapped(schema: Schema, headers: Collection[str]) -> bool:
+    """Whether it is a table's row, as ExtractNewRecordState takes it out of its change event."""
+    if not isinstance(schema, Record):
+        return False
+    is_named_so = re.fullmatch(r".+\..+\.Value", schema.connect_name or "") is not None
+    has_additions = any(map(_ADDED.fullmatch, (*_field_names(schema), *headers)))
+    return is_named_so or has_additions or _has_context(headers)
+
+
+def is_outbox(schema: Schema, topic: str, headers: Collection[str]) -> bool:
+    """Whether the outbox event router wrote it. A file's records may come without headers."""
+    names = {getattr(one, "connect_name", None) for one in branches_of(schema)}
+    if topic.startswith("outbox.event.") or names & {OUTBOX_PAYLOAD, _JSON}:
+        return True
+    is_text = any(kind_of(one) == "string" for one in branches_of(schema))
+    has_payload = is_text or OUTBOX_PAYLOAD in _field_names(schema)
+    return OUTBOX_ID in headers and (has_payload or _has_context(headers) or "eventType" in headers)
+
+
+def _has_context(headers: Collection[str]) -> bool:
+    return any(name.startswith(_CONTEXT_HEADER) for name in headers)
+
+
+def _field_names(schema: Schema | None) -> set[str]:
+    return {field.name for field in schema.fields} if isinstance(schema, Record) else set()
 
 
 def rows_of(root: Schema) -> list[Field]:

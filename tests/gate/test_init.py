@@ -4,7 +4,8 @@ import re
 import pytest
 
 from enforcer.contract.loading import load_bundle, load_contract
-from enforcer.gate.draft.drafting import Seed, draft
+from enforcer.gate.draft.drafting import draft
+from enforcer.gate.draft.seed import Seed
 from enforcer.judge.validation import load_checked
 from tests.support import kafka, orders
 from tests.support.contract_files import EXAMPLES, record

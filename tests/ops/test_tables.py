@@ -30,7 +30,7 @@ def test_many_tables_are_drafted_audited_and_added_to(site, tmp_path):
     out, prefix = tmp_path / "tables", site.name
     table = envelope(qty=optional("int"), status=status("new,a\\,b"))
     write(site, f"{prefix}.a", table, *[change(qty=1, status="new")] * 25, change("d", status=""))
-    write(site, f"{prefix}.b", table, change(status="other"))
+    write(site, f"{prefix}.b", table, change(status="new"))
     kafka.create_topics(site.bootstrap, f"{prefix}.text", f"{prefix}.a.dlq")
     kafka.produce(site.bootstrap, f"{prefix}.text", [b"hello"])
 
@@ -41,6 +41,7 @@ def test_many_tables_are_drafted_audited_and_added_to(site, tmp_path):
     assert first.document["fields"] == {"after.status": {"in": ["new", "a,b"]}}
     assert len(second.file.read_text().splitlines()) == 10
     assert invoke("lint", out).exit_code == 0
+    write(site, f"{prefix}.b", table, change(status="other"))
 
     def rejected(*arguments):
         return {a["topic"]: a["rejected"] for a in site.report("audit", *arguments)["audits"]}

@@ -97,7 +97,7 @@ def test_the_format_and_its_quick_test_agree_with_the_parser(tmp_path):
     for text in [*TIMES, *NO_TIMES, *JAVA_TIMES]:
         assert nanoseconds(text) == TIMES.get(text), text
         conforms = judge.check(json.dumps({"at": text}).encode()).conforms
-        drafted = inference._schema([text], 0).get("format") == "date-time"
+        drafted = inference.inferred([text], "T").get("format") == "date-time"
         assert conforms == quick(text) == drafted == (text in TIMES), text
 
 

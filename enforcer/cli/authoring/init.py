@@ -17,10 +17,11 @@ from enforcer.contract.values import NAME, TOPIC
 from enforcer.errors import EnforcerError
 from enforcer.formats import DEFAULT, SUFFIXES, format_named, name_for_file
 from enforcer.formats.base import Format
-from enforcer.gate.draft.drafting import Seed, Start, draft
+from enforcer.gate.draft.drafting import draft
 from enforcer.gate.draft.names import NO_OWNER, slug
+from enforcer.gate.draft.sample import TABLES
+from enforcer.gate.draft.seed import Seed, Start
 from enforcer.gate.draft.tables import SHARED_FILE, draft_table, shared_text
-from enforcer.schema.debezium import is_envelope
 from enforcer.settings import Settings
 from enforcer.text.terminal import printable
 
@@ -59,7 +60,7 @@ def _topics(
 @click.option(
     "--sample",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A file of plain JSON records, to draft the schema from too.",
+    help="A file of plain JSON records, or of `kcat -J` lines, to draft the schema from too.",
 )
 @click.option("--copy", is_flag=True, help="Copy the schema files, even from this repository.")
 @click.option("--name", callback=_name, help="The contract's name (the topic's or the file's).")
@@ -158,13 +159,14 @@ def _format_of(schemas: tuple[Path, ...]) -> Format:
 def _write(seeds: list[Start], output: Path, owner: str, *, force: bool, sharing: bool) -> None:
     """Tables extend one file if there may be many, or if the directory has that file already."""
     file, unwritten, shared = output / SHARED_FILE, {}, None
-    if any(is_envelope(schema) for _, schema in seeds) and (sharing or file.exists()):
-        unwritten = {} if file.exists() else {SHARED_FILE: shared_text(owner)}
+    tables = [schema for seed, schema in seeds if seed.capture in TABLES]
+    if tables and (sharing or file.exists()):
+        unwritten = {} if file.exists() else {SHARED_FILE: shared_text(owner, tables)}
         shared = read_yaml(unwritten.get(SHARED_FILE) or read_text(file), file).value
         if not isinstance(shared, dict) or "contract" in shared:
             shared = None  # it is something else under that name
     bundles = {
-        seed.name: draft_table(seed, schema, shared) if is_envelope(schema) else draft(seed)
+        seed.name: draft_table(seed, schema, shared) if seed.capture in TABLES else draft(seed)
         for seed, schema in seeds
     }
     linked = {

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import click
 
+from enforcer.cli.authoring.samples import accepting_its_sample, say_sampled
 from enforcer.cli.topic_patterns import topics_matching
 from enforcer.contract.catalog import survey_catalog
 from enforcer.errors import EnforcerError
-from enforcer.gate.draft.drafting import Seed, Start
 from enforcer.gate.draft.names import slug
-from enforcer.gate.draft.unschemed import from_bodies
+from enforcer.gate.draft.sample import Capture
+from enforcer.gate.draft.seed import Seed, Start
+from enforcer.gate.draft.unschemed import from_records
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.topics import is_compacted
-from enforcer.ops.sampling import NoSchemaIds, sample_topic, unframed_records
+from enforcer.ops.sampling import NoSchemaIds, newest_records, sample_topic
 from enforcer.registry.client import Registry
 from enforcer.registry.errors import RegistryUnavailable
-from enforcer.schema.debezium import is_envelope
 from enforcer.schema.model import Record
 from enforcer.settings import Settings
 from enforcer.wire import wire_named
@@ -78,49 +79,51 @@ class TopicSampler:
         self._owner, self._limit, self._wire = owner, limit, wire
 
     def __call__(self, topic: str, name: str | None) -> Start:
+        return accepting_its_sample(self._sampled(topic, name), self._registry)
+
+    def _sampled(self, topic: str, name: str | None) -> Start:
         try:
             sample = sample_topic(self.cluster, self._registry, topic, self._limit, self._wire)
         except NoSchemaIds:
             if start := self._unframed(topic, name):
                 return start
             raise
-        skipped = f"; {sample.skipped:,} more could not be read" if sample.skipped else ""
-        click.echo(f"Sampled {len(sample.records):,} records of {topic}{skipped}")
-        stem = topic.removesuffix(".in") if is_envelope(sample.schema) else topic
-        name = name or slug(stem, "contract")
+        say_sampled(topic, len(sample.records), sample.skipped)
+        blank = self._blank(topic, name, sample.capture)
         format = sample.format
         key_schema = sample.key_document and format.text_of(sample.key_document)
-        documents = sample.type_documents or {name: sample.document}
+        documents = sample.type_documents or {blank.name: sample.document}
         texts = {format.text_of(one): stem for stem, one in documents.items()}
         root = [sample.schema.full_name] if isinstance(sample.schema, Record) else []
-        seed = Seed(
-            name,
-            self._owner,
-            topic,
-            {stem + format.suffix_of(text): text for text, stem in texts.items()},
-            key_schema,
-            sample.records,
-            sample.keys,
-            sample.retention,
+        seed = replace(
+            blank,
+            schemas={stem + format.suffix_of(text): text for text, stem in texts.items()},
+            key_schema=key_schema,
+            records=sample.records,
+            keys=sample.keys,
+            retention=sample.retention,
             roots=list(sample.type_documents) or root * (not format.names_its_type),
             format=format.name,
             subjects=sample.subjects,
             wire=self._wire,
-            compacted=self._is_compacted(topic),
+            sample=sample.written,
+            capture=sample.capture,
         )
         return seed, sample.schema
 
-    def _is_compacted(self, topic: str) -> bool:
-        return is_compacted(self.cluster.topic_configs([topic]).get(topic))
+    def _blank(self, topic: str, name: str | None, capture: Capture | None) -> Seed:
+        compacted = is_compacted(self.cluster.topic_configs([topic]).get(topic))
+        # After the cut-over, the connector writes a new table straight to an ingress topic.
+        topic = topic.removesuffix(".in") if capture else topic
+        return Seed(name or slug(topic, "contract"), self._owner, topic, {}, compacted=compacted)
 
     def _unframed(self, topic: str, name: str | None) -> Start | None:
-        values, keys = unframed_records(self.cluster, topic, self._limit)
-        if not any(value.lstrip().startswith(b"{") for value in values):
+        sample, unread = newest_records(self.cluster, topic, self._limit)
+        if not any((one.value or b"").lstrip().startswith((b"{", b'"')) for one in sample):
             return None  # asking the format could only say that its extra is missing
-        blank = Seed(name or slug(topic, "contract"), self._owner, topic, {})
-        blank = replace(blank, compacted=self._is_compacted(topic))
-        if start := from_bodies(blank, values, keys):
-            unread = len(values) - len(start[0].records)
-            skipped = f"; {unread:,} more could not be read" if unread else ""
-            click.echo(f"Sampled {len(start[0].records):,} records of {topic}{skipped}")
+        start = from_records(self._blank(topic, name, None), sample)
+        if start and (capture := start[0].capture) and topic.endswith(".in"):
+            start = from_records(self._blank(topic, name, capture), sample)
+        if start:
+            say_sampled(topic, len(start[0].records), unread + len(sample) - len(start[0].sample))
         return start

@@ -15,8 +15,9 @@ from enforcer.contract.roots import rooted, why_unclear
 from enforcer.errors import EnforcerError
 from enforcer.formats import DEFAULT
 from enforcer.formats.base import Format, SchemaFile, SchemaFileError
-from enforcer.gate.draft.drafting import Seed, Start
 from enforcer.gate.draft.names import slug
+from enforcer.gate.draft.sample import capture_of
+from enforcer.gate.draft.seed import Seed, Start
 from enforcer.schema.model import Enum, Fixed, Record
 from enforcer.text.phrases import listing
 
@@ -106,7 +107,8 @@ class LocalSchemas:
         seed = Seed(
             name, self.owner, topic or name, files, folders=folders, roots=roots, linked=linked
         )
-        return replace(seed, format=self.format.name), top.parsed
+        capture = capture_of(top.parsed, seed.topic, ())
+        return replace(seed, format=self.format.name, capture=capture), top.parsed
 
 
 def _holds(folder: Path, files: Sequence[Path]) -> bool:

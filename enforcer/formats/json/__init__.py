@@ -17,6 +17,7 @@ from enforcer.formats.base import (
     Declarations,
     Format,
     Misfit,
+    Role,
     SchemaError,
     SchemaFile,
     SchemaFileError,
@@ -187,17 +188,11 @@ class Json(Format):
             return None, None
         return whole, whole["payload"] if self._enveloped and connect.is_envelope(whole) else whole
 
-    def infer(self, bodies: Sequence[bytes], title: str) -> tuple[str, str] | None:
-        values = [value for body in bodies if isinstance(value := self._opened(body)[0], dict)]
-        if 2 * len(values) <= len(bodies):
-            return None
-        envelopes = list(filter(connect.is_envelope, values))
-        if 2 * len(envelopes) <= len(values):
-            return json.dumps(inference.inferred(values, title), indent=2) + "\n", "bare"
-        payloads = [one["payload"] for one in envelopes if one["payload"] is not None]
-        schema = connect.from_connect(envelopes[-1]["schema"])
-        schema = schema or inference.inferred(payloads, title)
-        return json.dumps(schema, indent=2, default=float) + "\n", "connect"
+    def infer(
+        self, bodies: Sequence[bytes], title: str, role: Role = "records"
+    ) -> tuple[str, str] | None:
+        found = inference.of_documents([self._opened(body)[0] for body in bodies], title, role)
+        return found and (json.dumps(found[0], indent=2, default=float) + "\n", found[1])
 
     def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
         scanner = self.scanner(writer, reader)

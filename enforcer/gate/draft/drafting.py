@@ -1,85 +1,44 @@
 """The text of a first contract. It observes, so a wrong guess diverts no record."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.files.yaml_writer import inline
 from enforcer.contract.loading import load_bundle
 from enforcer.contract.validation.field_types import is_all
 from enforcer.contract.values import format_duration
-from enforcer.formats import DEFAULT, format_named
+from enforcer.gate.draft.keys import key_terms
 from enforcer.gate.draft.names import CONTRACT_FILE
+from enforcer.gate.draft.seed import Seed
 from enforcer.gate.draft.suggestions import MIN_VALUES, suggest, values_at
 from enforcer.gate.draft.suspicion import suspicion
 from enforcer.schema.events import event_types
 from enforcer.schema.kinds import kind_of
 from enforcer.schema.model import Record, Schema
-from enforcer.schema.paths import Target, find, resolve, walk
+from enforcer.schema.paths import Target, find, walk
 from enforcer.text.terminal import printable
 
 MAX_FIELDS = 2_000
 
 
-@dataclass(frozen=True)
-class Seed:
-    """What is known before drafting."""
-
-    name: str
-    owner: str
-    topic: str
-    schemas: dict[str, str]  # file names and their text, the referenced types first
-    key_schema: str | None = None
-    records: Sequence[Any] = ()
-    keys: Sequence[bytes | None] = ()
-    retention: timedelta | None = None
-    linked: bool = False  # `schemas` are where their names lead, and are not to be written
-    folders: Sequence[str] = ()  # that hold `schemas`, to be named in their place
-    roots: Sequence[str] = ()
-    subjects: str = "topic"
-    wire: str = "confluent"
-    format: str = DEFAULT
-    compacted: bool = False  # the topic keeps only each key's latest record
-
-    @property
-    def key_clause(self) -> dict[str, str]:
-        format = format_named(self.format)
-        suffix = format.suffix_of(self.key_schema or "")
-        return {"format": format.name, "schema": f"{self.name}.key{suffix}"}
-
-    @property
-    def schema_clauses(self) -> dict[str, Any]:
-        clauses = {"schema": list(self.folders or self.schemas), "root": list(self.roots)}
-        clauses["format"] = [] if self.format == DEFAULT else [self.format]
-        clauses["wire"] = [] if self.wire == "confluent" else [self.wire]
-        return {
-            key: names[0] if len(names) == 1 else names for key, names in clauses.items() if names
-        }
-
-
-Start: TypeAlias = tuple[Seed, Schema]  # with the seed's schema, parsed
-
-
 def draft(seed: Seed) -> dict[str, str]:
     """The contract's files by relative name. They are known to load."""
-    files = dict(seed.schemas)
+    files = {**seed.schemas, **seed.history}
     head = _head(seed)
     blank = load_bundle({CONTRACT_FILE: head, **files})
     schema = blank.schema.parsed
-    # No path names a JSON property that has a dot in its name.
-    targets = [one for one in islice(walk(schema), MAX_FIELDS) if find(schema, one.path)]
+    targets = list(islice(nameable(schema), MAX_FIELDS))
     values = {target.path: values_at(seed.records, target.path) for target in targets}
     suspects = {t.path: why for t in targets if (why := suspicion(t, values[t.path]))}
     # The loader knows what else a mark covers: descendants, and other uses of the type.
     marks = f"fields: {inline({path: {'pii': True} for path in suspects})}\n"
     marked = load_bundle({CONTRACT_FILE: head + marks, **files})
-    if seed.key_schema is not None:
-        files[seed.key_clause["schema"]] = seed.key_schema
+    key, key_file = key_terms(seed, _key_candidates(seed, schema, targets, values))
+    files |= key_file
     parts = [
-        head + _key(seed, schema, *_key_candidates(seed, blank, targets, values)),
+        head + _key(seed, schema, key),
         _fields(seed, marked, targets, values, suspects),
         _RULES,
         _service(targets),
@@ -90,11 +49,22 @@ def draft(seed: Seed) -> dict[str, str]:
     return bundle
 
 
+def nameable(schema: Schema) -> Iterator[Target]:
+    """No path names a JSON property that is empty, or has a dot or a star in its name."""
+    for target in walk(schema):
+        names = (field.name for step in target.lineage() for field in step.fields)
+        if all(name and {".", "*"}.isdisjoint(name) for name in names):
+            yield target
+
+
 def _head(seed: Seed) -> str:
     schema = "".join(f"{key}: {inline(value)}\n" for key, value in seed.schema_clauses.items())
     topics = {"ingress": f"{seed.topic}.in", "published": seed.topic}
     retention = f"retention: {format_duration(seed.retention)}\n" if seed.retention else ""
-    registry = f"registry: {{subjects: {seed.subjects}}}\n" * (seed.subjects != "topic")
+    terms = {"subjects": seed.subjects} if seed.subjects != "topic" else {}
+    if seed.capture == "outbox" and seed.wire == "confluent":
+        terms["compatibility"] = "keep"  # a schema that the registry refuses stops the connector
+    registry = f"registry: {inline(terms)}\n" * bool(terms)
     return f"""\
 # A draft. Fill in the commented clauses, check every guess, then run `enforcer lint`.
 enforcer: 1
@@ -111,29 +81,27 @@ topics: {inline(topics)}
 
 
 def _key_candidates(
-    seed: Seed, blank: Contract, targets: list[Target], values: dict[str, list[Any]]
-) -> tuple[list[Target], dict[str, list[Any]]]:
+    seed: Seed, schema: Schema, targets: list[Target], values: dict[str, list[Any]]
+) -> list[tuple[Target, list[Any]]]:
     """With event types, the key can only equal a field that all of them have."""
-    schema = blank.schema.parsed
     if not (types := event_types(schema)):
-        return targets, values
+        return [(target, values[target.path]) for target in targets]
     events = [event for record in seed.records for event in record.values()]
-    shared = [resolve(schema, one.path) for one in islice(walk(types[0]), MAX_FIELDS)]
-    return shared, {target.path: values_at(events, target.path) for target in shared}
+    shared = (find(schema, one.path) for one in islice(nameable(types[0]), MAX_FIELDS))
+    return [(target, values_at(events, target.path)) for target in shared if target]
 
 
-def _key(seed: Seed, schema: Schema, targets: list[Target], values: dict[str, list[Any]]) -> str:
-    clause, remarks = {}, []
-    if seed.key_schema is not None:
-        clause = seed.key_clause
-    elif path := _equalled(seed, targets, values):
-        clause = {"format": "string", "equals": path}
-        remarks.append("true of every sampled record")
+def _key(seed: Seed, schema: Schema, terms: dict[str, str]) -> str:
+    clause = dict(sorted(terms.items(), key=lambda term: term[0] == "equals"))
+    remarks = ["true of every sampled record"] * ("equals" in clause)
     hint = "" if clause else "# key: {format: string, equals: FIELD}\n"
     # A wrong `order` would lose an event or overwrite a newer one, so it is never a mere guess.
     if seed.compacted:
         clause["order"] = "latest"
         remarks.append("the topic is compacted")
+    elif seed.capture == "outbox":
+        clause["order"] = "any"
+        remarks.append("an outbox's events don't replace each other")
     elif event_types(schema):
         clause["order"] = "any"
         remarks.append("events of several types don't replace each other")
@@ -147,17 +115,6 @@ _ORDER = """\
 # In `key`, say `order: latest` if a key's records are versions of one thing, or `order: any` if
 # they are separate events. A replay needs to know.
 """
-
-
-def _equalled(seed: Seed, targets: list[Target], values: dict[str, list[Any]]) -> str | None:
-    """The path of the field that every sampled key equals."""
-    if len(seed.keys) >= MIN_VALUES and len(set(seed.keys)) > 1:
-        for target in targets:
-            spelled = [None if v is None else str(v).encode() for v in values[target.path]]
-            plain = is_all(target, frozenset({"string", "integer"})) and not target.repeated
-            if plain and None not in spelled and spelled == list(seed.keys):
-                return target.path
-    return None
 
 
 def _fields(
@@ -175,7 +132,9 @@ def _fields(
     lines.append("fields:")
     for target in targets:
         path = target.path
-        clause = suggest(target, values[path], private=marked.is_pii(path))
+        clause = seed.kept(path, suggest(target, values[path], private=marked.is_pii(path)))
+        if seed.capture == "outbox" and not event_types(marked.schema.parsed):
+            clause.pop("required", None)  # the next event may be of a type that lacks it
         remark = target.describe() + " or null" * (target.nullable and bool(target.nodes))
         if is_all(target, frozenset({"decimal"})):
             remark += "; add `means`: its unit, and what it includes"

@@ -27,14 +27,14 @@ _TOKEN = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,31}")
 
 
 def values_at(records: Sequence[Any], path: str) -> list[Any]:
-    """With nulls, but without those under a null ancestor."""
+    """With nulls, which an absent property is too, but without those under a null ancestor."""
     values = list(records)
     for step in steps_of(path):
         if step == "*":
             inner = (value.values() if isinstance(value, dict) else value for value in values)
             values = [item for items in inner if _is_collection(items) for item in items]
         else:
-            values = [value[step] for value in values if isinstance(value, dict) and step in value]
+            values = [value.get(step) for value in values if isinstance(value, dict)]
     return values
 
 
@@ -55,7 +55,9 @@ def suggest(target: Target, values: Sequence[Any], *, private: bool) -> dict[str
     elif zero_is_unset(target) and is_all(target, frozenset({"enum"})) and not private:
         found |= {} if zero_value(target.nodes[0]) in present else {"required": True}
     if is_all(target, frozenset({"string"})) and not any(map(logical_of, target.nodes)):
-        found |= _of_text(target, Counter(present), private)
+        # Under a union, `*` also reaches the members of a branch that is a record.
+        texts = Counter(value for value in present if isinstance(value, str))
+        found |= _of_text(target, texts, private) if texts.total() >= MIN_VALUES else {}
     elif private:
         return found
     elif is_all(target, NUMBERS):

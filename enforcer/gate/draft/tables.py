@@ -1,43 +1,55 @@
-"""A first contract for a table that Debezium captures.
+"""A first contract for a table that Debezium captures, as change events or as unwrapped rows.
 
 It says only what the table's own schema says. What a sample happens to keep is no promise of the
 database's, and to divert a change would leave every copy of the table wrong.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from enforcer.contract.files.yaml_writer import inline
 from enforcer.contract.loading import load_bundle
+from enforcer.contract.problems import ContractError
 from enforcer.contract.values import format_duration
-from enforcer.gate.draft.drafting import MAX_FIELDS, Seed
+from enforcer.gate.draft.drafting import MAX_FIELDS, nameable
+from enforcer.gate.draft.keys import key_terms
 from enforcer.gate.draft.names import CONTRACT_FILE, NO_OWNER
+from enforcer.gate.draft.seed import Seed
 from enforcer.gate.draft.suggestions import values_at
 from enforcer.gate.draft.suspicion import suspicion
 from enforcer.schema.debezium import allowed_values
 from enforcer.schema.model import Schema
-from enforcer.schema.paths import walk
+from enforcer.schema.paths import find
 from enforcer.text.terminal import printable
 
 SHARED_FILE = "cdc.yaml"
 
-_TO_FILL_IN = """\
+# Where a change event has the time of the change, and where an unwrapped row may have it.
+_CLOCKS = ("source.ts_ms", "__source_ts_ms")
+
+
+def shared_text(owner: str, schemas: Sequence[Schema]) -> str:
+    """The file that the contracts of these tables extend."""
+    heading = "# What the tables' contracts share. Fill it in; see docs/how-to/cdc.md.\n"
+    return heading + _lines(_common(owner)) + _to_fill_in(schemas)
+
+
+def _to_fill_in(schemas: Sequence[Schema]) -> str:
+    clock = next((path for path in _CLOCKS if all(find(one, path) for one in schemas)), None)
+    promise = {"field": clock, "within": "15m"} if clock else {"within": "15m"}
+    return f"""\
 # tier: 2  # 1 to 3; sets the time to fix a breach
-# service: {freshness: {field: source.ts_ms, within: 15m}}
+# service: {inline({"freshness": promise})}
 # consumers:  # who a breach or a migration would hurt
-#   warehouse: {team: their-team}
+#   warehouse: {{team: their-team}}
 """
 
 
-def shared_text(owner: str) -> str:
-    """The file that the contracts of many tables extend."""
-    heading = "# What the tables' contracts share. Fill it in; see docs/how-to/cdc.md.\n"
-    return heading + _lines(_common(owner)) + _TO_FILL_IN
-
-
-def draft_table(seed: Seed, schema: Schema, shared: Mapping[str, Any] | None) -> dict[str, str]:
+def draft_table(
+    seed: Seed, schema: Schema, shared: Mapping[str, Any] | None = None
+) -> dict[str, str]:
     """The contract's files by relative name. `shared` holds the clauses of `SHARED_FILE`."""
-    files = dict(seed.schemas)
+    files = {**seed.schemas, **seed.history}
     # After the cut-over, the connector writes a new table straight to an ingress topic.
     topic = seed.topic.removesuffix(".in")
     clauses: dict[str, Any] = {"enforcer": 1, "extends": f"../{SHARED_FILE}"}
@@ -52,14 +64,23 @@ def draft_table(seed: Seed, schema: Schema, shared: Mapping[str, Any] | None) ->
     if seed.retention:
         clauses["retention"] = format_duration(seed.retention)
     clauses |= seed.schema_clauses
-    if seed.key_schema is not None:
-        files[seed.key_clause["schema"]] = seed.key_schema
-        clauses["key"] = seed.key_clause | {"order": "latest"}
+    terms, key_file = key_terms(seed)
+    if terms:
+        files |= key_file
+        clauses["key"] = terms | {"order": "latest"}
     columns = _columns(seed, schema)
-    alone = {key: value for key, value in clauses.items() if key != "extends"}
-    load_bundle({CONTRACT_FILE: _lines(_common(seed.owner) | alone) + columns, **files})
-    text = _lines(alone) + columns + _TO_FILL_IN if shared is None else _lines(clauses) + columns
-    return {CONTRACT_FILE: text, **files}
+    if shared is not None:
+        bundle = {CONTRACT_FILE: _lines(clauses) + columns, **files}
+        try:
+            load_bundle(bundle | {clauses["extends"]: inline(dict(shared))})
+        except ContractError:
+            # The shared clauses name a field that it lacks, as an unwrapped row lacks `source`.
+            return draft_table(seed, schema)
+        return bundle
+    del clauses["extends"]
+    bundle = {CONTRACT_FILE: _lines(clauses) + columns + _to_fill_in([schema]), **files}
+    load_bundle(bundle)
+    return bundle
 
 
 def _common(owner: str) -> dict[str, str]:
@@ -72,12 +93,17 @@ def _lines(clauses: Mapping[str, Any]) -> str:
 
 
 def _columns(seed: Seed, schema: Schema) -> str:
-    """Only under `after`: a mark covers `before` too, and a delete fills that with stand-ins."""
+    """A delete fills the row with stand-ins, so only `after` is held to an enum's values.
+
+    A mark of `pii` there covers `before` too.
+    """
     lines, allowed = [], allowed_values(schema)
-    for target in [one for one in walk(schema) if one.path.startswith("after.")][:MAX_FIELDS]:
+    row = "after." if seed.capture == "changes" else ""
+    columns = [one for one in nameable(schema) if one.path.startswith(row)]
+    for target in columns[:MAX_FIELDS]:
         why = suspicion(target, values_at(seed.records, target.path))
         clause: dict[str, Any] = {"in": allowed[target.path]} if target.path in allowed else {}
-        if clause := clause | ({"pii": True} if why else {}):
+        if clause := seed.kept(target.path, clause) | ({"pii": True} if why else {}):
             remark = f"  # {printable(why)}" if why else ""
             lines.append(f"  {inline(target.path)}: {inline(clause)}{remark}\n")
     return "fields:\n" * bool(lines) + "".join(lines)

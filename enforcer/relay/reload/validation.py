@@ -14,7 +14,7 @@ from confluent_kafka import TopicPartition
 from enforcer.clock import now_ms
 from enforcer.contract.breaks import is_agreed_break, schema_digest
 from enforcer.contract.contract import Contract
-from enforcer.contract.drafts import is_draft
+from enforcer.contract.drafts import corrects_schema, is_draft
 from enforcer.contract.evolution import is_listed, succession_findings
 from enforcer.contract.problems import ContractError
 from enforcer.errors import EnforcerError
@@ -93,7 +93,7 @@ def _compare(
         found.last_accepted[new.name] = old
         reasons += exposure_reasons(old, new)
         # With its published topic gone, the old schema has neither data nor readers.
-        if old.spec.topics.published in existing and not is_draft(old):
+        if old.spec.topics.published in existing and not corrects_schema(old, new):
             reasons += _incompatibilities(old, new, (last and last.earlier_schemas) or ())
     moved = publishers.last_under_another_ingress(new)
     if moved and (exposed := exposure_reasons(moved, new)):
@@ -160,7 +160,7 @@ def _incompatibilities(old: Contract, new: Contract, run_before: Collection[str]
             new.spec.compatibility,
             new.spec.retired,
         )
-    if old.key_schema and new.key_schema:
+    if old.key_schema and new.key_schema and not is_draft(old):
         findings += succession_findings(
             new.key_schema.format,
             [(f"the key of {label}", old.key_schema.parsed)],
@@ -188,7 +188,7 @@ def _record(
 ) -> Iterator[Row]:
     names, version, ingress = Names.of(cluster), str(new.spec.version), new.spec.topics.ingress
     earlier: tuple[str, ...] = ()
-    if last is not None and old is not None and not is_agreed_break(old, new) and not is_draft(old):
+    if last and old and not is_agreed_break(old, new) and not corrects_schema(old, new):
         earlier = tuple(dict.fromkeys([*(last.earlier_schemas or ()), schema_digest(old)]))
     accepted = Accepted(
         contract=new.name,

@@ -203,4 +203,6 @@ def test_a_folder_of_files_that_refer_to_each_other(tmp_path):
         (folder / "order.json").write_text(json.dumps(obj(total={"$ref": "types/money.json"})))
         result = invoke("init", folder, "--owner", "team-a", "-o", tmp_path / side / "contracts")
         assert result.exit_code == 0, result.output
+        file = tmp_path / side / "contracts/order/contract.yaml"
+        file.write_text(file.read_text().replace("mode: observe", "mode: enforce"))
     assert BACKWARD in rules(findings("diff", *(tmp_path / side / "contracts" for side in "ab")))
