@@ -2,6 +2,7 @@
 
 import click
 
+from enforcer.gate.draft.embedded import with_embeds
 from enforcer.gate.draft.fitting import fitted
 from enforcer.gate.draft.seed import Start
 from enforcer.registry.client import Registry
@@ -20,7 +21,7 @@ def say_sampled(source: str, read: int, unread: int) -> None:
 
 
 def accepting_its_sample(start: Start, registry: Registry | None) -> Start:
-    seed, misfits = fitted(*start, registry)
+    seed, misfits = fitted(with_embeds(start[0]), start[1], registry)
     if seed.capture:
         click.echo(f"They are {_CAPTURES[seed.capture]}")
     if not seed.left_out.isdisjoint({"key.missing", "key.format"}):

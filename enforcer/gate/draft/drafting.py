@@ -1,6 +1,6 @@
 """The text of a first contract. It observes, so a wrong guess diverts no record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -9,6 +9,7 @@ from enforcer.contract.files.yaml_writer import inline
 from enforcer.contract.loading import load_bundle
 from enforcer.contract.validation.field_types import is_all
 from enforcer.contract.values import format_duration
+from enforcer.gate.draft.headers import header_clauses
 from enforcer.gate.draft.keys import key_terms
 from enforcer.gate.draft.names import CONTRACT_FILE
 from enforcer.gate.draft.seed import Seed
@@ -25,20 +26,16 @@ MAX_FIELDS = 2_000
 
 def draft(seed: Seed) -> dict[str, str]:
     """The contract's files by relative name. They are known to load."""
-    files = {**seed.schemas, **seed.history}
-    head = _head(seed)
-    blank = load_bundle({CONTRACT_FILE: head, **files})
-    schema = blank.schema.parsed
+    files, schema = seed.files, outline(seed).schema.parsed
     targets = list(islice(nameable(schema), MAX_FIELDS))
     values = {target.path: values_at(seed.records, target.path) for target in targets}
     suspects = {t.path: why for t in targets if (why := suspicion(t, values[t.path]))}
     # The loader knows what else a mark covers: descendants, and other uses of the type.
-    marks = f"fields: {inline({path: {'pii': True} for path in suspects})}\n"
-    marked = load_bundle({CONTRACT_FILE: head + marks, **files})
+    marked = outline(seed, suspects)
     key, key_file = key_terms(seed, _key_candidates(seed, schema, targets, values))
     files |= key_file
     parts = [
-        head + _key(seed, schema, key),
+        _head(seed) + _key(seed, schema, key) + header_clauses(seed, schema),
         _fields(seed, marked, targets, values, suspects),
         _RULES,
         _service(targets),
@@ -47,6 +44,14 @@ def draft(seed: Seed) -> dict[str, str]:
     bundle = {CONTRACT_FILE: "\n".join(parts), **files}
     load_bundle(bundle)
     return bundle
+
+
+def outline(seed: Seed, personal: Iterable[str] = ()) -> Contract:
+    """The least contract that has the seed's schemas, with `pii` on those paths."""
+    fields: dict[str, dict[str, Any]] = {path: {"pii": True} for path in personal}
+    for path, names in seed.embeds.items():
+        fields.setdefault(path, {})["embeds"] = names
+    return load_bundle({CONTRACT_FILE: f"{_head(seed)}fields: {inline(fields)}\n", **seed.files})
 
 
 def nameable(schema: Schema) -> Iterator[Target]:
@@ -130,6 +135,8 @@ def _fields(
     if len(seed.records) >= MIN_VALUES:
         lines.append(f"# Those below held for all {len(seed.records):,} sampled records.")
     lines.append("fields:")
+    if "" in seed.embeds:
+        lines.append(f"  '': {inline({'embeds': seed.embeds['']})}  # the whole value is JSON text")
     for target in targets:
         path = target.path
         clause = seed.kept(path, suggest(target, values[path], private=marked.is_pii(path)))
@@ -138,6 +145,8 @@ def _fields(
         remark = target.describe() + " or null" * (target.nullable and bool(target.nodes))
         if is_all(target, frozenset({"decimal"})):
             remark += "; add `means`: its unit, and what it includes"
+        if path in seed.embeds:
+            clause["embeds"] = seed.embeds[path]
         if path in suspects:
             clause["pii"], remark = True, suspects[path]
         remark = printable(remark)

@@ -29,10 +29,17 @@ class Seed:
     compacted: bool = False  # the topic keeps only each key's latest record
     sample: Sequence[Sampled] = ()  # `records` as they were written, and the tombstones
     capture: Capture | None = None
+    embeds: Mapping[str, str | list[str]] = field(default_factory=dict)  # the clause, by path
+    embedded: Mapping[str, str] = field(default_factory=dict)  # the files that it names
     # These three are set where the sample breaks what would be drafted without them.
     left_out: frozenset[str] = frozenset()  # rule ids
     history: Mapping[str, str] = field(default_factory=dict)  # file names and their text
     compatibility: str | None = None
+
+    @property
+    def files(self) -> dict[str, str]:
+        """Those of the values' schemas."""
+        return {**self.schemas, **self.history, **self.embedded}
 
     @property
     def key_clause(self) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Which fields look like personal data. A false alarm costs little, so one sign is enough."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -33,6 +33,7 @@ _PEOPLE = frozenset(
         *("user", "customer", "person", "contact", "recipient", "patient", "employee", "owner"),
     }
 )
+_BY_NAME = "its name suggests personal data"
 _LONGEST_LOOK = 1_000
 _SHAPES = {
     "email addresses": re.compile(r"[\w.+-]@[\w-]{1,63}\.\w"),
@@ -51,14 +52,22 @@ def suspicion(target: Target, values: Sequence[Any]) -> str | None:
     kinds = {kind_of(node) for node in target.nodes}
     if kinds <= {"boolean", "record"}:
         return None
-    if not target.stars and _named_like_pii(target):
-        return "its name suggests personal data"
+    if not target.stars and _named_like_pii(target.fields[0].name):
+        return _BY_NAME
     texts = {value[:_LONGEST_LOOK] for value in values if isinstance(value, str)}
     # A map's keys are data too.
     if "map" in kinds:
         texts |= {
             key[:_LONGEST_LOOK] for value in values if isinstance(value, dict) for key in value
         }
+    return _by_shape(texts)
+
+
+def header_suspicion(name: str, values: Iterable[str]) -> str | None:
+    return _BY_NAME if _named_like_pii(name) else _by_shape({v[:_LONGEST_LOOK] for v in values})
+
+
+def _by_shape(texts: set[str]) -> str | None:
     for label, shape in _SHAPES.items():
         if any(map(shape.search, texts)):
             return f"some values look like {label}"
@@ -70,8 +79,8 @@ def suspicion(target: Target, values: Sequence[Any]) -> str | None:
     return None
 
 
-def _named_like_pii(target: Target) -> bool:
-    own = words(target.fields[0].name)
+def _named_like_pii(name: str) -> bool:
+    own = words(name)
     if own == ["name"]:
         return True
     if own[-1:] == ["name"] and not _PEOPLE.isdisjoint(own):

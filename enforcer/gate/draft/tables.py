@@ -11,7 +11,7 @@ from enforcer.contract.files.yaml_writer import inline
 from enforcer.contract.loading import load_bundle
 from enforcer.contract.problems import ContractError
 from enforcer.contract.values import format_duration
-from enforcer.gate.draft.drafting import MAX_FIELDS, nameable
+from enforcer.gate.draft.drafting import MAX_FIELDS, nameable, outline
 from enforcer.gate.draft.keys import key_terms
 from enforcer.gate.draft.names import CONTRACT_FILE, NO_OWNER
 from enforcer.gate.draft.seed import Seed
@@ -49,7 +49,7 @@ def draft_table(
     seed: Seed, schema: Schema, shared: Mapping[str, Any] | None = None
 ) -> dict[str, str]:
     """The contract's files by relative name. `shared` holds the clauses of `SHARED_FILE`."""
-    files = {**seed.schemas, **seed.history}
+    files = seed.files
     # After the cut-over, the connector writes a new table straight to an ingress topic.
     topic = seed.topic.removesuffix(".in")
     clauses: dict[str, Any] = {"enforcer": 1, "extends": f"../{SHARED_FILE}"}
@@ -68,7 +68,7 @@ def draft_table(
     if terms:
         files |= key_file
         clauses["key"] = terms | {"order": "latest"}
-    columns = _columns(seed, schema)
+    columns = _columns(seed, outline(seed).schema.parsed if seed.embeds else schema)
     if shared is not None:
         bundle = {CONTRACT_FILE: _lines(clauses) + columns, **files}
         try:
@@ -97,7 +97,8 @@ def _columns(seed: Seed, schema: Schema) -> str:
 
     A mark of `pii` there covers `before` too.
     """
-    lines, allowed = [], allowed_values(schema)
+    lines = [f"  {path}: {inline({'embeds': name})}\n" for path, name in seed.embeds.items()]
+    allowed = allowed_values(schema)
     row = "after." if seed.capture == "changes" else ""
     columns = [one for one in nameable(schema) if one.path.startswith(row)]
     for target in columns[:MAX_FIELDS]:

@@ -4,54 +4,107 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from enforcer.contract.files.schema_file import parse_schema_files
 from enforcer.formats import SELF_DESCRIBING, format_named
 from enforcer.formats.base import Misfit, Role
-from enforcer.gate.draft.sample import Sampled, capture_of
+from enforcer.gate.draft.drafting import outline
+from enforcer.gate.draft.headers import type_names
+from enforcer.gate.draft.names import words
+from enforcer.gate.draft.sample import TABLES, Sampled, capture_of
 from enforcer.gate.draft.seed import Seed, Start
-from enforcer.schema.model import Schema
+from enforcer.schema.events import type_steps
+from enforcer.schema.model import Record, Schema
+
+
+class Inferred(NamedTuple):
+    text: str
+    wire: str
+    schema: Schema
+    read: Callable[[bytes], Any]  # raises `Misfit`
+
+
+def inferred(name: str, bodies: Sequence[bytes], role: Role) -> Inferred | None:
+    """None unless most of them describe themselves."""
+    title = "".join(word.title() for word in words(name)) or "Record"
+    if (found := format_named(SELF_DESCRIBING).infer(bodies, title, role)) is None:
+        return None
+    text, wire = found
+    format = format_named(SELF_DESCRIBING, wire)
+    schema = parse_schema_files([(Path(f"sample{format.suffix}"), text)], format).parsed
+    return Inferred(text, wire, schema, format.sample_reader(schema, schema))
 
 
 def from_records(blank: Seed, sample: Sequence[Sampled]) -> Start | None:
     """None unless most of them describe themselves. They come oldest first."""
     bodies = [one.value for one in sample if one.value is not None]
-    if (inference := _inferred(blank, bodies, "records")) is None:
+    if (whole := inferred(blank.name, bodies, "records")) is None:
         return None
     # The first schema shows who wrote the records, and so which others they may yet write.
-    if capture := capture_of(_parsed(*inference), blank.topic, sample):
-        role: Role = "events" if capture == "outbox" else "table"
-        inference = _inferred(blank, bodies, role) or inference
-    text, wire = inference
-    read, records, kept = _reader(text, wire), [], []
+    capture = capture_of(whole.schema, blank.topic, sample)
+    role: Role = "table" if capture in TABLES else "events" if capture else "records"
+    if capture:
+        whole = inferred(blank.name, bodies, role) or whole
+    records, kept = [], []
     for one in sample:
         with suppress(Misfit):
-            records += [] if one.value is None else [read(one.value)]
+            records += [] if one.value is None else [whole.read(one.value)]
             kept.append(one)
     seed = replace(
         blank,
-        schemas={blank.name + format_named(SELF_DESCRIBING).suffix: text},
+        schemas={blank.name + format_named(SELF_DESCRIBING).suffix: whole.text},
         format=SELF_DESCRIBING,
-        wire=wire,
+        wire=whole.wire,
         records=records,
         keys=[one.key for one in kept if one.value is not None],
         sample=kept,
         capture=capture,
         # The connector derives each event's schema from that event, so none follows another.
-        compatibility="forward" if capture == "outbox" and wire == "connect" else None,
+        compatibility="forward" if capture == "outbox" and whole.wire == "connect" else None,
     )
-    return _with_key_schema(seed), _parsed(text, wire)
+    seed = _with_key_schema(seed)
+    return (role != "table" and _by_event_type(seed, role)) or (seed, whole.schema)
+
+
+def _by_event_type(seed: Seed, role: Role) -> Start | None:
+    """A schema for each of the types that a header names, if it names several."""
+    texts = found[1] if (found := type_names(seed.sample)) else []
+    bodies = [one.value for one in seed.sample if one.value is not None]
+    types: dict[str, tuple[str, Inferred]] = {}
+    for text, name in _short_names(texts).items():
+        own = inferred(name, [b for b, t in zip(bodies, texts, strict=True) if t == text], role)
+        if own is None or own.wire != seed.wire or not isinstance(own.schema, Record):
+            return None
+        types[text] = own.schema.name, own
+    suffix = format_named(SELF_DESCRIBING).suffix
+    schemas = {name + suffix: own.text for name, own in types.values()}
+    # Some file systems ignore case, and in Connect's envelope the types may all have one name.
+    if not 1 < len(types) == len({name.lower() for name in schemas}):
+        return None
+    typed = replace(seed, schemas=schemas, roots=[name for name, _ in types.values()])
+    schema = outline(typed).schema.parsed
+    steps = {record.name: step for record, step in type_steps(schema).items()}
+    events = zip(texts, seed.records, strict=True)
+    return replace(typed, records=[{steps[types[t][0]]: event} for t, event in events]), schema
+
+
+def _short_names(texts: Sequence[str]) -> dict[str, str]:
+    """Each distinct name without the words, such as a package's, that start all of them."""
+    parts = {text: text.replace("$", ".").split(".") for text in dict.fromkeys(texts)}
+    while len({one[0] for one in parts.values()}) == 1 < min(map(len, parts.values())):
+        parts = {text: one[1:] for text, one in parts.items()}
+    return {text: "_".join(one) for text, one in parts.items()}
 
 
 def _with_key_schema(seed: Seed) -> Seed:
     """A contract has one wire, so keys that are framed unlike the values are only text to it."""
     keys = [one.key for one in seed.sample if one.key is not None]
-    inference = _inferred(replace(seed, name=f"{seed.name}_key"), keys, "key")
-    if inference is None or inference[1] != seed.wire:
+    found = inferred(f"{seed.name}_key", keys, "key")
+    if found is None or found.wire != seed.wire:
         return seed
-    read = _reader(*inference)
-    return replace(seed, key_schema=inference[0], keys=[_spelled(read, key) for key in seed.keys])
+    spelled = [_spelled(found.read, key) for key in seed.keys]
+    return replace(seed, key_schema=found.text, keys=spelled)
 
 
 def _spelled(read: Callable[[bytes], Any], key: bytes | None) -> bytes | None:
@@ -62,18 +115,3 @@ def _spelled(read: Callable[[bytes], Any], key: bytes | None) -> bytes | None:
         if len(parts) == 1 and isinstance(parts[0], str | int):
             return str(parts[0]).encode()
     return None
-
-
-def _inferred(seed: Seed, bodies: Sequence[bytes], role: Role) -> tuple[str, str] | None:
-    title = seed.name.title().replace("_", "").replace("-", "")
-    return format_named(SELF_DESCRIBING).infer(bodies, title, role)
-
-
-def _parsed(text: str, wire: str) -> Schema:
-    format = format_named(SELF_DESCRIBING, wire)
-    return parse_schema_files([(Path(f"sample{format.suffix}"), text)], format).parsed
-
-
-def _reader(text: str, wire: str) -> Callable[[bytes], Any]:
-    schema = _parsed(text, wire)
-    return format_named(SELF_DESCRIBING, wire).sample_reader(schema, schema)
