@@ -142,7 +142,7 @@ def test_an_outbox_takes_an_event_of_another_type(draft, shape):
     spec = draft(records).spec
     assert (spec.cdc, spec.key.order, spec.key.format != "any") == (None, "any", True)
     shipped = records[1]._replace(value=value({"orderId": 1, "carrier": "dhl"}))
-    assert draft.broken_by(shipped) <= {"schema.dropped"}  # which only warns
+    assert not draft.broken_by(shipped)
 
 
 @pytest.mark.parametrize("schema", ["string", record(payload="string")])

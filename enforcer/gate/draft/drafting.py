@@ -141,7 +141,10 @@ def _fields(
         path = target.path
         clause = seed.kept(path, suggest(target, values[path], private=marked.is_pii(path)))
         if seed.capture == "outbox" and not event_types(marked.schema.parsed):
-            clause.pop("required", None)  # the next event may be of a type that lacks it
+            # The next event may be of a type that lacks the field. In Connect's envelope its
+            # schema would lack it too, and a field that a constraint reads may not vanish.
+            clause.pop("required", None)
+            clause = {} if seed.wire == "connect" and not seed.embeds else clause
         remark = target.describe() + " or null" * (target.nullable and bool(target.nodes))
         if is_all(target, frozenset({"decimal"})):
             remark += "; add `means`: its unit, and what it includes"
