@@ -102,7 +102,7 @@ def test_json_in_an_avro_field_gets_a_schema_of_its_own(draft, kind):
     assert contract.spec.fields["body"].embeds == ["t.body.json"]
     assert contract.is_pii("body.email")
     assert draft.broken_by(carrying(json.dumps(PLACED | {"total": -5}))) == {"body.total:min"}
-    assert draft([*records, carrying("{oops")]).spec.fields["body"].embeds is None
+    assert "embeds" not in draft([*records, carrying("{oops")]).file.read_text()
 
 
 def test_a_mongodb_document_is_embedded_and_a_json_column_is_not(draft):

@@ -15,6 +15,7 @@ from tests.support.processes import invoke
 
 EVENTS = Path(__file__).parents[1] / "cases/cdc/outbox-draft/events.jsonl"
 TEXTS = ["", "a", "new", "kim@example.com", "2027-01-02T09:38:41Z", "0001-01-01T00:00:00Z", "é"]
+TEXTS += ['{"n": 1, "to": {"mail": "a"}}', '{"n": null}', "{}"]
 
 
 @pytest.fixture
@@ -100,11 +101,15 @@ def test_a_draft_accepts_its_sample(draft, values, seed):
     chance = random.Random(seed)
     key = chance.choice(KEYS)
     written = values(chance, draft, chance.choice([3, 45, 45]))
-    records = [Record(value, key(n)) for n, value in enumerate(written)]
+    kinds = chance.choice([[], [b"a.placed"], [b"a.placed", b"a.Paid"]])
+    records = [
+        Record(value, key(n), [("ce_type", chance.choice(kinds))] if kinds else None)
+        for n, value in enumerate(written)
+    ]
     records += [Record(None, chance.choice([key, *KEYS])(1))] * bool(records)
     draft(records)
     assert "could not be read" not in draft.said
-    assert not draft.broken_by(Record(None, key(1000)))
+    assert not draft.broken_by(*(Record(None, key(1000), one.headers) for one in records[:1]))
 
 
 def test_a_property_that_some_records_lack_is_not_required(tmp_path):

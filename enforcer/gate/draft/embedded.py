@@ -77,7 +77,7 @@ def _json(seed: Seed, target: Target, values: list[Any]) -> _Held | None:
 
 def _messages(contract: Contract, target: Target, values: list[Any]) -> _Held | None:
     """Raises `RootError` for a message that the topic's schema files do not define."""
-    if not values or not all(map(is_any, target.nodes)):
+    if not (values and target.nodes and all(map(is_any, target.nodes))):
         return None
     file = replace(contract.schema, format=format_named(contract.format.name))
     readers = {}
