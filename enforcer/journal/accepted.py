@@ -17,7 +17,7 @@ class Accepted(Entry):
     bundle: dict[str, str]  # every file that the contract was loaded from, by name
     # Digests of the schemas accepted since the last break, oldest first. For reverts.
     earlier_schemas: tuple[str, ...] | None = None
-    draft: bool = False  # true if this version and all before it were drafts
+    draft: bool | None = None  # true if this version and all before it were drafts
 
 
 def read_accepted(cluster: Cluster) -> dict[str, Accepted]:

@@ -17,7 +17,7 @@ class Release(Entry):
     origin: str  # where its file lives, so that only that place's `publish` can retire it
     bundle: dict[str, str]  # every file that the contract was loaded from, by name
     retired: bool = False
-    draft: bool = False  # true if this version and all before it were drafts
+    draft: bool | None = None  # true if this version and all before it were drafts
 
 
 def read_releases(cluster: Cluster) -> dict[str, Release]:

@@ -5,7 +5,6 @@ that was cut short is finished by the next.
 from contextlib import nullcontext
 
 from enforcer.clock import now_ms
-from enforcer.contract.drafts import is_draft
 from enforcer.journal.audit import AuditRecord
 from enforcer.journal.mask_key import mask_key_topic, rotation
 from enforcer.journal.names import Names
@@ -69,7 +68,7 @@ def _rows(names: Names, plan: ReleasePlan, step: ReleaseStep) -> list[Row]:
         origin=step.origin,
         bundle=contract.bundle,
         retired=step.retiring,
-        draft=is_draft(contract) if step.retiring else step.draft,
+        draft=step.draft or None,
     )
     rows: list[Row] = [record.row(names), (names.releases, contract.name, release)]
     if previous is not None and previous.name != contract.name:

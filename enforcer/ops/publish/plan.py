@@ -279,7 +279,7 @@ class Planner:
             staying = self._live.contracts | self._catalog.contracts
             staying = {name: contract for name, contract in staying.items() if name not in names}
             for step in steps:
-                contract = step.contract
+                contract, step.draft = step.contract, is_draft(step.contract)
                 step.changes = [replace(removal(contract, self._today), file=None, line=None)]
                 step.check("readers", checks.reader_findings(self._cluster, contract))
                 step.check("downstream", checks.downstream_findings(contract, staying))

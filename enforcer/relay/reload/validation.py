@@ -197,7 +197,7 @@ def _record(
         at=now_ms(),
         bundle=new.bundle,
         earlier_schemas=earlier[-SCHEMAS_REMEMBERED:] or None,
-        draft=draft,
+        draft=draft or None,
     )
     yield names.contracts, ingress, accepted
 
