@@ -39,6 +39,7 @@ class Contract:
     shared_files: tuple[str, ...] = ()  # those in `bundle` that it extends
     # The earlier schemas of `schema.embedded`, by the same paths and oldest first.
     embedded_history: dict[str, tuple[SchemaFile, ...]] = field(default_factory=dict, repr=False)
+    was_enforced: bool = False  # whether an earlier version is known not to have been a draft
 
     @property
     def name(self) -> str:

@@ -2,14 +2,17 @@
 
 import pytest
 
-from enforcer.cli.dlq.next_steps import NextSteps, headers_to_mend
+from enforcer.cli.dlq.next_steps import NextSteps
 from enforcer.errors import EnforcerError
 from enforcer.monitor.breaches.scrubbing import scrub
 from enforcer.ops.audit import drops_pii
 from enforcer.ops.dlq.letters import Choice, DeadLetter, IngressPosition
-from enforcer.ops.dlq.mend.conversion import Unmendable
+from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.headers import HeaderMender, refuse_leaks_into_fields
 from enforcer.ops.dlq.mend.mender import Mender
+from enforcer.judge.dead_letter import DeadLetters, parse_dead_letter
+from enforcer.ops.dlq.remedies import Adviser
+from enforcer.ops.offline import OfflineJudge
 from enforcer.settings import Settings
 from tests.support.events import breach_of
 from tests.support.headers import Topic, event_contract, typed
@@ -106,14 +109,21 @@ def test_neither_the_preview_nor_the_audit_trail_shows_a_personal_header(setting
     assert str(mender.settings[0]).endswith("=(withheld)")
 
 
-def test_the_advice_sets_a_header_only_on_the_letters_that_it_fails():
-    contract = event_contract("avro", rules={"who": {"check": "header('tenant') != null"}})
-    steps = NextSteps(Settings(), "c", Choice(), False, header_of=headers_to_mend(contract))
-    header, field = steps.for_rejected(["total:min", "type_header.missing"])
-    assert """--rule type_header.missing --set-header 'ce_type="YOUR TEXT"'""" in header
-    assert "--set 'total=" in field
-    [only] = steps.for_rejected(["who"])
-    assert "replay c --set-header 'tenant=" in only
+@pytest.mark.parametrize(
+    ("headers", "rule", "name"),
+    [([("tenant", b"a")], "type_header.missing", "ce_type"), (typed("Placed"), "who", "tenant")],
+)
+def test_the_advice_sets_a_header_only_on_the_letters_that_it_fails(headers, rule, name):
+    topic = Topic("json", "bare", rules={"who": {"check": "header('tenant') != null"}})
+    value = topic.value("Placed")
+    ruling = OfflineJudge(topic.contract, None).rule(value, b"k", headers, 1)
+    written = DeadLetters(topic.contract).write(
+        ruling, b"k", value, headers, "c.in", 0, 0, 1, lambda *_: True
+    )
+    adviser = Adviser(None, None, topic.contract)
+    adviser.note(letter_of(value, headers)._replace(report=parse_dead_letter(written[2])[0]))
+    first, *_ = NextSteps(Settings(), "c", Choice(), False).for_rejected(adviser.remedies)
+    assert f"""--rule {rule} --set-header '{name}="YOUR TEXT"'""" in first
 
 
 def test_marking_a_header_withholds_it_from_past_breaches_and_from_audits():

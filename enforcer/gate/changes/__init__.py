@@ -1,5 +1,8 @@
 """Every difference between two versions of a contract, each under one rule of `Diff`."""
 
+from dataclasses import replace
+
+from enforcer.contract.drafts import corrects_schema, is_draft
 from enforcer.gate.changes.checks import check_changes
 from enforcer.gate.changes.comparison import Change, Comparison
 from enforcer.gate.changes.embedded import embedded_changes
@@ -10,7 +13,7 @@ from enforcer.gate.changes.parties import party_changes
 from enforcer.gate.changes.schemas import listing_changes, schema_changes
 from enforcer.gate.changes.service import service_changes
 from enforcer.gate.changes.terms import term_changes
-from enforcer.gate.rules import Diff
+from enforcer.gate.rules import APPROVAL, BREAKING, Diff
 
 __all__ = ["Change", "Comparison", "changes_between", "exposures", "schema_changes"]
 
@@ -42,4 +45,12 @@ def changes_between(both: Comparison) -> list[Change]:
         key = info.alias or name
         if key not in explained and getattr(both.before, name) != getattr(both.after, name):
             found.append(Change(Diff.DESCRIBED, (key,), f"`{key}` is restated, to the same effect"))
-    return found
+    return [_in_draft(both, change) for change in found] if is_draft(both.old) else found
+
+
+def _in_draft(both: Comparison, change: Change) -> Change:
+    is_producers = change.keys == ("schema",) and not corrects_schema(both.old, both.new)
+    if is_producers or change.rule.outcome not in (APPROVAL, BREAKING):
+        return change
+    message = f"{change.message}, in a draft that was only ever observed"
+    return replace(change, rule=Diff.CORRECTED, message=message)
