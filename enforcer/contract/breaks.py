@@ -6,8 +6,8 @@ The gate, `publish` and the reload all ask here, so they accept the same changes
 import hashlib
 
 from enforcer.contract.contract import Contract
-from enforcer.contract.inner import inner_pairs
 from enforcer.contract.headers.layout import unnamed_pairs
+from enforcer.contract.inner import inner_pairs
 from enforcer.contract.values import version_key
 from enforcer.formats.base import SchemaFile
 

@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 from enforcer import clock
 from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert, why_no_break
 from enforcer.contract.contract import Contract
-from enforcer.contract.inner import inner_pairs
 from enforcer.contract.drafts import PAST_DRAFTS, corrects_schema, is_draft
+from enforcer.contract.inner import inner_pairs
 from enforcer.contract.policy import Policy
 from enforcer.contract.values import version_key
 from enforcer.gate.changes import Change, Comparison, changes_between, exposures, schema_changes

@@ -4,13 +4,13 @@ import pytest
 
 from enforcer.cli.dlq.next_steps import NextSteps
 from enforcer.errors import EnforcerError
+from enforcer.judge.dead_letter import DeadLetters, parse_dead_letter
 from enforcer.monitor.breaches.scrubbing import scrub
 from enforcer.ops.audit import drops_pii
 from enforcer.ops.dlq.letters import Choice, DeadLetter, IngressPosition
 from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.headers import HeaderMender, refuse_leaks_into_fields
 from enforcer.ops.dlq.mend.mender import Mender
-from enforcer.judge.dead_letter import DeadLetters, parse_dead_letter
 from enforcer.ops.dlq.remedies import Adviser
 from enforcer.ops.offline import OfflineJudge
 from enforcer.settings import Settings

@@ -16,9 +16,8 @@ from enforcer.contract.breaks import is_agreed_break, schema_digest
 from enforcer.contract.contract import Contract
 from enforcer.contract.drafts import corrects_schema, is_draft
 from enforcer.contract.evolution import is_listed, succession_findings
-from enforcer.contract.inner import inner_pairs
 from enforcer.contract.headers.layout import changes_bare_layout
-from enforcer.contract.loading import load_bundle
+from enforcer.contract.inner import inner_pairs
 from enforcer.contract.problems import ContractError
 from enforcer.errors import EnforcerError
 from enforcer.journal.accepted import Accepted

@@ -14,7 +14,7 @@ from enforcer.judge.verdict import Headers
 from enforcer.kafka.record import record_time
 from enforcer.ops.dlq.decoding import Decoder
 from enforcer.ops.dlq.letters import DeadLetter
-from enforcer.ops.dlq.mend.conversion import Unmendable
+from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.preview import ABSENT, FieldChange
 from enforcer.registry.client import Registry
 from enforcer.rules.cel import CompiledRule, EvaluationError, RuleError
