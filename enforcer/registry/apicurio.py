@@ -1,11 +1,12 @@
 """Apicurio's own API, the only one that knows its global ids."""
 
 import re
+from typing import Any
 from urllib.parse import quote
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from enforcer.registry.errors import RegistryUnavailable
+from enforcer.registry.errors import RegistryRefused, RegistryUnavailable
 from enforcer.registry.http import Reply
 from enforcer.registry.schemas import Reference, Stored
 from enforcer.registry.transport import Transport
@@ -51,6 +52,31 @@ class ApicurioSource:
     def referenced_schema(self, reference: Reference) -> Stored | None:
         return self.schema_by_id(reference.version, None)
 
+    def kind_of(self, ref: int | str) -> str | None:
+        """Such as PROTOBUF. The answers about an id don't name it."""
+        by = "globalId" if isinstance(ref, int) else "contentId"
+        found = self._get(f"/search/artifacts?limit=1&{by}={str(ref).removeprefix(CONTENT_ID)}")
+        artifacts: Any = found and found.get("artifacts")
+        first = artifacts[0] if isinstance(artifacts, list) and artifacts else None
+        return str(first.get("type")) if isinstance(first, dict) else None
+
+    def lacks_rule(self, subject: str) -> bool:
+        """True if Apicurio says that the subject has no compatibility rule of its own."""
+        reply = self._transport.request("GET", f"{_rules(subject)}/COMPATIBILITY")
+        return reply.status == 404 and reply.get("name") == "RuleNotFoundException"
+
+    def exempt(self, subject: str) -> None:
+        """Gives the subject a rule of NONE, which overrides the global rule."""
+        rule = {"type": "COMPATIBILITY", "config": "NONE"}
+        if self.lacks_rule(subject):
+            reply = self._transport.request("POST", _rules(subject), rule)
+        else:
+            reply = self._transport.request("PUT", f"{_rules(subject)}/COMPATIBILITY", rule)
+        if reply.status not in (200, 204):
+            said = self._transport.describe(reply)
+            message = f"the schema registry refused to set {subject} to NONE ({said})"
+            raise RegistryRefused(message, reply.status)
+
     def _pinned(self, reference: _Reference) -> Reference:
         group, artifact = quote(reference.groupId or "default", ""), quote(reference.artifactId, "")
         version = f"/versions/{quote(reference.version, '')}" if reference.version else ""
@@ -78,3 +104,7 @@ class ApicurioSource:
             f"Apicurio's own API beside {self._transport.url} gave no usable answer "
             f"({self._transport.describe(reply)}). Check --registry and its credentials"
         )
+
+
+def _rules(subject: str) -> str:
+    return f"{_OWN_API}/groups/default/artifacts/{quote(subject, '')}/rules"

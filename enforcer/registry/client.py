@@ -6,7 +6,7 @@ a 404 from a wrong URL included, is RegistryUnavailable: our outage, not the pro
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import quote
 from uuid import UUID
 
@@ -29,8 +29,10 @@ TIMEOUT_SECONDS = 10.0
 MAX_ID = 2**31 - 1
 
 NO_SUBJECT, NO_VERSION, NO_SCHEMA, NO_SUBJECT_SETTING = 40401, 40402, 40403, 40408
+INVALID_SCHEMA = 42201
 REFUSALS = (401, 403, 404, 405, 409, 422)
 LEVEL = "compatibility"  # the key of a subject's settings
+NO_LEVEL = "NONE"  # the level that checks nothing
 
 _STORED = TypeAdapter(Stored)
 _RECEIPT = TypeAdapter(Registration)
@@ -42,6 +44,14 @@ class _Forbidden(RegistryUnavailable):
     """HTTP 403."""
 
 
+class Opinion(NamedTuple):
+    """What a registry says of a schema that it is not asked to store."""
+
+    accepts: bool
+    reason: str = ""
+    is_invalid: bool = False  # it would refuse the schema under any level
+
+
 class Registry:
     """A SchemaSource that also manages subjects. Each request ends within `timeout_seconds`."""
 
@@ -50,7 +60,8 @@ class Registry:
     ) -> None:
         self._transport = Transport(url, access or Access(), timeout_seconds)
         self._resolver = Resolver(self)
-        self._apicurio = Resolver(ApicurioSource(self._transport))
+        self._own_api = ApicurioSource(self._transport)
+        self._apicurio = Resolver(self._own_api)
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -121,6 +132,10 @@ class Registry:
         """By a ref of `wire: apicurio`."""
         return self._apicurio.fetch(ref)
 
+    def apicurio_kind(self, ref: int | str) -> str | None:
+        """The type of the schema that has this ref of `wire: apicurio`."""
+        return self._own_api.kind_of(ref)
+
     def schema_by_id(self, ref: int | str, subject: str | None) -> Stored | None:
         return self._by_id(ref, subject) if isinstance(ref, int) else self._by_guid(ref)
 
@@ -175,24 +190,46 @@ class Registry:
         bare = replace(schema, metadata=None, rule_set=None)
         return self._transport.request("POST", path, bare.request()).status != 422
 
+    def opinion(self, subject: str, schema: RegisteredSchema) -> Opinion | None:
+        """Whether the subject would take this under its present level. None if it won't say."""
+        path = f"/compatibility/subjects/{_segment(subject)}/versions"
+        whole = self._opinion(path, schema)
+        if whole is not None:
+            return whole
+        # Older registries compare only with the one version that is named.
+        numbers = self._get(path.removeprefix("/compatibility"), _NUMBERS, NO_SUBJECT) or []
+        level = self.compatibility(subject) or self.default_compatibility()
+        for number in sorted(numbers, reverse=True)[: None if "TRANSITIVE" in level else 1]:
+            one = self._opinion(f"{path}/{number}", schema)
+            if one is None or not one.accepts:
+                return one
+        return Opinion(accepts=True)
+
     def config(self, subject: str) -> dict[str, Any]:
         """The subject's own settings, as `configure` takes them."""
         found = self._get(f"/config/{_segment(subject)}", _SETTINGS, NO_SUBJECT, NO_SUBJECT_SETTING)
         named = ((LEVEL if k == "compatibilityLevel" else k, v) for k, v in (found or {}).items())
-        return {name: value for name, value in named if value is not None}
+        config = {name: value for name, value in named if value is not None}
+        unruled = config.get(LEVEL) == NO_LEVEL and self._hides_global_rule()
+        if unruled and self._own_api.lacks_rule(subject):
+            del config[LEVEL]
+        return config
 
     def configure(self, subject: str, settings: Mapping[str, Any]) -> None:
         """Those that are not named stay as they are."""
-        doing = f"set the {', '.join(settings)} of {subject}"
-        self._write("PUT", f"/config/{_segment(subject)}", dict(settings), doing)
+        if settings.get(LEVEL) == NO_LEVEL and self._hides_global_rule():
+            self._own_api.exempt(subject)
+            settings = {name: value for name, value in settings.items() if name != LEVEL}
+        if settings:
+            self._put_config(subject, settings)
 
     def unconfigure(self, subject: str) -> None:
         """The subject follows the registry's defaults again."""
         path = f"/config/{_segment(subject)}"
         reply = self._transport.request("DELETE", path)
         if reply.status == 405:  # Apicurio lacks this call, and drops the subject's rule for NONE
-            if self.compatibility(subject) not in (None, "NONE"):
-                self.configure(subject, {LEVEL: "NONE"})
+            if self.compatibility(subject) is not None and not self._own_api.lacks_rule(subject):
+                self._put_config(subject, {LEVEL: NO_LEVEL})
         elif reply.status not in (200, 204, 404):
             raise self._refusal(reply, f"remove the settings of {subject}")
 
@@ -205,6 +242,27 @@ class Registry:
         """Of a subject that has no level. Where we may not read it, Confluent's own default."""
         level = self._transport.request("GET", "/config").get("compatibilityLevel")
         return level if isinstance(level, str) else "BACKWARD"
+
+    def _hides_global_rule(self) -> bool:
+        """In Apicurio's Confluent API, NONE means "no rule of its own", and so the global rule."""
+        return bool(CONFLUENT_API.search(self.url)) and self.default_compatibility() != NO_LEVEL
+
+    def _put_config(self, subject: str, settings: Mapping[str, Any]) -> None:
+        doing = f"set the {', '.join(settings)} of {subject}"
+        self._write("PUT", f"/config/{_segment(subject)}", dict(settings), doing)
+
+    def _opinion(self, path: str, schema: RegisteredSchema) -> Opinion | None:
+        reply = self._transport.request("POST", f"{path}?verbose=true", schema.request())
+        if reply.status == 422:
+            # Apicurio 2.3 has no code for that, and its checker also fails on sound schemas.
+            plain = schema.kind == "AVRO" and not schema.references
+            invalid = reply.error_code == INVALID_SCHEMA if self.checks_references else plain
+            return Opinion(False, self._transport.describe(reply), invalid)
+        accepts, messages = reply.get("is_compatible"), reply.get("messages")
+        if reply.status != 200 or not isinstance(accepts, bool):
+            return None
+        said = "; ".join(map(str, messages)) if isinstance(messages, list) else ""
+        return Opinion(accepts, self._transport.quote(said))
 
     def _prove_readable(
         self, ref: int | str, witnesses: Sequence[str], *, denials_are_plain: bool

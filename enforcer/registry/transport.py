@@ -76,14 +76,15 @@ class Transport:
         message = reply.get("message")
         if not isinstance(message, str):
             return f"HTTP {reply.status}"
-        return f"HTTP {reply.status}: {self._quote(message)}"
+        return f"HTTP {reply.status}: {self.quote(message)}"
 
     def close(self) -> None:
         clients, self._clients = self._clients, {}
         for client in clients.values():
             client.close()
 
-    def _quote(self, text: str) -> str:
+    def quote(self, text: str) -> str:
+        """A server's words, fit for a message."""
         line = " ".join(self._credentials.masked(text).split())[:MAX_MESSAGE_CHARACTERS]
         return "".join(character for character in line if character.isprintable())
 
@@ -104,7 +105,7 @@ class Transport:
             if "CERTIFICATE_VERIFY" in str(error):
                 flags = "--registry-ca"
             raise RegistryUnavailable(
-                f"cannot reach the schema registry at {url} ({self._quote(str(error))}). "
+                f"cannot reach the schema registry at {url} ({self.quote(str(error))}). "
                 f"Check that it is up, and {flags}"
             ) from None
         if reply.status >= 500 or reply.status in (408, 429):
@@ -138,6 +139,8 @@ class Transport:
         )
         content = None if body is None else json.dumps(body)
         headers = self._credentials.headers()
+        if path.startswith("/.."):  # another API, which takes no media type of Confluent's
+            headers = {**headers, "Content-Type": "application/json"}
         request = client.build_request(method, url + path, content=content, headers=headers)
         return exchange(client, request, seconds)
 

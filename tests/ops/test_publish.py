@@ -122,7 +122,8 @@ def test_an_existing_topic_keeps_its_settings_and_its_producers_find_their_schem
     first, ours = texts(site, f"{site.ingress}-value")
     assert (first, json.loads(ours)) == (as_java_writes_it, orders.schema())
     assert texts(site, f"{site.ingress}-key") == ['"long"', '"string"']
-    assert registry.compatibility(f"{site.ingress}-key") == "FULL_TRANSITIVE"
+    # The contract has no key schema, so the level is put back once the copies are made.
+    assert registry.compatibility(f"{site.ingress}-key") == "BACKWARD"
     # Observing must not change what today's producers may register, or what is latest for them.
     assert texts(site, f"{site.published}-value") == [as_java_writes_it]
     assert registry.compatibility(f"{site.published}-value") == "BACKWARD"

@@ -206,17 +206,15 @@ def test_an_envelope_with_a_reference_on_apicurio(site):
     registry = Registry(site.registry)
     subjects = (f"{site.ingress}-value", f"{site.name}-value")
 
-    assert "compatibility: keep" in messages(site.publish("--dry-run", status=1), "release.level")
-    failed = site.run("publish", site.directory, "--force", "to see")
-    assert (failed.exit_code, "compatibility: keep" in failed.output) == (2, True)
-    assert [registry.compatibility(subject) for subject in subjects] == ["NONE", "NONE"]
-    site.edit(registry={"compatibility": "keep"})
     site.publish()
+    assert [registry.compatibility(subject) for subject in subjects] == ["NONE", "NONE"]
     for subject in subjects:
         orders.register(site.registry, subject, with_note(envelope), references)
 
     registry.configure(subjects[0], {"compatibility": "FULL_TRANSITIVE"})
     assert "refuses every new version" in messages(site.doctor(), "subject.compatibility")
+    site.publish()
+    orders.register(site.registry, subjects[0], with_note(envelope, "memo"), references)
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,12 @@
 """The last release runs, is killed, and this code takes over all that it stored."""
 
-import io
 import json
-import subprocess
-import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
 from tests.support import kafka
 from tests.support.processes import invoke, run_cli
-from tests.support.requirements import require_program
+from tests.support.releases import release_environment
 from tests.support.streams import TRANSITIONS, UNIQUE, step, write_contract
 
 RELEASE = "a926b40"
@@ -20,17 +15,7 @@ MASK_KEY = {"ENFORCER_MASK_KEY": "k" * 32}
 
 @pytest.fixture
 def released(tmp_path) -> dict[str, str]:
-    """The environment in which `python -m enforcer` is the release, uncompiled."""
-    git = [require_program("git"), "-C", Path(__file__).parents[2]]
-    if subprocess.run([*git, "cat-file", "-e", RELEASE], capture_output=True).returncode:
-        pytest.skip(f"this checkout lacks the commit {RELEASE}; fetch the whole history")
-    archive = subprocess.check_output([*git, "archive", RELEASE, "enforcer"])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(tmp_path / "released", filter="data")
-    env = {"PYTHONPATH": str(tmp_path / "released"), "PYTHONSAFEPATH": "1"}
-    where = [sys.executable, "-c", "import enforcer; print(enforcer.__file__)"]
-    assert subprocess.check_output(where, env=env, text=True).startswith(env["PYTHONPATH"])
-    return env | MASK_KEY
+    return release_environment(RELEASE, tmp_path / "released") | MASK_KEY
 
 
 @pytest.mark.timeout(400)

@@ -1,19 +1,18 @@
 """What a contract's subjects lack. `publish` supplies it and `doctor` reports it."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from enforcer.contract.contract import Contract
-from enforcer.contract.evolution import Labelled, succession_findings
-from enforcer.errors import EnforcerError
 from enforcer.formats.base import Format, SchemaFile
-from enforcer.registry.client import LEVEL, Registry
+from enforcer.journal.releases import SubjectLevel
+from enforcer.ops.cluster import levels
+from enforcer.registry.client import LEVEL, NO_LEVEL, Registry
 from enforcer.registry.data_rules import SUBJECT_SETTINGS, inheriting, lacks, rules_of
 from enforcer.registry.schemas import Dependency, Reference, RegisteredSchema
 from enforcer.registry.subjects import name_of, subject_of
 from enforcer.schema.compatibility import Mismatch
-from enforcer.schema.events import event_types
 from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Record, Schema
 
@@ -27,13 +26,26 @@ class Listed(NamedTuple):
     files: list[SchemaFile]  # oldest first
 
 
+class Past(NamedTuple):
+    """What `publish` has done for a contract before."""
+
+    contract: Contract | None = None  # its last release
+    levels: Mapping[str, SubjectLevel] = {}
+
+
+NO_PAST = Past()
+
+
 @dataclass
 class SubjectPlan:
     subject: str
     part: str
     versions: dict[int, RegisteredSchema]
     config: dict[str, Any]  # its own settings, as found
-    wanted_level: str | None = None  # None leaves the level alone
+    remembered: SubjectLevel | None = None  # the level that an earlier `publish` set
+    is_ours: bool = False  # whether `publish` chooses its level, or else the registry's owner
+    wanted_level: str | None = None  # None leaves the level alone, unless `drops_level`
+    drops_level: bool = False  # it is to follow the registry's default again
     default_level: str | None = None  # the registry's, where that decides on the additions
     source: str = ""  # the published subject, where this is the ingress one
     originals: dict[int, RegisteredSchema] = field(default_factory=dict)  # the versions there
@@ -49,12 +61,39 @@ class SubjectPlan:
         return self.config.get(LEVEL)
 
     @property
+    def has_our_level(self) -> bool:
+        return self.remembered is not None and self.remembered.set == self.level
+
+    @property
+    def their_level(self) -> str | None:
+        """What it would have if `publish` had never set one."""
+        return self.remembered.found if self.remembered and self.has_our_level else self.level
+
+    @property
     def coming_level(self) -> str | None:
-        return self.wanted_level or self.level or self.default_level
+        return self.wanted_level or (None if self.drops_level else self.level) or self.default_level
 
     @property
     def sets_level(self) -> bool:
-        return self.wanted_level not in (None, self.level)
+        return self.drops_level or self.wanted_level not in (None, self.level)
+
+    @property
+    def to_remember(self) -> SubjectLevel | None:
+        """Once the plan is carried out."""
+        if self.is_ours and self.wanted_level and (self.sets_level or self.has_our_level):
+            return SubjectLevel(set=self.wanted_level, found=self.their_level)
+        return None
+
+    @property
+    def crosses_break(self) -> bool:
+        """Whether the first addition is the schema of an agreed break."""
+        return 0 < self.after_break == len(self.known)
+
+    @property
+    def labelled(self) -> Iterator[tuple[str, RegisteredSchema]]:
+        """`known`, each with what a message calls it."""
+        for subject, versions in ((self.subject, self.versions), (self.source, self.copies)):
+            yield from ((f"version {n} of {subject}", one) for n, one in versions.items())
 
     @property
     def known(self) -> list[RegisteredSchema]:
@@ -65,8 +104,10 @@ class SubjectPlan:
     def has_references(self) -> bool:
         return any(schema.references for schema in self.known)
 
-    def registered(self, file: SchemaFile) -> RegisteredSchema:
-        return inheriting(registrable(file), self.model)
+    def registered(
+        self, file: SchemaFile, references: tuple[Reference, ...] = ()
+    ) -> RegisteredSchema:
+        return replace(inheriting(registrable(file), self.model), references=references)
 
     def other_ids(self) -> Iterator[tuple[int, int | None, int | None]]:
         """Each version of the source that has another id here: its number, and both ids."""
@@ -99,46 +140,56 @@ def listed_subjects(contract: Contract) -> list[Listed]:
     ]
 
 
-def subject_plans(registry: Registry, contract: Contract) -> list[SubjectPlan]:
+def subject_plans(
+    registry: Registry, contract: Contract, past: Past = NO_PAST
+) -> list[SubjectPlan]:
     """Each ingress subject before the published one. Only for a wire that has subjects."""
     plans = []
     for listed in listed_subjects(contract):
-        published = _found(registry, listed.published, listed.part)
+        published = _found(registry, listed.published, listed.part, past)
         if listed.ingress != listed.published and (listed.files or published.versions):
-            plans.append(ingress := _found(registry, listed.ingress, listed.part))
+            plans.append(ingress := _found(registry, listed.ingress, listed.part, past))
             _plan_copies(registry, ingress, published)
             _plan_own(registry, ingress, contract, listed.files)
-            if contract.spec.keeps_subject_level and not ingress.versions and not ingress.level:
-                # Producers that move must meet the level that they had, not the registry's default.
-                ingress.wanted_level = published.level
+            _plan_level(registry, ingress, contract, listed.files, past, published.their_level)
         # Producers still use an observed topic's subject, and observing must not affect them.
         if listed.files and contract.spec.mode != "observe":
             plans.append(published)
             _plan_own(registry, published, contract, listed.files)
+            _plan_level(registry, published, contract, listed.files, past)
+        elif published.has_our_level:
+            plans.append(published)
+            _give_back(published)
     return plans
 
 
 def registrable(file: SchemaFile) -> RegisteredSchema:
-    """Where it has `dependencies`, `with_references` must give it their versions."""
+    """Where it has `dependencies`, `imports_of` must give it their versions."""
     *others, own = file.format.parts(file)
     needed = tuple(Dependency(part.name, part.text) for part in others)
     return RegisteredSchema(own.text, file.format.name.upper(), dependencies=needed)
 
 
-def with_references(
-    registry: Registry, file: SchemaFile, schema: RegisteredSchema
-) -> RegisteredSchema:
-    """Registers each file that it imports under that file's name, as stock serializers do."""
+def imports_of(
+    file: SchemaFile, version: Callable[[str, RegisteredSchema | None], int | None]
+) -> tuple[Reference, ...] | None:
+    """The file's references. Each file that it imports has the subject of that file's name, as
+    with stock serializers, and `version` gives its version there.
+
+    An import without a version leaves None for each file that needs it.
+    """
     *others, own = file.format.parts(file)
     known: dict[str, Reference] = {}
+
+    def references(names: tuple[str, ...]) -> tuple[Reference, ...] | None:
+        return tuple(known[name] for name in names) if known.keys() >= set(names) else None
+
     for name, text, uses in others:
-        part = RegisteredSchema(text, schema.kind, tuple(known[one] for one in uses))
-        registry.register(name, part)
-        stored = registry.lookup(name, part)
-        if stored is None or stored.version is None:
-            raise EnforcerError(f"the registry took {name}, but gives no version for it")
-        known[name] = Reference(name=name, subject=name, version=stored.version)
-    return replace(schema, references=tuple(known[one] for one in own.references))
+        used = references(uses)
+        part = None if used is None else RegisteredSchema(text, file.format.name.upper(), used)
+        if (number := version(name, part)) is not None:
+            known[name] = Reference(name=name, subject=name, version=number)
+    return references(own.references)
 
 
 def parsed(
@@ -149,23 +200,19 @@ def parsed(
     return None if isinstance(found, str) else found
 
 
-def conflicts(plan: SubjectPlan, contract: Contract) -> Iterator[tuple[SchemaFile, Mismatch]]:
-    """Why the registry would refuse an addition, found before anything is written."""
-    level: Any = str(plan.coming_level).lower()
-    if not plan.additions or level == "none":
+def conflicts(plan: SubjectPlan) -> Iterator[tuple[SchemaFile, Mismatch]]:
+    """Why the coming level would refuse an addition, as the gate compares schemas."""
+    if not plan.additions or plan.coming_level == NO_LEVEL:
         return
-    format = plan.additions[0].format
-    labels = [f"version {number} of {plan.subject}" for number in plan.versions]
-    labels += (f"version {number} of {plan.source}" for number in plan.copies)
-    earlier = list(
-        _labelled(list(zip(labels, plan.known, strict=True))[plan.after_break :], plan.additions[0])
-    )
+    like = plan.additions[0]
+    earlier = [
+        (label, found)
+        for label, schema in list(plan.labelled)[plan.after_break :]
+        if (found := parsed(schema, like.format, like.parsed)) is not None
+    ]
     for file in plan.additions:
-        new = (file.file.name, file.parsed)
-        for rule, mismatch in succession_findings(format, earlier, new, level):
-            if rule in ("schema.backward", "schema.forward"):  # all that a registry checks
-                yield file, mismatch
-        earlier.append(new)
+        yield from ((file, why) for why in levels.objections(file, earlier, plan.coming_level))
+        earlier.append((file.file.name, file.parsed))
 
 
 def _by_type(file: SchemaFile) -> list[SchemaFile]:
@@ -176,8 +223,9 @@ def _by_type(file: SchemaFile) -> list[SchemaFile]:
     return [file.format.rooted(file, [record]) for record in records]
 
 
-def _found(registry: Registry, subject: str, part: str) -> SubjectPlan:
-    return SubjectPlan(subject, part, registry.versions(subject), registry.config(subject))
+def _found(registry: Registry, subject: str, part: str, past: Past) -> SubjectPlan:
+    versions, config = registry.versions(subject), registry.config(subject)
+    return SubjectPlan(subject, part, versions, config, past.levels.get(subject))
 
 
 def _plan_copies(registry: Registry, plan: SubjectPlan, source: SubjectPlan) -> None:
@@ -197,18 +245,10 @@ def _plan_copies(registry: Registry, plan: SubjectPlan, source: SubjectPlan) -> 
 def _plan_own(
     registry: Registry, plan: SubjectPlan, contract: Contract, files: list[SchemaFile]
 ) -> None:
-    """The level, the contract's own schemas, and the data rules of whatever ends up the latest."""
-    spec = contract.spec
-    broken = spec.breaking is not None and plan.part == "value"
-    if not spec.keeps_subject_level:
-        level = _level(contract, plan, files)
-        # The versions from before an agreed break stay in the subject.
-        plan.wanted_level = level.removesuffix("_TRANSITIVE") if broken else level
-    if broken:
+    """The contract's own schemas, and the data rules of whatever ends up the latest."""
+    if contract.spec.breaking is not None and plan.part == "value":
         plan.after_break = _first_listed(plan.known, files)
     plan.additions = _missing(registry, plan, files)
-    if plan.additions and plan.coming_level is None:
-        plan.default_level = registry.default_compatibility()
     if not plan.known:
         return
     latest, was = plan.known[-1], next(reversed(plan.versions.values()), None)
@@ -224,16 +264,59 @@ def _plan_own(
         plan.restated = inheriting(latest, plan.model)
 
 
-def _level(contract: Contract, plan: SubjectPlan, files: list[SchemaFile]) -> str:
-    """The registry compares whole schemas, so event types under one subject need a looser level."""
-    level = contract.spec.compatibility.upper()
-    if not files or not event_types(files[-1].parsed):
-        return level
-    known = (parsed(schema, files[-1].format) for schema in plan.known)
-    if any(isinstance(schema, Record) for schema in (*known, *(file.parsed for file in files))):
-        return "NONE"  # producers register single types, and no type can read another
-    # No earlier union can read one that has gained a type.
-    return "NONE" if level.startswith("FORWARD") else level.replace("FULL", "BACKWARD")
+def _plan_level(
+    registry: Registry,
+    plan: SubjectPlan,
+    contract: Contract,
+    files: list[SchemaFile],
+    past: Past,
+    inherited: str | None = None,
+) -> None:
+    """`inherited` is the level that producers had on the published subject."""
+    spec = contract.spec
+    # Without a key schema, the contract has no say in how keys may change.
+    plan.is_ours = bool(files) and not spec.keeps_subject_level
+    if plan.is_ours and not levels.registries_agree(files[-1]) and not spec.registry.compatibility:
+        # All that we could do here is to turn off a check that somebody chose.
+        plan.is_ours = plan.level is None or plan.has_our_level
+    if plan.is_ours:
+        plan.wanted_level = _our_level(registry, plan, contract, files, past)
+    elif plan.has_our_level:
+        _give_back(plan, inherited)
+    elif not plan.versions and not plan.level:
+        # Producers that move must meet the level that they had, not the registry's default.
+        plan.wanted_level = inherited
+    if plan.additions and plan.coming_level is None:
+        plan.default_level = registry.default_compatibility()
+
+
+def _give_back(plan: SubjectPlan, inherited: str | None = None) -> None:
+    plan.wanted_level = plan.their_level or inherited
+    plan.drops_level = plan.wanted_level is None
+
+
+def _our_level(
+    registry: Registry, plan: SubjectPlan, contract: Contract, files: list[SchemaFile], past: Past
+) -> str:
+    current = files[-1]
+    if not levels.registries_agree(current) or (
+        not registry.checks_references and levels.defeats_old_apicurio(contract, files, plan.known)
+    ):
+        return NO_LEVEL
+    versions = [parsed(schema, current.format) for schema in plan.known]
+    versions += (file.parsed for file in plan.additions)
+    level = levels.strictest_level(contract, files, versions)
+    # A revert registers nothing, so the next change is compared with the schema that was undone.
+    # But where somebody changed our level, the latest version may be a producer's mistake.
+    if plan.remembered is None or plan.has_our_level:
+        latest = versions[-1] if versions else None
+        if latest is not None and levels.objections(current, [("the latest", latest)], level):
+            return NO_LEVEL
+    # `publish` went down to this because the registry itself objected to an earlier version.
+    same_terms = past.contract and past.contract.spec.compatibility == contract.spec.compatibility
+    if same_terms and plan.remembered and plan.remembered.set == levels.latest_only(level):
+        return plan.remembered.set
+    return level
 
 
 def _first_listed(known: list[RegisteredSchema], files: list[SchemaFile]) -> int:
@@ -243,12 +326,6 @@ def _first_listed(known: list[RegisteredSchema], files: list[SchemaFile]) -> int
         if found is not None and format.identity(found) in listed:
             return place
     return len(known)
-
-
-def _labelled(versions: list[tuple[str, RegisteredSchema]], like: SchemaFile) -> Iterable[Labelled]:
-    for label, schema in versions:
-        if (found := parsed(schema, like.format, like.parsed)) is not None:
-            yield label, found
 
 
 def _has_verbatim(registry: Registry, plan: SubjectPlan, schema: RegisteredSchema) -> bool:

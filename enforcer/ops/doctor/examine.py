@@ -6,11 +6,13 @@ from contextlib import contextmanager
 
 from enforcer.contract.catalog import Catalog
 from enforcer.gate.findings import Finding, in_file_order
+from enforcer.journal.releases import read_levels
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import DENIED, KafkaTrouble
 from enforcer.ops.cluster.contracts import Live
 from enforcer.ops.cluster.groups import readings
 from enforcer.ops.cluster.rights import may_describe_cluster, may_describe_every_group
+from enforcer.ops.cluster.subjects import NO_PAST, Past
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.doctor.acls import acl_findings, read_acls, relay_principals
 from enforcer.ops.doctor.direct_writes import DirectWriteWatch
@@ -55,7 +57,7 @@ class Doctor:
             self._findings += mask_findings(self._topics, contract)
         _, replicas = self._cluster.replication()
         self._findings += durability_findings(self._topics, replicas, self._contracts)
-        self._findings += self._subjects()
+        self._findings += list(self._subjects())
         with self._checking("what is released"):
             self._findings += self._releases()
         with self._checking("ACLs"):
@@ -86,9 +88,15 @@ class Doctor:
             self._findings.append(at_cluster("doctor.unchecked", "warning", message))
 
     def _subjects(self) -> Iterator[Finding]:
+        pasts = {}
+        with self._checking("which compatibility levels `publish` has set"):
+            live = Live.read(self._cluster)
+            for name, levels in read_levels(self._cluster, live.releases.values()).items():
+                pasts[name] = Past(live.contracts.get(name), levels)
         try:
             for contract in self._contracts:
-                yield from subject_findings(self._registry, contract)
+                past = pasts.get(contract.name, NO_PAST)
+                yield from subject_findings(self._registry, contract, past)
         except RegistryUnavailable as outage:
             # An error, since relays can't look up new schemas either.
             yield at_cluster("doctor.unchecked", "error", f"did not check subjects: {outage}")

@@ -6,15 +6,19 @@ from functools import partial
 from enforcer.contract.contract import Contract
 from enforcer.contract.evolution import schema_findings
 from enforcer.gate.findings import Finding, Severity
-from enforcer.ops.cluster.subjects import SubjectPlan, parsed, subject_plans
+from enforcer.ops.cluster.levels import registries_agree
+from enforcer.ops.cluster.subjects import NO_PAST, Past, SubjectPlan, parsed, subject_plans
 from enforcer.ops.doctor.encryption import encryption_findings
 from enforcer.ops.findings import at_clause, at_cluster
-from enforcer.registry.client import Registry
+from enforcer.ops.publish.acceptance import SET_ADVICE
+from enforcer.registry.client import NO_LEVEL, Registry
 from enforcer.registry.data_rules import lacks, lost_tags, rules_of
 from enforcer.registry.schemas import RegisteredSchema
 
 
-def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[Finding]:
+def subject_findings(
+    registry: Registry | None, contract: Contract, past: Past = NO_PAST
+) -> Iterator[Finding]:
     if not contract.format.wire.has_subjects:
         return
     finding = partial(at_clause, contract)
@@ -25,7 +29,7 @@ def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[
     # Nothing depends on the ingress subjects until producers move.
     grave: Severity = "warning" if contract.spec.mode == "observe" else "error"
     yield from encryption_findings(registry, contract)
-    for plan in subject_plans(registry, contract):
+    for plan in subject_plans(registry, contract, past):
         clause = "schema" if plan.part == "value" else "key"
         if plan.additions:
             message = (
@@ -40,20 +44,8 @@ def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[
                 "with it. Run `enforcer publish`."
             )
             yield finding(clause, "subject.missing", "warning", message)
-        bound = plan.level not in (None, "NONE") and plan.has_references
-        if bound and not registry.checks_references:
-            message = (
-                f"{plan.subject} has versions with references, and under {plan.level} Apicurio 2.3 "
-                "refuses every new version. Set it to NONE, and `registry: {compatibility: keep}`."
-            )
-            yield finding("compatibility", "subject.compatibility", "error", message)
-        elif plan.versions and plan.sets_level:
-            message = (
-                f"{plan.subject} has compatibility {plan.level or 'by default'}, not "
-                f"{plan.wanted_level}, so the registry and the relay disagree on what may be "
-                "written. Run `enforcer publish`."
-            )
-            yield finding("compatibility", "subject.compatibility", grave, message)
+        if fault := _level_fault(registry, contract, plan, grave):
+            yield finding("compatibility", "subject.compatibility", *fault)
         yield from _rule_findings(contract, plan, clause, grave)
         for number, theirs, ours in plan.other_ids():
             message = (
@@ -69,6 +61,46 @@ def subject_findings(registry: Registry | None, contract: Contract) -> Iterator[
                     f"{why}. Delete that version before a producer uses it."
                 )
                 yield finding(clause, "subject.refused", "warning", message)
+
+
+def _level_fault(
+    registry: Registry, contract: Contract, plan: SubjectPlan, grave: Severity
+) -> tuple[Severity, str] | None:
+    if not plan.versions:
+        return None
+    has = f"{plan.subject} has compatibility {plan.level or 'by default'}"
+    wanted = plan.wanted_level or "the registry's default"
+    own = contract.key_schema if plan.part == "key" else contract.schema
+    is_avro = own is None or registries_agree(own)
+    binds = plan.level not in (None, NO_LEVEL)
+    if binds and is_avro and plan.has_references and not registry.checks_references:
+        remedy = "Run `enforcer publish`" if plan.sets_level else "Set it to NONE in the registry"
+        return "error", (
+            f"{plan.subject} has versions with references, and under {plan.level} Apicurio 2.3 "
+            f"refuses every new version. {remedy}."
+        )
+    if plan.sets_level and not plan.is_ours:
+        return "warning", (
+            f"{has}, which an earlier `publish` set and the contract no longer asks for. "
+            f"Run `enforcer publish`, which returns it to {wanted}."
+        )
+    if plan.sets_level and plan.has_our_level and binds:
+        return grave, (
+            f"{has}, which an earlier `publish` set. The contract now needs {wanted}, or the "
+            "registry and the gate disagree on what may change. Run `enforcer publish`."
+        )
+    if plan.sets_level:
+        return grave, (
+            f"{has}, not {wanted}, so the registry and the relay disagree on what may be "
+            "written. Run `enforcer publish`."
+        )
+    if binds and not is_avro and not contract.spec.keeps_subject_level:
+        return "warning", (
+            f"{has}, which `publish` did not set and leaves alone. Under it, the registry can "
+            f"refuse changes that the gate allows, such as a new field. {SET_ADVICE}; to go on "
+            "as it is, set `keep`."
+        )
+    return None
 
 
 def _rule_findings(

@@ -68,6 +68,7 @@ def _rows(names: Names, plan: ReleasePlan, step: ReleaseStep) -> list[Row]:
         origin=step.origin,
         bundle=contract.bundle,
         retired=step.retiring,
+        levels=step.levels,
     )
     rows: list[Row] = [record.row(names), (names.releases, contract.name, release)]
     if previous is not None and previous.name != contract.name:

@@ -15,10 +15,9 @@ from enforcer.monitor.next_step import REFUSED_SCHEMA
 from enforcer.ops.audit import Audit
 from enforcer.ops.cluster.groups import readings
 from enforcer.ops.cluster.rights import may_describe_every_group
-from enforcer.ops.cluster.subjects import SubjectPlan, conflicts
+from enforcer.ops.cluster.subjects import SubjectPlan
 from enforcer.ops.findings import at_clause, at_cluster
-from enforcer.ops.publish.subjects import KEEP_ADVICE, other_id
-from enforcer.registry.client import Registry
+from enforcer.ops.publish.subjects import other_id
 from enforcer.registry.data_rules import lost_tags
 
 
@@ -100,28 +99,9 @@ def backlog_findings(cluster: Cluster, contract: Contract) -> Iterator[Finding]:
             yield at_clause(contract, "mode", "release.backlog", "error", message)
 
 
-def subject_findings(contract: Contract, plan: SubjectPlan) -> Iterator[Finding]:
-    for file, mismatch in conflicts(plan, contract):
-        message = (
-            f"{plan.subject} would refuse this under {plan.coming_level}: {mismatch.message}. "
-            "Make the schema compatible, or delete that version if no retained record uses it."
-        )
-        where, line = file.place_of(mismatch.path)
-        yield Finding("release.subject", "error", str(where), line, mismatch.path, message)
-
-
-def harm_findings(
-    registry: Registry, contract: Contract, plan: SubjectPlan, changed: bool
-) -> Iterator[Finding]:
+def harm_findings(contract: Contract, plan: SubjectPlan, changed: bool) -> Iterator[Finding]:
     """What this release would do to producers that work today."""
     finding = partial(at_clause, contract, "schema" if plan.part == "value" else "key")
-    binding = plan.sets_level and plan.wanted_level != "NONE"
-    if binding and plan.has_references and not registry.checks_references:
-        message = (
-            f"{plan.subject} has versions with references. Under {plan.wanted_level}, Apicurio "
-            f"2.3 would refuse every new version, and so stop its producers. {KEEP_ADVICE}."
-        )
-        yield at_clause(contract, "compatibility", "release.level", "error", message)
     newest = plan.registered(plan.additions[-1]) if plan.additions else plan.restated
     if newest and plan.model and (tags := lost_tags(newest, plan.model)):
         message = (

@@ -21,15 +21,17 @@ from enforcer.gate.findings import Finding, has_errors
 from enforcer.gate.lint import lint
 from enforcer.gate.rules import RULES, Diff, Outcome
 from enforcer.journal.mask_key import read_fingerprint
+from enforcer.journal.releases import SubjectLevel, read_levels
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import TopicPlan
 from enforcer.ops.audit import audit, audited_topic, drops_pii
 from enforcer.ops.cluster.contracts import Live
-from enforcer.ops.cluster.subjects import SubjectPlan, subject_plans
+from enforcer.ops.cluster.subjects import Past, SubjectPlan, subject_plans
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.doctor.encryption import encryption_findings
 from enforcer.ops.findings import at_clause
 from enforcer.ops.publish import checks
+from enforcer.ops.publish.acceptance import Acceptance
 from enforcer.ops.publish.origin import Origins, is_within
 from enforcer.registry.client import Registry
 from enforcer.text.spelling import suggestion
@@ -67,10 +69,17 @@ class ReleaseStep:
     checks: list[str] = field(default_factory=list)
     topics: list[TopicPlan] = field(default_factory=list)
     subjects: list[SubjectPlan] = field(default_factory=list)
+    earlier_levels: dict[str, SubjectLevel] = field(default_factory=dict)
 
     def check(self, name: str, findings: Iterable[Finding]) -> None:
         self.checks.append(name)
         self.findings += findings
+
+    @property
+    def levels(self) -> dict[str, SubjectLevel]:
+        """Those that `publish` has set, once this step is done."""
+        levels = self.earlier_levels | {plan.subject: plan.to_remember for plan in self.subjects}
+        return {subject: level for subject, level in levels.items() if level is not None}
 
     @property
     def actions(self) -> list[str]:
@@ -83,7 +92,11 @@ class ReleaseStep:
             said += (f"register {file.file.name} under {plan.subject}" for file in plan.additions)
             if plan.restated:
                 said.append(f"put the data rules on the latest version of {plan.subject}")
-        said += (f"set {p.subject} to {p.wanted_level}" for p in self.subjects if p.sets_level)
+        said += (
+            f"set {plan.subject} to {plan.wanted_level or 'the default level'}"
+            for plan in self.subjects
+            if plan.sets_level
+        )
         if self.retiring:
             said.append("record the retirement; its topics and subjects stay")
         elif self.unreleased:
@@ -143,6 +156,7 @@ class Planner:
         self._today = clock.today()
         self._origins = Origins()
         self._live = Live.read(cluster)
+        self._levels = read_levels(cluster, self._live.releases.values())
         self._topics = TopicFacts.read(cluster, catalog.contracts.values())
 
     def plan(self) -> ReleasePlan:
@@ -165,6 +179,8 @@ class Planner:
 
     def _release(self, contract: Contract, previous: Contract | None) -> ReleaseStep:
         step = ReleaseStep(contract, self._origins.of(contract.file), previous, checks=["lint"])
+        # A retired contract is no predecessor, but its subjects still have the levels that it set.
+        step.earlier_levels = levels = self._levels.get((previous or contract).name, {})
         released = self._live.releases.get(contract.name)
         moved = released is not None and released.origin != step.origin
         step.unreleased = moved or not self._live.is_released(contract)
@@ -180,11 +196,11 @@ class Planner:
             ),
         )
         if contract.format.wire.has_subjects and self._registry is not None:
-            step.subjects = subject_plans(self._registry, contract)
-            conflicts = (checks.subject_findings(contract, plan) for plan in step.subjects)
-            step.check("subjects", (finding for found in conflicts for finding in found))
+            step.subjects = subject_plans(self._registry, contract, Past(previous, levels))
+            acceptance = Acceptance(self._registry, contract, previous)
+            step.check("subjects", (f for plan in step.subjects for f in acceptance.findings(plan)))
             for plan in step.subjects:
-                step.findings += checks.harm_findings(self._registry, contract, plan, changed)
+                step.findings += checks.harm_findings(contract, plan, changed)
             step.findings += encryption_findings(self._registry, contract)
         if changed:
             self._check_change(step)
@@ -277,6 +293,7 @@ class Planner:
             for step in steps:
                 contract = step.contract
                 step.changes = [replace(removal(contract, self._today), file=None, line=None)]
+                step.earlier_levels = self._levels.get(contract.name, {})
                 step.check("readers", checks.reader_findings(self._cluster, contract))
                 step.check("downstream", checks.downstream_findings(contract, staying))
                 if self._request.directories:
