@@ -38,7 +38,7 @@ cdef class Serializer:
         if not isinstance(judge, Judge) or not callable(serializer):
             raise TypeError("Serializer takes a Judge, and then a serializer that can be called")
         contract = judge._judge.contract
-        if contract.format.wire.uses_registry and judge._registry is None:
+        if contract.format.wire.has_subjects and judge._registry is None:
             raise EnforcerError(
                 f"records of {contract.name} name their schema by id, so its judge needs the "
                 "schema registry: Judge.from_file(path, registry=URL)"

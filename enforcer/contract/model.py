@@ -100,7 +100,7 @@ class RegistryTerms(Clause):
         default="topic", description="The subject name strategy of the values' serializers."
     )
     compatibility: Literal["set", "keep"] | None = Field(
-        default=None, description="Whether `publish` sets the subjects' level, or leaves it alone."
+        default=None, description="Whether `publish` sets the subjects' level, or gives it back."
     )
 
 
@@ -379,7 +379,9 @@ class ContractSpec(Clause):
         default=None, description="The records are a table's change events."
     )
     format: Literal["avro", "json", "protobuf"] = "avro"
-    wire: Literal["confluent", "apicurio", "glue", "single_object", "bare", "connect"] = "confluent"
+    wire: Literal[
+        "confluent", "apicurio", "apicurio3", "glue", "single_object", "bare", "connect"
+    ] = "confluent"
     registry: RegistryTerms = Field(default_factory=RegistryTerms)
     key: Key = Field(default_factory=Key)
     tombstones: Literal["forward", "quarantine"] = "forward"

@@ -28,7 +28,8 @@ DEFAULT = "avro"
 NAMES = ("avro", "json", "protobuf")
 SELF_DESCRIBING = "json"  # the one whose schema can be drafted from its records
 # The wires that a format is limited to, and those that are limited to a format.
-_WIRES = {"json": ("confluent", "bare", "connect"), "protobuf": ("confluent", "bare")}
+_REGISTRIES = ("confluent", "apicurio", "apicurio3", "glue")
+_WIRES = {"json": (*_REGISTRIES, "bare", "connect"), "protobuf": (*_REGISTRIES, "bare")}
 _OWN_WIRES = {"connect": "json"}
 _BINARY_SUFFIXES = (".binpb", ".desc", ".pb", ".protoset")  # of Protobuf's descriptor sets
 SUFFIXES = (".avsc", ".json", ".proto", *_BINARY_SUFFIXES)
@@ -55,7 +56,8 @@ def wire_misfit(name: str, wire: str) -> str | None:
     if _OWN_WIRES.get(wire, name) != name:
         return f"wire: {wire} carries only format: {_OWN_WIRES[wire]}, not {name}"
     if wire not in _WIRES.get(name, (wire,)):
-        return f"format: {name} goes on wire: {' or '.join(_WIRES[name])}, not {wire}"
+        *others, last = _WIRES[name]
+        return f"format: {name} goes on wire: {', '.join(others)} or {last}, not {wire}"
     return None
 
 

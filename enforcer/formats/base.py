@@ -331,6 +331,10 @@ class Format(ABC):
         """A record's value, for a datum from `encode` and the id that names its schema."""
         return self.wire.frame(schema_id, datum[self.body_start(schema, datum) :])
 
+    def headed(self, schema: Schema, datum: bytes) -> bytes:
+        """The same, for a record whose headers name its schema, which has one type."""
+        return datum[self.body_start(schema, datum) :]
+
     def undeclared(self, writer: Schema, body: bytes) -> list[str]:
         """The paths of what a valid body holds beyond its schema, which decoding leaves out."""
         return []

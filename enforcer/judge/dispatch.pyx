@@ -62,7 +62,7 @@ cdef class Dispatcher:
             return self.judge_datum(plan, value, self.framing.start, key, headers, now_ms)
         ruling = self.judge_datum(plan, self.framing.inflated, 0, key, headers, now_ms)
         if ruling.value is not None:  # a masked body, in a ruling that is not shared
-            ruling.value = self.framing.wire.frame(ruling.schema_id, ruling.value)
+            ruling.value = self.framing.wire.reframe(value, ruling.value)
         return ruling
 
     cpdef Ruling judge_datum(

@@ -48,7 +48,7 @@ def fetch(
     registered = fetch_writer(registry, contract, part, id, [topic])
     if registered is None:
         raise EnforcerError(f"the registry has no schema {id}; check --registry")
-    schema = registered.parse_in(file.format)
+    schema = registered.parse_in(file.format, file.format.root_of(file.parsed))
     if isinstance(schema, str):
         raise EnforcerError(f"schema {id} is not {file.format.noun} schema: {schema}")
     return LiveSchema(id, registered, schema)

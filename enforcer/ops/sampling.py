@@ -21,14 +21,14 @@ from enforcer.ops.cluster.recent import recent_records
 from enforcer.ops.cluster.subjects import parsed
 from enforcer.ops.sampled_types import Seen, Strategy, separate_types, strategy_of
 from enforcer.registry.client import Registry
-from enforcer.registry.judging import fetch_in
+from enforcer.registry.judging import fetch_in, kind_of
 from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import subject_of
 from enforcer.schema.debezium import is_envelope
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Schema
 from enforcer.wire.base import Frame, Rooted, id_of
-from enforcer.wire.resemblance import resembled
+from enforcer.wire.resemblance import is_foreign, resembled
 
 MAX_SAMPLE_BYTES = 64 * 1024 * 1024
 MAX_WRITERS = 50
@@ -121,7 +121,7 @@ def sample_topic(
         raise NoSchemaIds(f"the schema of {topic} is in its registry: pass --registry URL")
     framed, key_refs, tombstones, seen, looks = _read(cluster, format, topic, limit)
     subject = subject_of(topic, "value")
-    own = _format_of(registry, subject, framed) if registry and wire == "confluent" else format
+    own = _format_of(registry, format, subject, framed)
     if own is not format:
         format = own
         framed, key_refs, tombstones, seen, looks = _read(cluster, format, topic, limit)
@@ -131,7 +131,7 @@ def sample_topic(
     if newest is None or (framed and not any(_is_datum(writers, one) for one in framed)):
         cause = _why_unread(registry, format, subject, framed, seen - tombstones)
         other = max(looks, key=looks.__getitem__, default=None)
-        if other not in (None, wire):
+        if is_foreign(other, wire):
             way = f"Pass --wire {other}" if other != "single_object" else "No registry has those"
             cause = f"its records look like `wire: {other}`. {way}"
         raise (EnforcerError if framed else NoSchemaIds)(
@@ -200,15 +200,17 @@ def unframed_records(
     return values, keys
 
 
-def _format_of(registry: Registry, subject: str, framed: list[_Framed]) -> Format:
+def _format_of(
+    registry: Registry | None, read_as: Format, subject: str, framed: list[_Framed]
+) -> Format:
     """That of the commonest schema, or without a record that of the subject's latest."""
-    registered = None
+    kind = None
     for ref, _ in Counter(record.ref for record in framed).most_common(1):
-        registered = registry.fetch(id_of(ref), subject)
-    if not framed:
-        registered = registry.latest(subject)
-    name = registered.kind.lower() if registered else DEFAULT
-    return format_named(name if name in NAMES else DEFAULT, "confluent")
+        kind = kind_of(registry, read_as, ref, subject)
+    if not framed and registry and (latest := registry.latest(subject)):
+        kind = latest.kind
+    name = (kind or DEFAULT).lower()
+    return format_named(name if name in NAMES else DEFAULT, read_as.wire.name)
 
 
 def _read(

@@ -12,6 +12,7 @@ from enforcer.registry.client import Registry
 from enforcer.registry.glue import glue
 from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import scope_of, subjects_of
+from enforcer.wire.apicurio import Apicurio
 from enforcer.wire.base import Part, SchemaRef, id_of
 
 
@@ -46,10 +47,18 @@ def fetch_in(
             f"a record names schema {ref}, and no schema registry is set: "
             "pass --registry URL, or `registry=` in Python"
         )
-    if format.wire.name == "apicurio":
+    if isinstance(format.wire, Apicurio):
         found = registry.fetch_apicurio(id_of(ref))
         return found and replace(found, kind=format.name.upper())  # its answers name no type
     return registry.fetch(id_of(ref), subject, witnesses)
+
+
+def kind_of(registry: Registry | None, format: Format, ref: SchemaRef, subject: str) -> str | None:
+    """The type, such as JSON, that the registry of this format's wire has for a schema."""
+    if registry is not None and isinstance(format.wire, Apicurio):
+        return registry.apicurio_kind(id_of(ref))
+    found = fetch_in(registry, format, ref, subject)
+    return None if found is None else found.kind
 
 
 def judge_fetching(

@@ -10,7 +10,7 @@ SchemaId: TypeAlias = int | str  # a registry's id or UUID, or a fingerprint in 
 
 
 class Rooted(NamedTuple):
-    """One type among the several of a registered schema, as Protobuf's message indexes name it."""
+    """One type among the several of a registered schema, as Protobuf's framings name it."""
 
     id: SchemaId
     root: Hashable  # only `Format.parse` looks inside
@@ -62,3 +62,13 @@ class Wire(ABC):
     @abstractmethod
     def frame(self, ref: SchemaRef | None, body: bytes) -> bytes:
         """The key or value for this body, in a form that needs no header."""
+
+    def lead_in(self, root: Hashable) -> bytes:
+        """What goes before a body of that type, even where headers name its schema."""
+        return b""
+
+    def reframe(self, data: bytes, body: bytes) -> bytes:
+        """The uncompressed value for this body, with the schema that a compressed value names."""
+        frame = self.unframe(data, None, "value")
+        assert isinstance(frame, Frame)
+        return self.frame(frame.ref, body)

@@ -73,7 +73,7 @@ def _topics(
 )
 @click.option(
     "--wire",
-    type=click.Choice(["confluent", "apicurio", "glue"]),
+    type=click.Choice(["confluent", "apicurio", "apicurio3", "glue"]),
     default="confluent",
     show_default=True,
     help="How the topic's records are framed.",

@@ -1,8 +1,8 @@
 """Protobuf. protoc compiles its schemas, and the protobuf library parses its records.
 
-Nothing in a message names its type; on Confluent's wire the prefix does. So where `encode` is
+Nothing in a message names its type; a registry's framing does. So where `encode` is
 given several event types, it puts the chosen one's number before the body, and `frame` turns that
-into message indexes. No record on a topic has that form.
+into what its wire has. No record on a topic has that form.
 """
 
 import re
@@ -32,18 +32,27 @@ from enforcer.formats.base import (
 )
 from enforcer.formats.masks import Hidden, Masker, Masks
 from enforcer.formats.protobuf import compatibility, compiler, encoding, masking, scanning
+from enforcer.formats.protobuf.apicurio import NamingApicurio, NamingApicurio3, message_named
 from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
+from enforcer.formats.protobuf.glue import IndexedGlue, index_of, message_at
 from enforcer.formats.protobuf.parse import Types
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Field, Record, Schema, Union
 from enforcer.schema.resolution import pair_branch
 from enforcer.schema.varint import encode_long
-from enforcer.wire.base import Rooted, SchemaId
+from enforcer.wire.base import Rooted, SchemaId, Wire
 
 _MAIN = "schema-of-the-record.proto"  # a registry gives names only to references
 _PACKAGE = re.compile(r"\bpackage\s+([\w.]+)\s*;")
 _MESSAGE = re.compile(r"\bmessage\s+(\w+)\s*\{")
+# Each wire that says which message a record is, and how it names one.
+_FRAMINGS: dict[str, tuple[Wire, Callable[[Record], Hashable]]] = {
+    "confluent": (IndexedConfluent(), lambda message: message.native.indexes),
+    "apicurio": (NamingApicurio(), lambda message: message.name),
+    "apicurio3": (NamingApicurio3(), lambda message: message.name),
+    "glue": (IndexedGlue(), index_of),
+}
 
 
 class Protobuf(Format):
@@ -52,8 +61,9 @@ class Protobuf(Format):
 
     def __init__(self, wire: str) -> None:
         super().__init__(wire)
-        if wire == "confluent":
-            self.wire = IndexedConfluent()
+        self._named_on_wire: Callable[[Record], Hashable] = lambda _: None
+        if wire in _FRAMINGS:
+            self.wire, self._named_on_wire = _FRAMINGS[wire]
 
     def load(self, texts: Sequence[tuple[Path, str]]) -> SchemaFile:
         named = _named(texts)
@@ -119,7 +129,7 @@ class Protobuf(Format):
         return name, text.strip()
 
     def parse(self, document: Any, references: Sequence[Any] = (), root: Hashable = None) -> Schema:
-        """`root` is message indexes, or full names of which the schema may lack some."""
+        """`root` is as a wire names a message, or full names of which the schema may lack some."""
         if not isinstance(document, str) or document.startswith("{"):
             raise SchemaError("neither .proto source nor a descriptor in base64")
         types = Types(compiler.compiled([*references, (_MAIN, document)], sets=False))
@@ -127,6 +137,10 @@ class Protobuf(Format):
             return types.at_indexes(_MAIN, root)
         wanted = root if isinstance(root, frozenset) else ()
         found = [one for one in types.messages_in(_MAIN, nested=True) if one.full_name in wanted]
+        if isinstance(root, str):
+            return message_named(types, _MAIN, root)
+        if isinstance(root, int):
+            return message_at(types, _MAIN, root)
         if len(found) > 1:
             return Union(tuple(found))
         if not (found := found or types.outermost(_MAIN)):
@@ -231,9 +245,12 @@ class Protobuf(Format):
 
     def frame(self, schema: Schema, schema_id: SchemaId | None, datum: bytes) -> bytes:
         number, start = read_number(datum, 0) if isinstance(schema, Union) else (0, 0)
-        indexes = _records(schema)[number].native.indexes
-        ref = None if schema_id is None else Rooted(schema_id, indexes)
+        root = self._named_on_wire(_records(schema)[number])
+        ref = None if schema_id is None else Rooted(schema_id, root)
         return self.wire.frame(ref, datum[start:])
+
+    def headed(self, schema: Schema, datum: bytes) -> bytes:
+        return self.wire.lead_in(self._named_on_wire(_records(schema)[0])) + datum
 
     def sample_reader(self, writer: Schema, reader: Schema) -> Callable[[bytes], Any]:
         watch = hooks.PathWatch()

@@ -1,11 +1,10 @@
 """Confluent's framing for Protobuf: after the schema's id, the indexes that name its message."""
 
-from enforcer.schema.varint import encode_long
+from enforcer.schema.varint import encode_long, read_varint
 from enforcer.wire.base import Frame, Rooted, SchemaRef, id_of
 from enforcer.wire.confluent import Confluent
 
 MAX_INDEXES = 32
-_MAX_VARINT_BYTES = 3
 
 
 class IndexedConfluent(Confluent):
@@ -35,9 +34,5 @@ class IndexedConfluent(Confluent):
 
 def read_number(data: bytes, start: int) -> tuple[int, int]:
     """The number and where it ends. It is negative where there is none that could be an index."""
-    bits = 0
-    for count, byte in enumerate(data[start : start + _MAX_VARINT_BYTES]):
-        bits |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return -1 if bits & 1 else bits >> 1, start + count + 1
-    return -1, start
+    bits, end = read_varint(data, start)
+    return -1 if bits & 1 else bits >> 1, end

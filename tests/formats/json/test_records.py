@@ -154,7 +154,7 @@ def _doubling(levels):
         ('{"type": "object", "type": "string"}', {}, "twice"),
         ('{"items":' * 400 + "{}" + "}" * 400, {}, "levels|deep"),
         (obj(a={"type": "string", "maxLength": 9}), {"fields": {"a": {"mask": "hash"}}}, "refuses"),
-        ({}, {"wire": "single_object"}, "confluent or bare or connect"),
+        ({}, {"wire": "single_object"}, "glue, bare or connect"),
         (
             {},
             {"waivers": [{"rule": "json.schema", "until": "2099-01-01", "by": "a", "why": "b"}]},

@@ -87,7 +87,7 @@ class Mender:
         stale = {*source.wire.id_headers("value"), *format.wire.id_headers("value")}
         headers = [header for header in letter.headers if header[0] not in stale]
         if naming.headers:
-            value = datum[format.body_start(schema, datum) :]
+            value = format.headed(naming.schema or schema, datum)
         else:
             value = format.frame(naming.schema or schema, naming.schema_id, datum)
         return letter._replace(value=value, headers=headers + naming.headers)
