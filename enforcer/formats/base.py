@@ -385,6 +385,10 @@ class Format(ABC):
         """A record's value, for a datum from `encode` and the id that names its schema."""
         return self.wire.frame(schema_id, datum[self.body_start(schema, datum) :])
 
+    def headed(self, schema: Schema, datum: bytes) -> bytes:
+        """The same, for a record whose headers name its schema, which has one type."""
+        return datum[self.body_start(schema, datum) :]
+
     @abstractmethod
     def as_it_stands(self, writer: Schema, body: bytes) -> Typed | None:
         """All that a body holds, as `formats.loose` describes. None unless its bytes parse."""

@@ -1,8 +1,8 @@
 """Protobuf. protoc compiles its schemas, and the protobuf library parses its records.
 
-Nothing in a message names its type; on Confluent's wire the prefix does. So where `encode` is
+Nothing in a message names its type; a registry's framing does. So where `encode` is
 given several event types, it puts the chosen one's number before the body, and `frame` turns that
-into message indexes. No record on a topic has that form.
+into what its wire has. No record on a topic has that form.
 """
 
 import re
@@ -41,6 +41,8 @@ from enforcer.formats.protobuf import (
     printed,
     scanning,
 )
+from enforcer.formats.protobuf.apicurio import NamingApicurio, NamingApicurio3, message_named
+from enforcer.formats.protobuf.glue import IndexedGlue, index_of, message_at
 from enforcer.formats.protobuf.built_ins import VALIDATE
 from enforcer.formats.protobuf.editing import ProtobufEditor
 from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
@@ -54,11 +56,18 @@ from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Field, Record, Schema, Union
 from enforcer.schema.resolution import pair_branch
 from enforcer.schema.varint import encode_long
-from enforcer.wire.base import Rooted, SchemaId
+from enforcer.wire.base import Rooted, SchemaId, Wire
 
 _MAIN = "schema-of-the-record.proto"  # a registry gives names only to references
 _PACKAGE = re.compile(r"\bpackage\s+([\w.]+)\s*;")
 _MESSAGE = re.compile(r"\bmessage\s+(\w+)\s*\{")
+# Each wire that says which message a record is, and how it names one.
+_FRAMINGS: dict[str, tuple[Wire, Callable[[Record], Hashable]]] = {
+    "confluent": (IndexedConfluent(), lambda message: message.native.indexes),
+    "apicurio": (NamingApicurio(), lambda message: message.name),
+    "apicurio3": (NamingApicurio3(), lambda message: message.name),
+    "glue": (IndexedGlue(), index_of),
+}
 
 
 class Protobuf(Format):
@@ -67,8 +76,9 @@ class Protobuf(Format):
 
     def __init__(self, wire: str) -> None:
         super().__init__(wire)
-        if wire == "confluent":
-            self.wire = IndexedConfluent()
+        self._named_on_wire: Callable[[Record], Hashable] = lambda _: None
+        if wire in _FRAMINGS:
+            self.wire, self._named_on_wire = _FRAMINGS[wire]
 
     def load(self, texts: Sequence[tuple[Path, str]]) -> SchemaFile:
         named = _named(texts)
@@ -142,7 +152,7 @@ class Protobuf(Format):
         return name, text.strip()
 
     def parse(self, document: Any, references: Sequence[Any] = (), root: Hashable = None) -> Schema:
-        """`root` is message indexes, or full names of which the schema may lack some."""
+        """`root` is as a wire names a message, or full names of which the schema may lack some."""
         return self._root(_writer_types(document, references), root, ())
 
     def parse_like(
@@ -157,6 +167,10 @@ class Protobuf(Format):
             return types.at_indexes(_MAIN, root, likely)
         wanted = root if isinstance(root, frozenset) else ()
         found = [one for one in types.messages_in(_MAIN, nested=True) if one.full_name in wanted]
+        if isinstance(root, str):
+            return message_named(types, _MAIN, root)
+        if isinstance(root, int):
+            return message_at(types, _MAIN, root)
         if len(found) > 1:
             return Union(tuple(found))
         if not (found := found or types.outermost(_MAIN)):
@@ -274,9 +288,12 @@ class Protobuf(Format):
 
     def frame(self, schema: Schema, schema_id: SchemaId | None, datum: bytes) -> bytes:
         number, start = read_number(datum, 0) if isinstance(schema, Union) else (0, 0)
-        indexes = _records(schema)[number].native.indexes
-        ref = None if schema_id is None else Rooted(schema_id, indexes)
+        root = self._named_on_wire(_records(schema)[number])
+        ref = None if schema_id is None else Rooted(schema_id, root)
         return self.wire.frame(ref, datum[start:])
+
+    def headed(self, schema: Schema, datum: bytes) -> bytes:
+        return self.wire.lead_in(self._named_on_wire(_records(schema)[0])) + datum
 
     def as_it_stands(self, writer: Schema, body: bytes) -> Typed | None:
         return read_body(writer, body) if isinstance(writer, Record) else None

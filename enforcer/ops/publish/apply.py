@@ -69,6 +69,7 @@ def _rows(names: Names, plan: ReleasePlan, step: ReleaseStep) -> list[Row]:
         bundle=contract.bundle,
         retired=step.retiring,
         draft=step.draft or None,
+        levels=step.levels,
     )
     rows: list[Row] = [record.row(names), (names.releases, contract.name, release)]
     if previous is not None and previous.name != contract.name:
