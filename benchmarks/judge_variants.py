@@ -97,7 +97,7 @@ def _embedded(title: str, *, mask: bool) -> Variant:
         title,
         write_contract,
         lambda: [(carried(value), key, headers) for value, key, headers in plain.records()],
-        "json-mask" if mask else "json",
+        "embedded" if mask else "json",
         (lambda value: carried(order_styles.masked("json", originals()[value]))) if mask else None,
     )
 

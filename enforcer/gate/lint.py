@@ -212,7 +212,7 @@ def _ignored_types(contract: Contract) -> Iterator[Finding]:
 
 def _overlapping_types(contract: Contract) -> Iterator[Finding]:
     """Elsewhere, the schema that a record names, or its header, says which type it is."""
-    if contract.format.wire.name != "bare" or contract.spec.type_header:
+    if contract.format.wire.uses_registry or contract.spec.type_header:
         return
     overlaps = contract.format.overlapping_types(contract.schema.parsed)
     for one, other in islice(overlaps, MAX_OVERLAPS_SHOWN):

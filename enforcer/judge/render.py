@@ -79,7 +79,8 @@ class RecordViewer:
         is_sound = scanner.scan(buffer, framing.start, 0) >= 0
         written: Typed | None = writer.schema, scanner.slots[0]
         if not is_sound or format.keyed_by_name:  # a scanner leaves out what is undeclared
-            written = format.as_it_stands(writer.schema, buffer[framing.start :])
+            start = 0 if format.wire.carries_schema else framing.start  # an envelope stays whole
+            written = format.as_it_stands(writer.schema, buffer[start:])
         if written is None:
             return self._raw(data), False
         is_paired = writers is self._values and (self._private or self._contract.schema.embedded)

@@ -37,7 +37,7 @@ from enforcer.formats.json import (
 from enforcer.formats.json.documents import ScopedSchema
 from enforcer.formats.json.editing import JsonEditor
 from enforcer.formats.json.joining import Joiner
-from enforcer.formats.json.parse import Modeller
+from enforcer.formats.json.parse import Modeller, is_base64_decimal
 from enforcer.formats.json_text import JsonFile
 from enforcer.formats.loose import Editor, Typed
 from enforcer.formats.masks import Masker, Masks
@@ -279,8 +279,11 @@ def _taker(pair: Pair) -> Schema | None:
     written, held = pair.writer, set(scanning.holders(pair.writer))
     if not isinstance(written, Primitive) or pair.reader is None:
         return pair.reader
-    alike = (one for one in branches_of(pair.declared) if getattr(one, "type", "") == written.type)
-    return next((one for one in (pair.reader, *alike) if held & set(scanning.holders(one))), None)
+    alike = [one for one in branches_of(pair.declared) if getattr(one, "type", "") == written.type]
+    # Connect's decimal may be a number, but another decimal takes it before a plain number does.
+    decimals = filter(is_base64_decimal, alike if is_base64_decimal(written) else ())
+    takers = (*decimals, pair.reader, *alike)
+    return next((one for one in takers if held & set(scanning.holders(one))), None)
 
 
 def _compared(

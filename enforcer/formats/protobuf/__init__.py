@@ -42,10 +42,10 @@ from enforcer.formats.protobuf import (
     scanning,
 )
 from enforcer.formats.protobuf.apicurio import NamingApicurio, NamingApicurio3, message_named
-from enforcer.formats.protobuf.glue import IndexedGlue, index_of, message_at
 from enforcer.formats.protobuf.built_ins import VALIDATE
 from enforcer.formats.protobuf.editing import ProtobufEditor
 from enforcer.formats.protobuf.framing import IndexedConfluent, read_number
+from enforcer.formats.protobuf.glue import IndexedGlue, index_of, message_at
 from enforcer.formats.protobuf.loose import read_body
 from enforcer.formats.protobuf.packing import unpacker
 from enforcer.formats.protobuf.parse import Types

@@ -56,7 +56,7 @@ def amending(mask: Masker, masks: Masks) -> Masker:
     return mask_and_amend
 
 
-def _soften(stated: Any, declared: Schema, place: Place, masks: Mapping[Place, str]) -> bool:
+def _soften(stated: Any, declared: Schema, place: Place, masks: Mapping[Place, object]) -> bool:
     """Edits one part of a Connect schema, and says whether that changed anything."""
     if type(stated) is not dict:
         return False
