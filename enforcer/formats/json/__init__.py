@@ -280,10 +280,12 @@ def _taker(pair: Pair) -> Schema | None:
     if not isinstance(written, Primitive) or pair.reader is None:
         return pair.reader
     alike = [one for one in branches_of(pair.declared) if getattr(one, "type", "") == written.type]
-    # Connect's decimal may be a number, but another decimal takes it before a plain number does.
+    # Connect's decimal is text or a number. Another decimal takes it first, and it reads a plain
+    # number as that same value.
     decimals = filter(is_base64_decimal, alike if is_base64_decimal(written) else ())
     takers = (*decimals, pair.reader, *alike)
-    return next((one for one in takers if held & set(scanning.holders(one))), None)
+    taker = next((one for one in takers if held & set(scanning.holders(one))), None)
+    return None if taker and is_base64_decimal(taker) and str not in held else taker
 
 
 def _compared(
