@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from enforcer.contract.loading import load_contract
+from enforcer.registry.client import LEVEL, Registry
 from enforcer.relay.reload import validation
 from tests.support import kafka, orders
 from tests.support.gate import commit, errors, findings, git, replace_in, rules, write_catalog
@@ -149,3 +150,17 @@ def test_publish_knows_what_relays_have_enforced(site):
     site.edit(version="1.0.1")
     retype(site, "int")
     assert "schema.backward" in found(site.publish("--dry-run", status=1))
+
+
+@pytest.mark.parametrize("level", ["set", "keep"])
+def test_a_correction_must_still_fit_what_producers_registered(site, level):
+    orders.register(site.registry, f"{site.published}-value")
+    Registry(site.registry).configure(f"{site.published}-value", {LEVEL: "BACKWARD"})
+    site.edit(version="1.0.0", mode="observe", tier=2, layer="silver")
+    site.edit(registry={"compatibility": level})
+    site.publish()
+    schema = orders.schema()
+    schema["fields"].append({"name": "guess", "type": "string"})
+    (site.file.parent / "orders.avsc").write_text(json.dumps(schema))
+    site.edit(version="1.0.1", mode="paused")
+    assert "release.subject" in found(site.publish("--dry-run", status=1))

@@ -281,6 +281,8 @@ def _plan_level(
     if plan.is_ours and not levels.registries_agree(files[-1]) and not spec.registry.compatibility:
         # All that we could do here is to turn off a check that somebody chose.
         plan.is_ours = plan.level is None or plan.has_our_level
+    if plan.is_ours and not (plan.known or plan.additions):
+        return  # a draft registers nothing, and Apicurio has no level for a subject that is empty
     if plan.is_ours:
         plan.wanted_level = _our_level(registry, plan, contract, files, past)
     elif plan.has_our_level:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from enforcer.contract.breaks import is_agreed_break
 from enforcer.contract.contract import Contract
+from enforcer.contract.drafts import is_draft
 from enforcer.contract.evolution import schema_findings
 from enforcer.formats.base import SchemaFile
 from enforcer.gate.findings import Finding, Severity
@@ -26,7 +27,9 @@ class Acceptance:
     """For the subjects of one contract. `previous` is its last release."""
 
     def __init__(self, registry: Registry, contract: Contract, previous: Contract | None) -> None:
-        self._registry, self._contract, self._previous = registry, contract, previous
+        self._registry, self._contract = registry, contract
+        # The gate holds nothing to a draft, so what follows one is checked as a first release.
+        self._previous = None if previous and is_draft(previous) else previous
 
     def findings(self, plan: SubjectPlan) -> Iterator[Finding]:
         """Also lowers `plan.wanted_level`, where the registry proves stricter than the gate."""
