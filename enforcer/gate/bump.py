@@ -82,7 +82,7 @@ def keep_replaced_schema(contract: Contract) -> Path:
 def _history_entry(old: Contract, new: Contract, carrier: str | None) -> str:
     """The old schema's own file, if `schema` has moved on to another and left it as it was."""
     name = old.spec.schema_[-1]
-    kept = _holds(new.file.parent / name, old)
+    kept = name != new.spec.schema_[-1] and _holds(new.file.parent / name, old)
     return name if kept else _kept_as(old, carrier)[0]
 
 

@@ -10,6 +10,7 @@ from enforcer import clock
 from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert, why_no_break
 from enforcer.contract.contract import Contract
 from enforcer.contract.drafts import PAST_DRAFTS, corrects_schema, is_draft
+from enforcer.contract.headers.layout import changes_bare_layout
 from enforcer.contract.inner import inner_pairs
 from enforcer.contract.policy import Policy
 from enforcer.contract.values import version_key
@@ -153,6 +154,11 @@ def lacks_history(old: Contract, new: Contract) -> bool:
         return False  # its schema was a guess, to which later ones should not be held
     if is_agreed_break(old, new) or is_narrowing_revert(old, new):
         return False  # the new schema could not read it
+    if old.spec.root and old.spec.root != new.spec.root:
+        # The kept file may also define a type that only the new `root` names.
+        types = old.schema.type_identities or {old.schema.identity}
+        if any(types <= listed.type_identities for listed in new.history):
+            return False
     return old.schema.identity not in {listed.identity for listed in (new.schema, *new.history)}
 
 
@@ -190,7 +196,7 @@ def _finding(both: Comparison, change: Change, bump: str) -> Finding:
 
 def _way_out(both: Comparison, change: Change, bump: str) -> str:
     """The cheapest first."""
-    if change.rule not in AGREEABLE or both.after.wire == "bare":
+    if change.rule not in AGREEABLE or changes_bare_layout(both.old, both.new):
         return _SUCCESSOR
     if why_no_break(both.old, both.new):
         return f"{change.mend}. Or publish a successor contract." if change.mend else _SUCCESSOR

@@ -5,7 +5,7 @@ as one that cannot be expressed, so no draft or pull fails because of it.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,17 +29,20 @@ from enforcer.gate.rules import Lint
 from enforcer.judge.typed_rules import typed_rules
 from enforcer.rules.cel import RuleError
 from enforcer.rules.regex.patterns import PatternError, compile_pattern
+from enforcer.schema.events import event_types
 from enforcer.schema.model import Schema
-from enforcer.schema.paths import find, resolve, split_type, steps_of
+from enforcer.schema.paths import find, join, resolve, split_type, steps_of
 from enforcer.text.phrases import listing
 
 _MAX_NAME = 120  # leaves room for a number within a rule's name
-_BY_FIELD = ("fields", "rules", "stream", "service", "waivers", "retired")
+# These clauses may name a field, or a record that is embedded in one.
+_BY_FIELD = {"fields", "rules", "stream", "service", "waivers", "retired", "consumers"}
+_BY_FIELD |= {"history", "key"}
 
 
 def stated_findings(contract: Contract) -> Iterator[Finding]:
     schema = contract.schema.parsed
-    for name, rule in _stated(contract.format, schema).items():
+    for name, rule in _with_embedded(contract).items():
         if _is_enforced(contract, name, rule):
             continue
         if rule.is_expressed:
@@ -68,7 +71,7 @@ def carried_into_draft(bundle: dict[str, str], records: Sequence[Any]) -> dict[s
     contract, text = load_bundle(bundle), bundle[CONTRACT_FILE]
     schema = contract.schema.parsed
     changes: dict[str, Any] = {}
-    for name, rule in _stated(contract.format, schema).items():
+    for name, rule in _with_embedded(contract).items():
         if not is_broken_by(records, schema, rule.path, _limits(rule), _rule(schema, rule)):
             _add(changes, _clauses(schema, name, rule))
     # A draft has commented places for these, which are taken so that no key appears twice.
@@ -91,7 +94,7 @@ def carried_by_pull(contract: Contract, pulled: Mapping[str, str], text: str) ->
     A rule that the old schema stated too is left as it is, since its owner may have taken it out.
     """
     old, new = contract.schema.parsed, _schema_after(contract, pulled)
-    before, after = _stated(contract.format, old), _stated(contract.format, new)
+    before, after = (_named(one, contract.format.stated_rules(one)) for one in (old, new))
     changes: dict[str, Any] = {}
     # A schema that states nothing at all has more likely been stripped than relaxed.
     for name, rule in before.items() if after else ():
@@ -120,10 +123,36 @@ def _schema_after(contract: Contract, pulled: Mapping[str, str]) -> Schema:
         return contract.schema.parsed  # `pull` reports that when it loads the whole contract
 
 
-def _stated(format: Format, schema: Schema) -> dict[str, StatedRule]:
+def _with_embedded(contract: Contract) -> dict[str, StatedRule]:
+    schema = contract.schema
+    rules = schema.format.stated_rules(schema.parsed)
+    for carrier, file in schema.embedded.items():
+        inner = file.format.stated_rules(file.parsed)
+        rules = [*rules, *(_through(carrier, file.parsed, rule) for rule in inner)]
+    return _named(schema.parsed, rules)
+
+
+def _through(carrier: str, inner: Schema, rule: StatedRule) -> StatedRule:
+    """A rule of an embedded schema, as the whole contract would have to say it."""
+    own, path = split_type(inner, rule.path)
+    rivals = [one for one in event_types(inner) if own not in (None, one)]
+    why = None
+    if rule.check:
+        why = "its CEL would have to start at the outer record"
+    elif not path or any("required" in rule.constraints or find(one, path) for one in rivals):
+        why = "no path names just those values"
+    rule = replace(rule, path=join(carrier, path))
+    return _unexpressed(rule, why) if why and rule.is_expressed else rule
+
+
+def _unexpressed(rule: StatedRule, why: str) -> StatedRule:
+    return replace(rule, constraints={}, check=None, why_not=why)
+
+
+def _named(schema: Schema, rules: Iterable[StatedRule]) -> dict[str, StatedRule]:
     """By the name that each has, or would have, in `rules`."""
     found: dict[str, StatedRule] = {}
-    for rule in format.stated_rules(schema):
+    for rule in rules:
         words = re.findall(r"[a-z0-9]+", f"{rule.path} {rule.name}".lower())
         stem = "_".join(words if words and words[0][0].isalpha() else ["rule", *words])
         name, count = stem[:_MAX_NAME], 1
@@ -131,7 +160,7 @@ def _stated(format: Format, schema: Schema) -> dict[str, StatedRule]:
             count += 1
             name = f"{stem[:_MAX_NAME]}_{count}"
         why = _why_unloadable(schema, rule)
-        found[name] = replace(rule, constraints={}, check=None, why_not=why) if why else rule
+        found[name] = _unexpressed(rule, why) if why else rule
     return found
 
 

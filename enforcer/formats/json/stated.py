@@ -42,7 +42,8 @@ def stated_rules(schema: Schema) -> list[StatedRule]:
     tops: dict[str, Schema] = {step: record for record, step in type_steps(schema).items()}
     tops = tops or {"": schema}
     found = [rule for step, top in tops.items() for rule in finder.of_top(step, top)]
-    found += (rule for target in walk(schema) for rule in finder.at(target))
+    own = (target for target in walk(schema) if not target.is_embedded)
+    found += (rule for target in own for rule in finder.at(target))
     found += (rule for step, top in tops.items() for rule in finder.unmet(step, top))
     return list({(rule.path, rule.words): rule for rule in found}.values())
 
@@ -70,7 +71,8 @@ class _Finder:
             self._met.add(id(part))
             yield from self._ignored(target.path, part)
             for keyword, value in self._statements(part):
-                if value != "date-time" or not any(map(is_timestamp, target.nodes)):
+                is_parsed = value == "date-time" and any(map(is_timestamp, target.nodes))
+                if not is_parsed and not (keyword == "contentMediaType" and target.embedded):
                     yield from self._rule(target, owners, part, keyword, value)
 
     def _rule(

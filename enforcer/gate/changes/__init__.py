@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from enforcer.contract.drafts import corrects_schema, is_draft
+from enforcer.contract.drafts import is_draft
 from enforcer.gate.changes.checks import check_changes
 from enforcer.gate.changes.comparison import Change, Comparison
 from enforcer.gate.changes.embedded import embedded_changes
@@ -45,12 +45,11 @@ def changes_between(both: Comparison) -> list[Change]:
         key = info.alias or name
         if key not in explained and getattr(both.before, name) != getattr(both.after, name):
             found.append(Change(Diff.DESCRIBED, (key,), f"`{key}` is restated, to the same effect"))
-    return [_in_draft(both, change) for change in found] if is_draft(both.old) else found
+    return [_in_draft(change) for change in found] if is_draft(both.old) else found
 
 
-def _in_draft(both: Comparison, change: Change) -> Change:
-    is_producers = change.keys == ("schema",) and not corrects_schema(both.old, both.new)
-    if is_producers or change.rule.outcome not in (APPROVAL, BREAKING):
+def _in_draft(change: Change) -> Change:
+    if change.is_final or change.rule.outcome not in (APPROVAL, BREAKING):
         return change
     message = f"{change.message}, in a draft that was only ever observed"
     return replace(change, rule=Diff.CORRECTED, message=message)

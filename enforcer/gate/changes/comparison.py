@@ -37,6 +37,7 @@ class Change:
     paths: Sequence[str] = ()  # the fields concerned; none means the whole record
     consumers: Sequence[str] | None = None  # where they aren't those who read `paths`
     mend: str | None = None  # of a breaking change: how to get the same safely
+    is_final: bool = False  # true of a change to a schema that even a draft may not correct
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from enforcer.contract.inner import inner_pairs, outer_path
-from enforcer.gate.changes.comparison import Change, Comparison
+from enforcer.gate.changes.comparison import Change, Comparison, altered
 from enforcer.gate.changes.schemas import history_changes, schema_changes
 from enforcer.gate.rules import Diff
 from enforcer.schema.paths import find
@@ -36,6 +36,9 @@ def _clause_changes(both: Comparison) -> Iterator[Change]:
         before, keys = find(old.schema.parsed, path), ("fields", path, "embeds")
         if before is None or not before.embedded:
             yield Change(Diff.TIGHTENED, keys, f"{path}:embeds is added", [path])
+        elif path in old.schema.embedded:
+            earlier, names = (", ".join(one.spec.fields[path].embeds or ()) for one in (old, new))
+            yield from altered(Diff.DESCRIBED, keys, earlier, names, path)
         if before and not before.embedded and new.holds_mask(path) and not old.holds_mask(path):
             message = f"masks now apply inside {path or 'the value'}, which changes its values"
             yield Change(Diff.MASK, keys, message, [path])

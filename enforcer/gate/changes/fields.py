@@ -41,7 +41,7 @@ def field_changes(both: Comparison) -> Iterator[Change]:
         rule = Diff.LOOSENED if old.references else Diff.TIGHTENED
         yield from altered(rule, (*keys, "references"), old.references, new.references, *paths)
         yield from wording_change((*keys, "means"), old.means, new.means, *paths)
-        if all(clause.constraints() or clause.references for clause in (old, new)):
+        if all(one.constraints() or one.references or one.embeds for one in (old, new)):
             yield from own_action_change(both, keys, old.action, new.action, *paths)
     yield from _privacy_changes(both)
 

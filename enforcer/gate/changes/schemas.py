@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from enforcer.contract.breaks import is_agreed_break, is_narrowing_revert
+from enforcer.contract.drafts import corrects_schema
 from enforcer.contract.evolution import SchemaFinding, succession_findings
 from enforcer.contract.headers.layout import changes_bare_layout
 from enforcer.contract.model import Compatibility
@@ -28,6 +30,11 @@ _MENDS = {
 
 
 def schema_changes(both: Comparison) -> Iterator[Change]:
+    is_final = not corrects_schema(both.old, both.new)
+    return (replace(change, is_final=is_final) for change in _schema_changes(both))
+
+
+def _schema_changes(both: Comparison) -> Iterator[Change]:
     old, new = both.old.schema, both.new.schema
     if old.format.name != new.format.name:
         return  # which is itself breaking

@@ -251,8 +251,9 @@ def _confined(document: dict[str, Any], files: dict[str, str]) -> dict[str, str]
         renamed[name] = name if plain else f"schemas/{index}_{stem}{suffix}"
         inside = re.sub(r"^(\.\./)+", "", name)
         is_linked = _PLAIN_PATH.fullmatch(inside) and _is_harmless(name, files[name]) and not plain
-        if is_linked and document.get("format") == "json":  # `$ref` knows a file by its name
-            renamed[name] = f"schemas/{index}/{inside}"
+        is_embedded = _embedding(document) and (is_yaml(name) or suffix == ".json")
+        if is_linked and (is_embedded or document.get("format") == "json"):
+            renamed[name] = f"schemas/{index}/{inside}"  # `$ref` knows a file by its name
 
     listing = Listing(Path(), files)
 

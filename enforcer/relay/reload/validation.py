@@ -163,7 +163,8 @@ def _incompatibilities(old: Contract, new: Contract, run_before: Collection[str]
             new.spec.retired,
         )
     for path, was, now in inner_pairs(old, new) if schema_digest(new) not in run_before else ():
-        yield from (f"in {path}, {why}" for why in _incompatibilities(was, now, ()))
+        if not corrects_schema(was, now):
+            yield from (f"in {path}, {why}" for why in _incompatibilities(was, now, ()))
     if old.key_schema and new.key_schema and not is_draft(old):
         findings += succession_findings(
             new.key_schema.format,
