@@ -252,8 +252,10 @@ class Format(ABC):
         """
         raise NotImplementedError
 
-    def pulled_text(self, text: bytes, replaced: SchemaFile) -> str:
-        """As `file_text`, for a schema that records carry."""
+    def pulled_text(
+        self, texts: Sequence[bytes], replaced: SchemaFile, *, is_event_type: bool = False
+    ) -> str:
+        """As `file_text`, for the schemas that records carry. The newest comes first."""
         raise NotImplementedError
 
     @abstractmethod

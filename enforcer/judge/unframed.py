@@ -163,7 +163,11 @@ class UnframedJudge:
         plan = self._current if named is None else self._plan_alone(named)
         if self._contract.format.wire.carries_schema:
             own = self.judge.writers.framing.find(data, None)
-            plan = own if named is None or own.ruling.schema_id is not None else plan
+            values, check = self._contract.type_header, self.judge.type_check
+            if named is None or values is None or check is None:
+                plan = own
+            elif own.ruling.schema_id is not None:
+                plan = check.select(own, [values.header_for(named)])
         return self.datum(plan, data, now_ms, key, headers)
 
     def value_bytes(self, record: Any, named: Record | None = None) -> bytes:

@@ -1,6 +1,6 @@
 """The schema that a contract's producers write, and the edits that bring it into its files."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -22,7 +22,8 @@ from enforcer.registry.schemas import RegisteredSchema
 from enforcer.registry.subjects import name_of
 from enforcer.schema.debezium import allowed_values
 from enforcer.schema.events import event_types
-from enforcer.schema.model import Schema, Union
+from enforcer.schema.model import Record, Schema, Union
+from enforcer.schema.resolution import pair_branch
 from enforcer.wire.base import Carried, Frame, Part, SchemaId, id_of
 
 RECORDS_READ = 500
@@ -38,6 +39,7 @@ class LiveSchema(NamedTuple):
     id: SchemaId
     registered: RegisteredSchema
     parsed: Schema
+    type: Record | None = None  # as the header of a record that carries it says
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Pulled:
     value: LiveSchema
     key: LiveSchema | None = None
     others: list[SchemaId] = field(default_factory=list)  # unlisted, and on earlier records
+    recent: list[LiveSchema] = field(default_factory=list)  # all that were seen, newest first
 
 
 def fetch(
@@ -67,36 +70,58 @@ def fetch(
 def named(cluster: Cluster, contract: Contract, topic: str, id: str) -> Pulled:
     """Where records carry their schemas, only a record can tell which one has that id."""
     topics = [topic, contract.spec.topics.dead_letter]
-    for searched in filter(cluster.partition_counts().__contains__, topics):
-        with closing(recent_records(cluster, searched, limit=RECORDS_SEARCHED)) as messages:
-            for message in messages:
-                found = _id_in(contract.schema, message.value(), [], "value")
-                if isinstance(found, Carried) and found.id == id:
-                    return Pulled(fetch(None, contract, topic, found))
+    if found := carried(cluster, contract, topics, {id}):
+        return Pulled(found[id])
     raise EnforcerError(
         f"none of the last {RECORDS_SEARCHED:,} records of {' or '.join(topics)} carries schema "
         f"{id}; leave out --schema-id to take the newest record's"
     )
 
 
+def carried(
+    cluster: Cluster, contract: Contract, topics: list[str], ids: set[str]
+) -> dict[str, LiveSchema]:
+    """Those of the schemas with these ids that the topics' last records carry."""
+    found: dict[str, LiveSchema] = {}
+    for topic in filter(cluster.partition_counts().__contains__, topics if ids else ()):
+        with closing(recent_records(cluster, topic, limit=RECORDS_SEARCHED)) as messages:
+            for message in messages:
+                one = _id_in(contract.schema, message.value(), [], "value")
+                if isinstance(one, Carried) and one.id in ids and one.id not in found:
+                    record = None
+                    with suppress(UnreadableHeaders):
+                        record = _type_in(contract, headers_of(message))
+                    found[one.id] = fetch(None, contract, topic, one)._replace(type=record)
+                if len(found) == len(ids):
+                    return found
+    return found
+
+
+def _type_in(contract: Contract, headers: Headers) -> Record | None:
+    values = contract.type_header if contract.format.wire.carries_schema else None
+    return values.type_in(headers) if values else None
+
+
 def newest(cluster: Cluster, registry: Registry | None, contract: Contract, topic: str) -> Pulled:
     """That of the newest record, passing over producers that still write one from `history`."""
-    seen: dict[Name, tuple[tuple[int, int], Name | None]] = {}
+    seen: dict[tuple[Name, Record | None], tuple[tuple[int, int], Name | None]] = {}
     for message in recent_records(cluster, topic, limit=RECORDS_READ):
         try:
             headers = headers_of(message)
         except UnreadableHeaders:
             continue
-        id = _id_in(contract.schema, message.value(), headers, "value")
+        if (id := _id_in(contract.schema, message.value(), headers, "value")) is None:
+            continue
+        use = id, _type_in(contract, headers)
         place = (message.timestamp()[1], message.offset() or 0)
-        if id is not None and (id not in seen or place > seen[id][0]):
-            seen[id] = place, _id_in(contract.key_schema, message.key(), headers, "key")
+        if use not in seen or place > seen[use][0]:
+            seen[use] = place, _id_in(contract.key_schema, message.key(), headers, "key")
     found, refusal = [], None
     # A table has one schema at a time, and to fall back on an earlier one would undo a migration.
     most = 1 if contract.spec.cdc else MAX_SCHEMAS
-    for id in sorted(seen, key=lambda id: seen[id][0], reverse=True)[:most]:
+    for id, record in sorted(seen, key=lambda use: seen[use][0], reverse=True)[:most]:
         try:
-            found.append(fetch(registry, contract, topic, id))
+            found.append(fetch(registry, contract, topic, id)._replace(type=record))
         except RegistryUnavailable:
             raise
         except EnforcerError as error:
@@ -115,10 +140,10 @@ def newest(cluster: Cluster, registry: Registry | None, contract: Contract, topi
     if event_types(contract.schema.parsed):
         # The newest record may be of a type that has not changed.
         value = next((w for w in found if not is_listed(contract, w.parsed)), value)
-    key_id = next(key for id, (_, key) in seen.items() if id_of(id) == value.id)
+    key_id = next(key for (id, _), (_, key) in seen.items() if id_of(id) == value.id)
     key = None if key_id is None else fetch(registry, contract, topic, key_id, "key")
     others = [one.id for one in found if one is not value and not is_listed(contract, one.parsed)]
-    return Pulled(value, key, others)
+    return Pulled(value, key, others, found)
 
 
 def _id_in(
@@ -137,11 +162,13 @@ def edits(contract: Contract, pulled: Pulled) -> dict[str, str]:
     new = value.parsed
     is_current = format.identity(new) == contract.schema.identity
     has_new_rules = is_current and states_more(format, new, contract.schema.parsed)
-    if format.wire.carries_schema:
+    if format.wire.carries_schema and event_types(contract.schema.parsed):
+        texts |= _event_type_edits(contract, pulled.recent or [value])
+    elif format.wire.carries_schema:
         if is_listed(contract, new) and not is_current:
             return texts
         # It matches a file that says less than it does, so the file may still have much to gain.
-        texts |= _schema_edits(contract, contract.schema, value)
+        texts |= _envelope_edits(contract, contract.schema, [value, *pulled.recent])
         new = format.carried(value.registered.text.encode())
     elif has_new_rules or not is_listed(contract, new):
         texts |= _schema_edits(contract, contract.schema, value)
@@ -161,21 +188,52 @@ def edits(contract: Contract, pulled: Pulled) -> dict[str, str]:
     return {name: text for name, text in texts.items() if text != contract.bundle[name]}
 
 
+def _event_type_edits(contract: Contract, recent: list[LiveSchema]) -> dict[str, str]:
+    """Each schema goes into the file of the type that its header or its own name stands for."""
+    schema, format = contract.schema, contract.format
+    whole = schema.unrooted or schema
+    files = {name_of(one.parsed): one for one in (*schema.references, whole)}
+    retired = {one for file in contract.history for one in file.type_identities}
+    retired -= schema.type_identities
+    by_file: dict[SchemaFile, list[LiveSchema]] = {}
+    for one in recent:
+        record = one.type or pair_branch(
+            schema.parsed, format.carried(one.registered.text.encode())
+        )
+        if record is not None and format.identity(one.parsed) not in retired:
+            by_file.setdefault(files.get(name_of(record), whole), []).append(one)
+    if not by_file and not all(format.identity(one.parsed) in retired for one in recent):
+        raise EnforcerError(
+            f"neither its name nor a `type_header` says which of {contract.name}'s event types "
+            f"schema {recent[0].id} is. Make the change by hand"
+        )
+    texts: dict[str, str] = {}
+    for file, schemas in by_file.items():
+        texts |= _envelope_edits(contract, file, schemas, is_event_type=True)
+    return texts
+
+
+def _envelope_edits(
+    contract: Contract, ours: SchemaFile, theirs: list[LiveSchema], *, is_event_type: bool = False
+) -> dict[str, str]:
+    stated = [one.registered.text.encode() for one in theirs]
+    text = ours.format.pulled_text(stated, ours, is_event_type=is_event_type)
+    return {} if text == ours.text else _as_file(contract, ours, text)
+
+
 def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> dict[str, str]:
-    names = {contract.file.parent / name: name for name in contract.bundle}
     format = ours.format
     if format.wire.carries_schema:
-        whole = format.pulled_text(theirs.registered.text.encode(), ours)
-        return {names[ours.file]: _as_file(contract, ours, whole)}
+        return _envelope_edits(contract, ours, [theirs])
     if not ours.references and not _is_one_of_several(ours.parsed, theirs.parsed):
         whole = format.file_text(theirs.registered.text, theirs.registered.dependencies, ours.text)
-        return {names[ours.file]: _as_file(contract, ours, whole)}
+        return _as_file(contract, ours, whole)
     # The contract keeps its types in several files, so each goes where its namesake is.
     files = {name_of(one.parsed): one for one in (*ours.references, ours.unrooted or ours)}
     parts = [*theirs.registered.dependencies, (name_of(theirs.parsed), theirs.registered.text)]
     if ours.unrooted and isinstance(theirs.parsed, Union) and theirs.registered.dependencies:
         parts.pop()  # a union of references, for which `root` stands here
-    texts = {}
+    texts: dict[str, str] = {}
     for name, text in (part for part in parts if not format.is_built_in(part[0] or "")):
         imported = (f for f in files.values() if f"/{f.file.as_posix()}".endswith(f"/{name}"))
         file = files.get(name) or next(imported, None)
@@ -185,15 +243,13 @@ def _schema_edits(contract: Contract, ours: SchemaFile, theirs: LiveSchema) -> d
                 f"schema {theirs.id}. Copy it from the registry into `schema` by hand"
             )
         if format.document(text) != file.document:
-            texts[names[file.file]] = _as_file(
-                contract, file, format.file_text(text, (), file.text)
-            )
+            texts |= _as_file(contract, file, format.file_text(text, (), file.text))
     return texts
 
 
-def _as_file(contract: Contract, ours: SchemaFile, text: str) -> str:
+def _as_file(contract: Contract, ours: SchemaFile, text: str) -> dict[str, str]:
     name = next(name for name in contract.bundle if contract.file.parent / name == ours.file)
-    return as_kept_in(name, text, contract.bundle[name]) if ours.format.in_yaml else text
+    return {name: as_kept_in(name, text, contract.bundle[name]) if ours.format.in_yaml else text}
 
 
 def _is_one_of_several(ours: Schema, theirs: Schema) -> bool:

@@ -13,6 +13,7 @@ from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 from enforcer.monitor.query.view import View
+from enforcer.ops import pull
 from enforcer.ops.cluster.groups import GroupReading, readings
 from enforcer.ops.cluster.subjects import parsed
 from enforcer.registry.client import Registry
@@ -70,7 +71,9 @@ def usage(
         spec, topic = contract.spec, contract.spec.topics.published
         readers = _readers(cluster, contract, [r for r in found if r.topic == topic])
         uses = view.schemas(contract.name) if view else []
-        writers = [_writer(contract, registry, use) for use in uses]
+        ids = {use.schema_id for use in uses if contract.format.wire.carries_schema}
+        carried = pull.carried(cluster, contract, [spec.topics.ingress, topic], ids)
+        writers = [_writer(contract, registry, use, carried.get(use.schema_id)) for use in uses]
         sunset = spec.deprecated.sunset if spec.deprecated else None
         result.append(Usage(contract.name, spec.version, topic, sunset, list(readers), writers))
     return result
@@ -114,9 +117,11 @@ def _unread(
     return lag, min(timestamps, default=None)
 
 
-def _writer(contract: Contract, registry: Registry | None, use: SchemaUse) -> SchemaInUse:
+def _writer(
+    contract: Contract, registry: Registry | None, use: SchemaUse, carried: pull.LiveSchema | None
+) -> SchemaInUse:
     standing: SchemaStanding
-    listed = next(iter(_matching(contract, registry, use.schema_id)), None)
+    listed = next(iter(_matching(contract, registry, use.schema_id, carried)), None)
     if listed is None:
         standing = "listed" if use.listed else "unlisted"
     else:
@@ -126,10 +131,12 @@ def _writer(contract: Contract, registry: Registry | None, use: SchemaUse) -> Sc
 
 
 def _matching(
-    contract: Contract, registry: Registry | None, schema_id: str
+    contract: Contract, registry: Registry | None, schema_id: str, carried: pull.LiveSchema | None
 ) -> Iterable[SchemaFile]:
     """The contract's schemas that have this id, newest first."""
     files = [contract.schema, *reversed(contract.history)]
+    if carried is not None:
+        return (file for file in files if file.identity == file.format.identity(carried.parsed))
     if not contract.format.wire.uses_registry:
         return (file for file in files if file.format.fingerprint(file.parsed) == schema_id)
     if registry is None and contract.format.wire.has_subjects:

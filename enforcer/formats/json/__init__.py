@@ -108,7 +108,7 @@ class Json(Format):
             branches = {"oneOf": [_titled(one) for one in types]}
             parsed = Union(tuple(types), native=ScopedSchema(types[0].native.definitions, branches))
         text = self.standalone(parsed)
-        return replace(file, parsed=parsed, text=text, document=self.document(text))
+        return replace(file, parsed=parsed, text=text, document=self.document(text), unrooted=file)
 
     def document(self, text: str) -> Any:
         try:

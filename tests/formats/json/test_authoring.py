@@ -245,3 +245,14 @@ def test_an_import_has_the_topic_s_format(tmp_path, server, file, format, is_not
 def test_protobuf_is_not_derived(tmp_path):
     result = imported(tmp_path, "protobuf")
     assert (result.exit_code, "--schema FILE" in result.output) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "file"), [("A", "a.json"), ("B", "s.json")])
+def test_pull_finds_each_event_type_s_own_file(name, file):
+    a, b, new = (
+        obj(**more) | {"title": t}
+        for t, more in (("A", {"a": "string"}), ("B", {"b": "string"}), (name, {"c": "string"}))
+    )
+    contract = contract_of("json", b, files={"a.json": a}, root=["A", "B"], wire="confluent")
+    live = LiveSchema(2, RegisteredSchema(json.dumps(new), kind="JSON"), contract.format.parse(new))
+    assert {n: json.loads(text) for n, text in edits(contract, Pulled(live)).items()} == {file: new}

@@ -410,7 +410,7 @@ def test_check_and_the_api_open_an_envelope_as_the_relay_does(tmp_path):
 def pulled(own, table):
     contract = contract_of("json", own, **CDC)
     text = json.dumps(schema_of(table)).encode()
-    return json.loads(contract.format.pulled_text(text, contract.schema))
+    return json.loads(contract.format.pulled_text([text], contract.schema))
 
 
 def test_a_pulled_schema_keeps_what_its_author_wrote():

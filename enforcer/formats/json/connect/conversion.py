@@ -13,7 +13,7 @@ from enforcer.formats.json.parse import CONNECT_DECIMAL, is_base64_decimal, is_i
 from enforcer.schema.kinds import kind_of
 from enforcer.schema.model import Array, Map, Primitive, Record, Schema
 
-_JSON_TYPES = {
+JSON_TYPES = {
     **dict.fromkeys(("int8", "int16", "int32", "int64"), "integer"),
     **dict.fromkeys(("float", "double"), "number"),
     "boolean": "boolean",
@@ -51,10 +51,10 @@ def fields_of(struct: dict[str, Any]) -> dict[str, Any]:
 
 def _converted(schema: Any, definitions: dict[str, Any], *, is_top: bool = False) -> dict[str, Any]:
     kind = str(schema.get("type")) if type(schema) is dict else ""
-    if kind not in _JSON_TYPES or (kind == "struct" and type(schema.get("fields")) is not list):
+    if kind not in JSON_TYPES or (kind == "struct" and type(schema.get("fields")) is not list):
         return {}
     own: dict[str, Any] = {"title": str(schema["name"])} if "name" in schema else {}
-    types = [own.setdefault("type", _JSON_TYPES[kind])]
+    types = [own.setdefault("type", JSON_TYPES[kind])]
     if kind not in ("boolean", "string", "array"):
         own["connect.type"] = _ANNOTATED.get(kind, kind)
     if "parameters" in schema:
@@ -117,7 +117,7 @@ def _unconverted(part: Part, depth: int) -> dict[str, Any]:
 def _connect_type(node: Schema, stated: Any) -> str:
     if not isinstance(node, Primitive):
         return {"record": "struct", "enum": "string"}.get(kind_of(node), kind_of(node))
-    if (stated := _UNANNOTATED.get(str(stated), str(stated))) in _JSON_TYPES:
+    if (stated := _UNANNOTATED.get(str(stated), str(stated))) in JSON_TYPES:
         return str(stated)
     if is_integer(node):
         return "int32" if node.type == "int" else "int64"

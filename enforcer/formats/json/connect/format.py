@@ -1,5 +1,6 @@
 """JSON under `wire: connect`, where each record carries its writer's schema."""
 
+import copy
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +11,12 @@ from enforcer.formats.json import Json, encoding
 from enforcer.formats.json.connect import carried, comparison, conversion, masking
 from enforcer.formats.json.connect.merging import keep_remarks
 from enforcer.formats.json.connect.parts import Part
+from enforcer.formats.json.connect.widening import add_properties
 from enforcer.formats.json.connect.wire import NO_SCHEMA, Connect
 from enforcer.formats.masks import Masker, Masks
 from enforcer.schema.compatibility import Mismatch
 from enforcer.schema.events import event_types
-from enforcer.schema.model import Schema
+from enforcer.schema.model import Schema, Union
 from enforcer.schema.resolution import pair_branch
 
 _EXPANDED = "payload"  # the name of the struct that `table.expand.json.payload` makes
@@ -79,20 +81,27 @@ class ConnectJson(Json):
         payload = self._opened(mended)[1]
         return encoding.encode({"schema": conversion.to_connect(schema), "payload": payload})
 
-    def pulled_text(self, text: bytes, replaced: SchemaFile) -> str:
-        stated = json.loads(text)
+    def pulled_text(
+        self, texts: Sequence[bytes], replaced: SchemaFile, *, is_event_type: bool = False
+    ) -> str:
+        stated = json.loads(texts[0])
         document = conversion.json_schema_of(stated)
-        if _declared(stated) != stated:
-            raise EnforcerError(
-                "the schema of an outbox's expanded payload describes only one event, so it can't "
-                f"replace {replaced.file.name}. Make the change there by hand"
-            )
         if "type" not in document:
             raise EnforcerError("the record's envelope holds no schema of Kafka Connect's")
-        if replaced.references or event_types(replaced.parsed):
+        written, own = self.parse(document), replaced.parsed
+        # A header chose this file for a struct of another name, which `root` could not find.
+        is_renaming = is_event_type and not pair_branch(Union((own,)), written)
+        if is_renaming or _declared(stated) != stated:
+            widened = copy.deepcopy(replaced.document)
+            for text in reversed(texts):
+                add_properties(widened, json.loads(text))
+            return replaced.text if widened == replaced.document else self.text_of(widened)
+        if "properties" not in document and not carried.is_converted(self.carried(texts[0], [own])):
+            return replaced.text  # it has no field to gain, and a new title would be a new meaning
+        if event_types(own) or self.declarations(replaced.file.name, replaced.text).uses:
             raise EnforcerError(
-                f"{replaced.file.name} has event types or uses other files, so one envelope's "
-                "schema can't replace it. Make the change there by hand"
+                f"{replaced.file.name} holds several event types or uses other files, so one "
+                "envelope's schema can't replace it. Make the change there by hand"
             )
         keep_remarks(document, Part.of(replaced.parsed))
         is_same = document == replaced.document
