@@ -16,7 +16,8 @@ _CAPTURES = {
 
 
 def say_sampled(source: str, read: int, unread: int) -> None:
-    more = f"; {unread:,} more could not be read" if unread else ""
+    why = "as they are damaged, or of another schema than the draft's"
+    more = f"; {unread:,} more could not be read, {why}" if unread else ""
     click.echo(f"Sampled {read:,} records of {source}{more}")
 
 

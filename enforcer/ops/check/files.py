@@ -14,14 +14,13 @@ from enforcer.errors import EnforcerError
 from enforcer.formats.base import MISSING, PLAIN, Container, DamagedContainer
 from enforcer.judge.unframed import UnframedJudge, Unwritable
 from enforcer.judge.verdict import Headers, Ruling, Violation
-from enforcer.ops.check.headed_records import with_headers
+from enforcer.ops.check.headed_records import KCAT_KEYS, with_headers
 from enforcer.ops.check.json_records import NotJson, Unparsed, json_records
 from enforcer.rules.values import WITHHELD, quoted
 from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Array, Record
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_KCAT_KEYS = frozenset({"topic", "partition", "offset", "payload"})
 
 
 class Judged(NamedTuple):
@@ -55,7 +54,7 @@ class FileCheck:
         self.judge = UnframedJudge.of(self.contract, self.encoding)
         self.judge.expire_waivers(clock.now_ms())
         self._has_kcat_keys = any(
-            isinstance(one, Record) and {field.name for field in one.fields} >= _KCAT_KEYS
+            isinstance(one, Record) and {field.name for field in one.fields} >= KCAT_KEYS
             for one in branches_of(self.contract.schema.parsed)
         )
 
@@ -108,7 +107,7 @@ class FileCheck:
             headers = [*(one for one in headers or () if one[0] not in dict(own)), *own]
             if record is None:
                 return self.judge.written(None, self.now_ms, headers=headers)
-        if isinstance(record, dict) and record.keys() >= _KCAT_KEYS and not self._has_kcat_keys:
+        if isinstance(record, dict) and record.keys() >= KCAT_KEYS and not self._has_kcat_keys:
             raise NotJson(
                 f"line {line} is the envelope that `kcat -J` puts around a record; leave out -J, "
                 "pass --with-headers, or pipe it through `jq -c '.payload | fromjson? // .'`"
