@@ -34,24 +34,24 @@ def test_cloud_events_get_their_headers_and_a_schema_for_each_type(draft):
         "types": {"com.shop.placed": "Placed", "com.shop.shipped": "Shipped"},
     }
     assert contract.document["headers"] == {
-        "ce_specversion": {"required": True, "in": ["1.0"]},
-        "ce_id": {"required": True, "format": "uuid"},
-        "ce_source": {"required": True},
+        "ce_specversion": {"in": ["1.0"]},
+        "ce_id": {"format": "uuid"},
         "ce_subject": {"pii": True},
         "ce_time": {"format": "date-time"},
     }
     assert contract.is_pii("Placed.email")
     assert "kim@" not in "".join(contract.bundle.values())
     assert draft.broken_by(placed._replace(value=dumps(SHIPPED))) == {"json.schema"}
-    unnumbered = cloud_event("com.shop.placed", dumps(PLACED), id="")
-    assert draft.broken_by(unnumbered) == {"headers.ce_id:required"}
+    unnumbered = cloud_event("com.shop.placed", dumps(PLACED), id="42")
+    assert draft.broken_by(unnumbered) == {"headers.ce_id:format"}
+    assert not draft.broken_by(Record(None, b"k"))
+    assert "`required: true` to ce_specversion, ce_id, ce_source" in contract.file.read_text()
 
 
 def test_what_the_sampled_headers_break_is_left_out(draft):
     event = cloud_event("com.shop.placed", dumps(PLACED), id="42")
     spec = draft([event]).spec
-    assert (spec.type_header, spec.headers["ce_id"].constraints()) == (None, {"required": True})
-    assert not draft([event, Record(None, b"k")]).spec.headers["ce_specversion"].required
+    assert (spec.type_header, list(spec.headers)) == (None, ["ce_specversion"])
 
 
 @pytest.mark.parametrize("classes", [["Placed"], ["Placed", "Events$Shipped"]])
@@ -81,7 +81,7 @@ def test_an_outboxs_events_are_checked_in_each_shape(draft, shape):
     headers = [*placed[1].headers[:-1], ("eventType", b"Shipped")]
     contract = draft([*placed, Record(value(SHIPPED), key(1), headers)])
     spec = contract.spec
-    assert spec.headers["id"].constraints() == {"required": True, "format": "uuid"}
+    assert spec.headers["id"].constraints() == {"format": "uuid"}
     # Text is no record, so it has no event types.
     assert (spec.type_header is None) == (shape in ("text", "text in an envelope"))
     assert any(one.embeds for one in spec.fields.values()) == shape.startswith("text")

@@ -142,7 +142,9 @@ def test_an_outbox_takes_an_event_of_another_type(draft, shape):
     spec = draft(records).spec
     assert (spec.cdc, spec.key.order, spec.key.format != "any") == (None, "any", True)
     shipped = records[1]._replace(value=value({"orderId": 1, "carrier": "dhl"}))
-    assert not draft.broken_by(shipped)
+    assert not draft.broken_by(shipped, Record(None, key(1)))
+    assert spec.compatibility == "full_transitive"
+    assert draft.broken_by(records[1]._replace(value=value({"orderId": 1, "total": -5})))
 
 
 @pytest.mark.parametrize("schema", ["string", record(payload="string")])

@@ -143,10 +143,10 @@ def _fields(
         path = target.path
         clause = seed.kept(path, suggest(target, values[path], private=marked.is_pii(path)))
         if seed.capture == "outbox" and not event_types(marked.schema.parsed):
-            # The next event may be of a type that lacks the field. In Connect's envelope its
-            # schema would lack it too, and a field that a constraint reads may not vanish.
+            # The next event may be of a type that lacks the field. If its schema lacks it too,
+            # any constraint would refuse that schema.
             clause.pop("required", None)
-            clause = {} if seed.wire == "connect" and not seed.embeds else clause
+            clause = {} if seed.has_schema_per_event else clause
         remark = target.describe() + " or null" * (target.nullable and bool(target.nodes))
         if is_all(target, frozenset({"decimal"})):
             remark += "; add `means`: its unit, and what it includes"

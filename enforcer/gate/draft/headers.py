@@ -24,16 +24,14 @@ _OWN_NAME = re.compile(r"(?!__|enforcer\.|apicurio\.)[\w.-]{1,100}", re.ASCII | 
 
 # What each convention promises. A `format` is kept only where the sample has it.
 _CLOUD_EVENTS: dict[str, dict[str, Any]] = {
-    "ce_specversion": {"required": True, "in": ["1.0"]},
-    "ce_id": {"required": True, "format": "uuid"},
-    "ce_source": {"required": True},
-    "ce_type": {"required": True},
+    "ce_specversion": {"in": ["1.0"]},
+    "ce_id": {"format": "uuid"},
     "ce_time": {"format": "date-time"},
 }
-_OUTBOX: dict[str, dict[str, Any]] = {
-    OUTBOX_ID: {"required": True, "format": "uuid"},
-    "eventType": {"required": True},
-}
+_OUTBOX: dict[str, dict[str, Any]] = {OUTBOX_ID: {"format": "uuid"}}
+# A header's `required` holds for tombstones too, and whoever deletes a key may send no header.
+# So a draft only suggests it.
+_ALWAYS_SENT = ("ce_specversion", "ce_id", "ce_source", "ce_type")
 
 
 def type_names(sample: Sequence[Sampled]) -> tuple[str, list[str]] | None:
@@ -55,20 +53,19 @@ def header_clauses(seed: Seed, schema: Schema) -> str:
         if _OWN_NAME.fullmatch(name) and (name in values or len(values) < MAX_HEADERS):
             values.setdefault(name, []).append(_text(content))
     conventions = _CLOUD_EVENTS | (_OUTBOX if seed.capture == "outbox" else {})
-    # Constraints on headers hold for tombstones too, and whoever deletes a key may send none.
-    may_get_bare_tombstones = seed.compacted and all(one.value is not None for one in seed.sample)
     lines, taken = [], {typed["name"].lower()} if typed else set()
     for name, texts in values.items():
         clause = seed.kept(f"headers.{name}", conventions.get(name, {}))
         if "format" in clause and not all(map(FORMATS[clause["format"]].holds, texts)):
             del clause["format"]
-        if may_get_bare_tombstones:
-            clause.pop("required", None)
         why = header_suspicion(name, texts)
         if (clause := clause | ({"pii": True} if why else {})) and name.lower() not in taken:
             taken.add(name.lower())  # an entry covers its name in any case
             lines.append(f"  {inline(name)}: {inline(clause)}" + (f"  # {why}\n" if why else "\n"))
     text = f"type_header: {inline(typed)}\n" if typed else ""
+    usual = (*_ALWAYS_SENT, OUTBOX_ID) if seed.capture == "outbox" else _ALWAYS_SENT
+    if sent := [name for name in usual if name in values and name != typed.get("name")]:
+        text += f"# If every tombstone has them too, add `required: true` to {', '.join(sent)}.\n"
     return text + "headers:\n" * bool(lines) + "".join(lines)
 
 

@@ -29,6 +29,7 @@ class Seed:
     compacted: bool = False  # the topic keeps only each key's latest record
     sample: Sequence[Sampled] = ()  # `records` as they were written, and the tombstones
     capture: Capture | None = None
+    has_schema_per_event: bool = False  # each is derived from its event, and follows no other
     embeds: Mapping[str, str | list[str]] = field(default_factory=dict)  # the clause, by path
     embedded: Mapping[str, str] = field(default_factory=dict)  # the files that it names
     # These three are set where the sample breaks what would be drafted without them.

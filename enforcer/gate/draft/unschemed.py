@@ -14,8 +14,10 @@ from enforcer.gate.draft.headers import type_names
 from enforcer.gate.draft.names import words
 from enforcer.gate.draft.sample import TABLES, Sampled, capture_of
 from enforcer.gate.draft.seed import Seed, Start
+from enforcer.schema.debezium import OUTBOX_PAYLOAD
 from enforcer.schema.events import type_steps
 from enforcer.schema.model import Record, Schema
+from enforcer.schema.paths import find
 
 
 class Inferred(NamedTuple):
@@ -44,8 +46,12 @@ def from_records(blank: Seed, sample: Sequence[Sampled]) -> Start | None:
     # The first schema shows who wrote the records, and so which others they may yet write.
     capture = capture_of(whole.schema, blank.topic, sample)
     role: Role = "table" if capture in TABLES else "events" if capture else "records"
+    stated = whole.text
     if capture:
         whole = inferred(blank.name, bodies, role) or whole
+    # The wire passes over the schema of an expanded payload, but knows it only by its usual name.
+    varies = capture == "outbox" and whole.wire == "connect" and whole.text == stated
+    varies = varies and isinstance(whole.schema, Record) and not find(whole.schema, OUTBOX_PAYLOAD)
     records, kept = [], []
     for one in sample:
         with suppress(Misfit):
@@ -60,8 +66,8 @@ def from_records(blank: Seed, sample: Sequence[Sampled]) -> Start | None:
         keys=[one.key for one in kept if one.value is not None],
         sample=kept,
         capture=capture,
-        # The connector derives each event's schema from that event, so none follows another.
-        compatibility="forward" if capture == "outbox" and whole.wire == "connect" else None,
+        has_schema_per_event=varies,
+        compatibility="forward" if varies else None,
     )
     seed = _with_key_schema(seed)
     return (role != "table" and _by_event_type(seed, role)) or (seed, whole.schema)
