@@ -168,8 +168,13 @@ class Masks:
         masks.origin = self
         return masks
 
-    def hasher(self, mask: str, node: Schema) -> Callable[[Any], Any] | None:
-        """None where the mask writes `redacted(node)`, as `hash` does without a key."""
+    def hasher(
+        self, mask: str, node: Schema, template: str | None = None
+    ) -> Callable[[Any], Any] | None:
+        """None where the mask writes `redacted(node)`, as `hash` does without a key.
+
+        A `template` is the text around the digits, in place of what the node's own type needs.
+        """
         key, name = self._key, node.connect_name if isinstance(node, Primitive) else None
         if mask != "hash" or not key:
             return None
@@ -177,4 +182,4 @@ class Masks:
         name = name if self.cdc or name == _JSON else None
         if name is not None and name != _UUID and (spelled_kind(node) or name in _REDACTED_TEXTS):
             return None
-        return _hasher(key, _WRAPPED.get(name or ""), as_uuid=name == _UUID).hashed
+        return _hasher(key, template or _WRAPPED.get(name or ""), as_uuid=name == _UUID).hashed

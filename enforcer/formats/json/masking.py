@@ -43,6 +43,7 @@ from enforcer.schema.paths import find
 MAX_PLANS = 200_000
 
 _HASHES = ("0123456789abcdef" * 4, "f" * 64, "0" * 64)
+_ADDRESS, _REDACTED_NAME = "{}@masked.invalid", "redacted"  # RFC 2606 keeps this domain unused
 _UNTYPED = frozenset(holders_within(untyped.ANY))
 _HELD = [held for held in TOKEN_KINDS if held is not type(None)]
 _BY_KIND = {TOKEN_KINDS[held]: [(None, index)] for index, held in enumerate(_HELD)}
@@ -78,14 +79,27 @@ def misfits(masks: Masks) -> list[str]:
     for (field, stars), mask in masks.places.items():
         if field is None or stars or mask == "remove" or isinstance(mask, Within):
             continue
-        nodes = [one for one in branches_of(field.schema) if not is_null(one)]
-        written = _HASHES if mask == "hash" else [spelled(one, redacted(one)) for one in nodes]
-        if not all(map(field.native.validator().surely_accepts, written)):
+        if not _accepts_plain(field, mask) and not _needs_address(field, mask):
+            removal = "use `mask: remove`, or " * any(map(is_null, branches_of(field.schema)))
             found.append(
-                f"the schema of {field.name} refuses what `mask: {mask}` writes; "
-                "use `mask: remove`, or move its pattern or limits to the contract's `fields`"
+                f"the schema of {field.name} refuses what `mask: {mask}` writes; {removal}"
+                "have producers drop its pattern or limits, and put those in `fields`"
             )
     return list(dict.fromkeys(found))
+
+
+def _accepts_plain(field: Field, mask: str) -> bool:
+    nodes = [one for one in branches_of(field.schema) if not is_null(one)]
+    written = _HASHES if mask == "hash" else [spelled(one, redacted(one)) for one in nodes]
+    return all(map(field.native.validator().surely_accepts, written))
+
+
+def _needs_address(field: Field, mask: str) -> bool:
+    """Whether its schema takes a masked value only as an e-mail address, as zod's pattern does."""
+    if mask not in ("hash", "redact") or field.native is None or _accepts_plain(field, mask):
+        return False
+    names = (*_HASHES, _REDACTED_NAME) if mask == "hash" else (_REDACTED_NAME,)
+    return all(map(field.native.validator().surely_accepts, map(_ADDRESS.format, names)))
 
 
 class _Value(NamedTuple):
@@ -201,6 +215,11 @@ class _Planner:
             if all(self._may_go(field) and not stars for field, stars in value.places):
                 return Rewrite(place, lambda _: b"", drops=True)
             nodes = []
+        # Only the contract's schema decides this, so that every writer's hashes can be joined.
+        ours = [field for field, stars in value.places if field in self._ours and not stars]
+        if nodes and held is str and any(_needs_address(field, mask) for field in ours):
+            hashed = self._masks.hasher(mask, nodes[0], _ADDRESS)
+            return Rewrite(place, dumps, _ADDRESS.format(_REDACTED_NAME), hashed=hashed)
         if nodes and held is str and (hashed := self._masks.hasher(mask, nodes[0])):
             return Rewrite(place, dumps, "", hashed=hashed)
         published = spelled(nodes[0], redacted(nodes[0]), held()) if nodes else None

@@ -47,6 +47,16 @@ def test_zod_s_formats(draft):
         assert found(judge, {name: bad}) == [("json.schema", name)]
 
 
+@pytest.mark.parametrize("mask", ["hash", "redact"])
+def test_a_mask_on_zod_s_email_writes_an_address(mask):
+    body, fields = b'{"email": "ada@example.com"}', {"email": {"mask": mask}}
+    zod = judge_of("json", generated("zod-4.6-draft-2020-12.json"), fields=fields)
+    plain = judge_of("json", obj(email="string"), fields=fields)
+    address, text = (json.loads(one.judge(body, None, None, 0).value) for one in (zod, plain))
+    assert address == {"email": text["email"].strip("[]") + "@masked.invalid"}
+    assert found(zod, address) == []
+
+
 def test_a_pattern_that_a_linear_engine_runs_stays_with_it():
     assert backtracking_search("^(a+)+b") is None
     assert found(judge_of("json", {"pattern": "^(a+)+b"}), "a" * 10**5) == [("json.schema", "")]

@@ -22,11 +22,15 @@ const Order = withCoupon ? first.extend({ coupon: z.string().optional() }) : fir
 
 const ajvInstance = new Ajv({ validateFormats: false });
 const registry = new SchemaRegistry({ host }, { [SchemaType.JSON]: { ajvInstance } });
-const { id } = await registry.register(
-  { type: SchemaType.JSON, schema: JSON.stringify(z.toJSONSchema(Order)) },
-  // The client would set BACKWARD, under which Apicurio 2.3 fails on any schema of draft 2020-12.
-  { subject: `${topic}-value`, compatibility: "NONE" },
-);
+
+// `registry.register` insists on a level of its own, which Apicurio 2.3 can't check in this draft.
+const answer = await fetch(`${host}/subjects/${topic}-value/versions`, {
+  method: "POST",
+  headers: { "Content-Type": "application/json" },
+  body: JSON.stringify({ schemaType: "JSON", schema: JSON.stringify(z.toJSONSchema(Order)) }),
+});
+if (!answer.ok) throw new Error(await answer.text());
+const { id } = await answer.json();
 
 const kafka = new Kafka({ brokers: [bootstrap], logLevel: logLevel.ERROR });
 const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
