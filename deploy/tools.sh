@@ -8,3 +8,9 @@ if ! command -v helm >/dev/null || ! command -v buf >/dev/null ||
   fi
   export PATH=$PATH:$tools/bin
 fi
+# Debian's Go is too old for the tests' producer.
+if ! command -v go >/dev/null && command -v micromamba >/dev/null; then
+  go=${XDG_CACHE_HOME:-$HOME/.cache}/enforcer/go
+  [[ -x $go/bin/go ]] || micromamba create --yes --quiet --prefix "$go" --channel conda-forge go-nocgo
+  export PATH=$PATH:$go/bin CGO_ENABLED=1 CC=cc
+fi

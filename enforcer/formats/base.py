@@ -304,6 +304,10 @@ class Format(ABC):
         """Retells a mismatch at that path for the author of the change, where it can."""
         return None
 
+    def is_closed(self, schema: Schema) -> bool:
+        """Whether its readers refuse a field that is added later, even an optional one."""
+        return False
+
     def read_doubts(self, reader: Schema, writer: Schema, **names: str) -> list[Mismatch]:
         """Where it can't be decided whether `reader` reads all that `writer` can write."""
         return []

@@ -32,6 +32,7 @@ from enforcer.registry.client import Registry
 from enforcer.registry.schemas import RegisteredSchema
 from enforcer.settings import Settings
 from tests.support import formats, kafka
+from tests.support.advice import printed_commands
 from tests.support.incident import Incident
 from tests.support.processes import invoke
 
@@ -270,10 +271,11 @@ def test_avro_and_the_rules_of_every_format(site):
     said = desk.answer_alerts()
     assert "producer send them again" in said["avro.trailing_bytes"] + said["avro.malformed"]
 
-    # Writing it in the contract's schema would lose a field, so no command for that is printed.
-    assert "`enforcer pull`" in said["schema.unlisted"]
+    # Writing it in the contract's schema would lose a field, so the advice is to pull.
+    assert re.search(r"enforcer pull \S+ --schema-id \d+ --bump", said["schema.unlisted"])
     tried = desk.incident.dlq("replay", "--rule", "schema.unlisted", "--reencode", "--dry-run")
-    assert ("lacks note" in tried.stdout, "  enforcer " in tried.stdout) == (True, False)
+    assert "lacks note" in tried.stdout
+    assert all("--dry-run" in words for words in printed_commands(tried) if words[0] == "dlq")
 
     for rule in ("wire.tombstone", "key.missing"):
         [command] = re.findall(r"`enforcer (waive .*?)`", said[rule])

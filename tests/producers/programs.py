@@ -59,8 +59,7 @@ def send_with_go(bootstrap, registry, topic, orders, *, with_coupon):
         go, schema = require_program("go"), folder / "order.proto"
         _run(go, "build", "google.golang.org/protobuf/cmd/protoc-gen-go", cwd=folder)
         first = schema.read_text()
-        later = first.replace("lines = 6;", "lines = 6;\n  string coupon = 7;")
-        for name, text in (("first", first), ("later", later)):
+        for name, text in (("first", first), ("later", add_coupon(first))):
             schema.write_text(text)
             protoc = (sys.executable, "-m", "grpc_tools.protoc", "--plugin=./protoc-gen-go", "-I.")
             _run(*protoc, "--go_out=.", "--go_opt=module=producer", schema.name, cwd=folder)
@@ -68,6 +67,10 @@ def send_with_go(bootstrap, registry, topic, orders, *, with_coupon):
 
     program = _built("go", build) / ("later" if with_coupon else "first")
     _run(program, bootstrap, registry, topic, orders=orders)
+
+
+def add_coupon(proto: str) -> str:
+    return proto.replace("lines = 6;", "lines = 6;\n  string coupon = 7;")
 
 
 def _built(language, build) -> Path:

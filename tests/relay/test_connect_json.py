@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from enforcer.formats.json.connect import from_connect
-from tests.relay.test_debezium import Shop, agree_to_break
+from tests.relay.test_debezium import agree_to_break
 from tests.support import kafka
 from tests.support.envelopes import (
     TABLE,
@@ -19,6 +19,7 @@ from tests.support.envelopes import (
     key_schema,
     schema_of,
 )
+from tests.support.shop import Shop
 
 MIGRATED = Path(__file__).parents[1] / "cases" / "cdc" / "json-migrations"
 
@@ -29,7 +30,7 @@ class JsonShop(Shop):
     def __init__(self, *arguments):
         super().__init__(None, *arguments)
         self.table = TABLE
-        self._deserialize = lambda value, _context: json.loads(value)["payload"]
+        self.deserialize = lambda value, _context: json.loads(value)["payload"]
 
     def write_contract(self):
         self.file.parent.mkdir(parents=True)
@@ -77,12 +78,7 @@ def test_a_table_through_every_migration(tmp_path, unique, bootstrap, registry_u
     shop.write_contract()
     shop.run("publish", shop.folder)
     shop.commit()
-    shop.relay = start_relay(
-        shop.folder,
-        bootstrap=bootstrap,
-        namespace=f"{unique}-own",
-        env={"ENFORCER_MASK_KEY": "a secret of some length"},
-    ).wait_until_ready()
+    shop.relay = shop.start(start_relay)
     shop.change()
     assert len(shop.row()["email"]) == 64
     shop.flood(40)

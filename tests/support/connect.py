@@ -114,8 +114,11 @@ class Connect(Daemon):
         ]
         super().__init__(command, folder / "connect.log", cwd=folder)
 
-    def capture(self, database: Postgres, prefix: str, **more: str) -> None:
-        """Starts the connector, or restarts it with other settings, and waits until it streams."""
+    def capture(self, database: Postgres, prefix: str, *, avro=True, **more: str) -> None:
+        """Starts the connector, or restarts it with other settings, and waits until it streams.
+
+        Without `avro` it has Connect's default converter, which writes JSON in an envelope.
+        """
         settings = {
             "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
             "database.hostname": "127.0.0.1",
@@ -131,7 +134,7 @@ class Connect(Daemon):
             "topic.creation.default.replication.factor": "1",
             "topic.creation.default.partitions": "1",
         }
-        for converter in ("key.converter", "value.converter"):
+        for converter in ("key.converter", "value.converter") if avro else ():
             settings |= {
                 converter: "io.apicurio.registry.utils.converter.AvroConverter",
                 f"{converter}.apicurio.registry.url": f"{self._registry}/apis/registry/v2",

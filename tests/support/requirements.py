@@ -13,6 +13,8 @@ INSTALL_HINTS = {
     "mvn": "install Maven",
     "promtool": "it comes with Prometheus",
     "buf": "conda-forge has it",
+    "go": "install Go, 1.26 or later",
+    "npm": "install Node.js",
     "helm": "conda-forge calls it kubernetes-helm",
 }
 

@@ -16,7 +16,13 @@ from tests.support import brokers, local_cluster, services
 
 OURS = ("tests.", "benchmarks.")
 # These wait for a minute or more, whatever their number of tests.
-LONG_FILES = ("test_debezium.py", "test_lost_offsets.py", "test_chaos.py", "test_schedules.py")
+LONG_FILES = (
+    "test_debezium.py",
+    "test_stories.py",
+    "test_lost_offsets.py",
+    "test_chaos.py",
+    "test_schedules.py",
+)
 
 
 def needs_broker(item: pytest.Function) -> bool:

@@ -55,9 +55,11 @@ change the contract or waive the rule, and replay again."""
 _DECLARE = "To keep {paths}, declare it in the contract's schema, publish that, and run"
 _RETRY = "Only the relay can check {rule}. Once the record that must come before them is published"
 _PULL = """\
-The contract's schema lacks {paths}, so sending them in it would lose that. To keep it, take the
-producer's schema into the contract with `enforcer pull`, and replay again."""
-_OR_REENCODE = " To give it up, add --reencode."
+The contract's schema lacks {paths}, so sending them in it would lose that. To keep it, run this
+in the contracts' checkout:
+  {pull}
+{replay}
+To give it up, {instead}."""
 # For the ways out that start outside `dlq`.
 _PROSE: dict[Way, str] = {
     "widen": """\
@@ -116,10 +118,17 @@ class NextSteps:
         yield from islice(dict.fromkeys(map(self._worded, ordered)), MOST_WAYS)
 
     def for_dropped(self, paths: Sequence[str]) -> str:
-        return _PULL.format(paths=listing(paths)) + " To give it up, run this without --dry-run."
+        return self._pull(paths, None, "replay without --dry-run")
+
+    def _pull(self, paths: Sequence[str], schema_id: object, instead: str) -> str:
+        # A table has one schema at a time, and a letter's may be older than the newest record's.
+        chosen = [] if schema_id is None or self.cdc else ["--schema-id", str(schema_id)]
+        pull = command_line(self.settings, "pull", self.contract, *chosen, "--bump")
+        replay = self.replay("Publish and deploy that change, and then run", "--dry-run")
+        return _PULL.format(paths=listing(paths), pull=pull, replay=replay, instead=instead)
 
     def _worded(self, remedy: Remedy) -> str:
-        way, rule, subjects, adds, settings = remedy
+        way, rule, subjects, adds, settings, schema_id = remedy
         tried = self.assignments or self.reencode or self.successor
         if way in ("respell", "expression", "widen", "waive") and self.cdc and not tried:
             return _CORRECT_ROW  # a mended copy would differ from the row in the database
@@ -137,7 +146,7 @@ class NextSteps:
                 purpose = "To write them in the contract's schema"
                 return replace(steps, reencode=True).replay(purpose, "--dry-run")
             case "pull":
-                return _PULL.format(paths=listing(subjects)) + _OR_REENCODE
+                return steps._pull(subjects, schema_id, "replay with --reencode")
             case "expression":
                 # With a space, so that it is printed in the quotes that an expression needs.
                 steps = steps._setting([f"{subjects[0]}=YOUR EXPRESSION"])

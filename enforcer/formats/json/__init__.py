@@ -38,6 +38,7 @@ from enforcer.formats.json.documents import ScopedSchema
 from enforcer.formats.json.editing import JsonEditor
 from enforcer.formats.json.joining import Joiner
 from enforcer.formats.json.parse import Modeller, is_base64_decimal
+from enforcer.formats.json.retyping import conjuncts
 from enforcer.formats.json_text import JsonFile
 from enforcer.formats.loose import Editor, Typed
 from enforcer.formats.masks import Masker, Masks
@@ -45,7 +46,7 @@ from enforcer.formats.reach import Place
 from enforcer.formats.stated import StatedRule
 from enforcer.schema.compatibility import Mismatch, Pair, meaning_changes
 from enforcer.schema.events import type_steps
-from enforcer.schema.kinds import branches_of
+from enforcer.schema.kinds import branches_of, holders_within
 from enforcer.schema.model import Field, Primitive, Record, Schema, Union
 from enforcer.schema.resolution import pair_branch
 
@@ -147,6 +148,15 @@ class Json(Format):
 
     def meaning_changes(self, old: Schema, new: Schema) -> list[Mismatch]:
         return meaning_changes(old, new, _taker)
+
+    def is_closed(self, schema: Schema) -> bool:
+        scopes = (node.native for node in holders_within(schema) if isinstance(node, Record))
+        return any(
+            part.get(keyword) is False
+            for scope in filter(None, scopes)
+            for part in conjuncts(scope.definitions, [scope.schema], "object")
+            for keyword in ("additionalProperties", "unevaluatedProperties")
+        )
 
     def overlapping_types(self, schema: Schema) -> Iterator[tuple[Record, Record]]:
         return overlaps.overlapping_types(schema)

@@ -24,10 +24,18 @@ from enforcer.text.terminal import printable
 
 MAX_FIELDS = 2_000
 
+_CLOSED = """\
+# The schema forbids other properties, so under the default, `full_transitive`, adding one would be
+# a breaking change. With this, consumers that validate records must take a new schema first.
+compatibility: backward_transitive
+"""
+
 
 def draft(seed: Seed) -> dict[str, str]:
     """The contract's files by relative name. They are known to load."""
-    files, schema = seed.files, outline(seed).schema.parsed
+    least = outline(seed)
+    files, schema = seed.files, least.schema.parsed
+    growth = _CLOSED * least.format.is_closed(schema)
     targets = list(islice(nameable(schema), MAX_FIELDS))
     values = {target.path: values_at(seed.records, target.path) for target in targets}
     suspects = {t.path: why for t in targets if (why := suspicion(t, values[t.path]))}
@@ -36,7 +44,7 @@ def draft(seed: Seed) -> dict[str, str]:
     key, key_file = key_terms(seed, _key_candidates(seed, schema, targets, values))
     files |= key_file
     parts = [
-        _head(seed) + _key(seed, schema, key) + header_clauses(seed, schema),
+        _head(seed) + growth + _key(seed, schema, key) + header_clauses(seed, schema),
         _fields(seed, marked, targets, values, suspects),
         _RULES,
         _service(targets),

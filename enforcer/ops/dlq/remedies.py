@@ -31,6 +31,7 @@ from enforcer.rules.cel.context import headers_read
 from enforcer.rules.cel.syntax import parse
 from enforcer.schema.kinds import untag
 from enforcer.schema.paths import find
+from enforcer.wire.base import SchemaId
 
 Way: TypeAlias = Literal[
     "replay",  # nothing is against it any more
@@ -61,6 +62,7 @@ class Remedy(NamedTuple):
     subjects: tuple[str, ...] = ()
     adds: bool = True  # whether it comes on top of the mend that was tried
     settings: tuple[str, ...] = ()  # each PATH=CEL, found to be needed too
+    schema_id: SchemaId | None = None  # the one to pull
 
 
 _RESEND = Remedy("resend")
@@ -134,7 +136,8 @@ class Adviser:
         except EnforcerError:  # such as a schema that is yet to be published, which it will say
             return [mend._replace(settings=settings)]
         if dropped := mender.dropped():
-            return [Remedy("pull", mend.rule, tuple(dropped[:MOST_PATHS]))]
+            paths = tuple(dropped[:MOST_PATHS])
+            return [Remedy("pull", mend.rule, paths, schema_id=letter.report.schema_id)]
         rest = self._tried(mended, settings)
         if all(one.way == "replay" for one in rest):
             return [mend._replace(subjects=(), settings=settings)]
