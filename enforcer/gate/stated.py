@@ -5,7 +5,7 @@ as one that cannot be expressed, so no draft or pull fails because of it.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,6 @@ from enforcer.contract.validation.field_types import constraint_misfits
 from enforcer.formats.base import Format
 from enforcer.formats.stated import StatedRule
 from enforcer.gate.draft.names import CONTRACT_FILE
-from enforcer.gate.draft.refuting import is_broken_by
 from enforcer.gate.findings import Finding
 from enforcer.gate.possible import Possible
 from enforcer.gate.rules import Lint
@@ -66,13 +65,13 @@ def stated_findings(contract: Contract) -> Iterator[Finding]:
         yield replace(Lint.STATED.at(contract, (), message), file=str(file), line=line)
 
 
-def carried_into_draft(bundle: dict[str, str], records: Sequence[Any]) -> dict[str, str]:
-    """A draft accepts its sample, so a rule that the sample breaks is left for `lint` to name."""
+def carried_into_draft(bundle: dict[str, str], left_out: frozenset[str]) -> dict[str, str]:
+    """`left_out` are the ids of the rules that the sample breaks, which `lint` will then name."""
     contract, text = load_bundle(bundle), bundle[CONTRACT_FILE]
     schema = contract.schema.parsed
     changes: dict[str, Any] = {}
     for name, rule in _with_embedded(contract).items():
-        if not is_broken_by(records, schema, rule.path, _limits(rule), _rule(schema, rule)):
+        if left_out.isdisjoint([name, *(f"{rule.path}:{key}" for key in rule.constraints)]):
             _add(changes, _clauses(schema, name, rule))
     # A draft has commented places for these, which are taken so that no key appears twice.
     for path in changes.get("fields", ()):

@@ -51,7 +51,7 @@ def draft(seed: Seed) -> dict[str, str]:
         _consumers(targets),
     ]
     bundle = {CONTRACT_FILE: "\n".join(parts), **files}
-    bundle = carried_into_draft(bundle, seed.records)
+    bundle = carried_into_draft(bundle, seed.left_out)
     load_bundle(bundle)
     return bundle
 

@@ -4,6 +4,7 @@ import math
 import random
 import re
 import time
+from dataclasses import replace
 from functools import cache
 
 import protovalidate
@@ -12,7 +13,10 @@ import pytest
 from enforcer.contract.files.merging import merge
 from enforcer.contract.loading import load_bundle
 from enforcer.formats import format_named
-from enforcer.gate.draft.drafting import Seed, draft
+from enforcer.gate.draft.drafting import draft, outline
+from enforcer.gate.draft.fitting import fitted
+from enforcer.gate.draft.sample import Sampled
+from enforcer.gate.draft.seed import Seed
 from enforcer.gate.stated import stated_findings
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.validation import compile_problems
@@ -194,12 +198,13 @@ def schema_of(body):
     return proto(spelled(SHARED + body), BUF, *IMPORTS)
 
 
-def drafted(text, *roots, records=()):
+def drafted(text, *roots, bodies=()):
     wire = "confluent" if roots[1:] else "bare"
     files = {"s.proto": text}
-    seed = Seed(
-        "c", "team-a", "c", files, records=records, roots=roots, wire=wire, format="protobuf"
-    )
+    seed = Seed("c", "team-a", "c", files, roots=roots, wire=wire, format="protobuf")
+    if bodies:
+        seed = replace(seed, sample=[Sampled(body) for body in bodies])
+        seed = fitted(seed, outline(seed).schema.parsed, None).seed
     return load_bundle(draft(seed), check=compile_problems)
 
 
@@ -370,16 +375,14 @@ def test_a_long_list_is_unique_within_a_rule_s_steps():
 def test_a_draft_leaves_out_what_its_sample_breaks(number):
     root, rng = f"Case{number}", random.Random(number)
     whole, cls = drafted(every_case(), root), message_class(every_case(), f"shop.{root}")
-    judge, schema = ContractJudge(whole), whole.schema.parsed
-    read = whole.format.sample_reader(schema, schema)
+    judge = ContractJudge(whole)
     bodies = [fill(rng, cls(), 0).SerializeToString() for _ in range(200)]
-    good = [read(body) for body in bodies if not found(judge, body)][:10]
-    assert unenforced(drafted(every_case(), root, records=good)) == []
-    lenient = drafted(every_case(), root, records=list(map(read, bodies)))
+    good = [body for body in bodies if not found(judge, body)][:10]
+    assert unenforced(drafted(every_case(), root, bodies=good)) == []
+    lenient = drafted(every_case(), root, bodies=bodies)
     judge = ContractJudge(lenient)
-    if not re.search("now|bytes: {pattern", BODIES[number]):
-        assert unenforced(lenient)
-        assert [one for body in bodies for one in found(judge, body)] == []
+    assert unenforced(lenient)
+    assert [one for body in bodies for one in found(judge, body)] == []
 
 
 def test_pull_follows_the_rules_that_change_and_keeps_the_owner_s_choices():
