@@ -23,7 +23,7 @@ from enforcer.schema.paths import find
 MAX_ROUNDS = 8
 
 # Setting one of these aside whole would hide every change within it.
-_SECTIONS = {("fields",), ("rules",), ("consumers",), ("stream",), ("service",)}
+_SECTIONS = {("fields",), ("headers",), ("rules",), ("consumers",), ("stream",), ("service",)}
 _ABSENT = object()
 
 

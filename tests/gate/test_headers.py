@@ -11,7 +11,7 @@ from enforcer.contract.loading import load_contract
 from enforcer.gate.diff import diff_contracts, unapproved_exposures
 from enforcer.gate.rules import RULES, Outcome
 from enforcer.gate.verify import verify_consumer
-from tests.support.formats import contract_of
+from tests.support.formats import contract_of, obj
 from tests.support.gate import day, findings
 from tests.support.headers import AVRO, TYPE_HEADER, event, event_contract, event_files
 from tests.support.judging import logical, record
@@ -276,3 +276,13 @@ def test_the_page_lists_headers_and_types(tmp_path):
     page = invoke("export", file, "--format", "markdown").stdout
     assert "| who | mask: hash; pii | The buyer. |" in page
     assert "| shop.refunded | shop.Refunded |" in page
+
+
+def test_dropping_a_rule_that_reads_a_header_concerns_every_consumer():
+    readers = {"sums": {"team": "t", "reads": ["total"]}}
+    check = "header('ce_id') != null && (note == null || size(note) > 0)"
+    old, new = (
+        contract_of("json", obj(total="integer", note="string"), consumers=readers, rules=rules)
+        for rules in ({"named": {"check": check}}, {})
+    )
+    assert ("sums",) in [one.consumers for one in diff_contracts(old, new)]

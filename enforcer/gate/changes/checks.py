@@ -17,6 +17,7 @@ from enforcer.gate.possible import spelled
 from enforcer.gate.rules import Diff
 from enforcer.judge.typed_rules import TypedRule, typed_rules
 from enforcer.rules.cel import RuleError
+from enforcer.rules.cel.context import context_calls
 from enforcer.rules.cel.syntax import SyntaxNode, parse
 
 _STREAM = (Diff.STREAM, Diff.TIGHTENED)
@@ -80,11 +81,11 @@ def _scope_changes(both: Comparison, name: str, old: Rule, new: Rule) -> Iterato
     for step, one in was.items():
         if step is not None and step not in now:
             message = f"the rule {name} is no longer for {step}"
-            yield Change(Diff.RULE, keys, message, one.reads or [one.step])
+            yield Change(Diff.RULE, keys, message, _concerned(old, one))
     for step, one in now.items():
         if step not in was:
             message = f"the rule {name} is now also for {step}"
-            yield Change(Diff.TIGHTENED, keys, message, one.reads or [step])
+            yield Change(Diff.TIGHTENED, keys, message, _concerned(new, one))
 
 
 def _terms(check: str) -> set[object]:
@@ -102,7 +103,13 @@ def _shape(node: SyntaxNode) -> object:
 
 
 def _reads(contract: Contract, rule: Rule) -> tuple[str, ...]:
-    return tuple(path for one in _compiled(contract, rule) for path in one.reads or [one.step])
+    return tuple(path for one in _compiled(contract, rule) for path in _concerned(rule, one))
+
+
+def _concerned(rule: Rule, typed: TypedRule) -> tuple[str, ...]:
+    """Every consumer of a record gets its key and headers, whichever fields it reads."""
+    is_whole = context_calls(parse(rule.check)) or not typed.reads
+    return (*typed.reads, typed.step) if is_whole else typed.reads
 
 
 def _compiled(contract: Contract, rule: Rule) -> list[TypedRule]:
