@@ -18,6 +18,7 @@ from enforcer.ops.cluster.groups import GroupReading, readings
 from enforcer.ops.cluster.subjects import parsed
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_writer
+from enforcer.registry.subjects import name_of
 
 # `unknown` is a registered consumer that names no group, so it cannot be looked for.
 ReaderState: TypeAlias = Literal["reading", "stopped", "not seen", "unknown"]
@@ -126,6 +127,9 @@ def _writer(
         standing = "listed" if use.listed else "unlisted"
     else:
         standing = "current" if listed is contract.schema else "earlier"
+    if listed and carried and carried.type:  # each event type may have a file of its own
+        name = carried.type.full_name
+        listed = next((one for one in listed.references if name_of(one.parsed) == name), listed)
     file = listed.file.name if listed else None
     return SchemaInUse(use.schema_id, standing, file, use.count, use.first_at, use.last_at)
 

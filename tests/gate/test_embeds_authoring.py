@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from enforcer.contract.loading import load_bundle, load_contract
-from enforcer.gate.diff import diff_contracts
+from enforcer.gate.diff import diff_contracts, unapproved_exposures
 from enforcer.gate.stated import stated_findings
 from enforcer.ops.pull import LiveSchema, Pulled, edits
 from enforcer.registry.schemas import RegisteredSchema
@@ -134,3 +134,21 @@ def test_odcs_carries_an_embedded_schema_from_another_folder(tmp_path, outer, su
     assert result.exit_code == 0, result.output
     said = diff_contracts(load_contract(file), load_contract(tmp_path / "out/c/contract.yaml"))
     assert {one.rule for one in said} <= {"contract.described", "version.bump"}
+
+
+def test_the_page_shows_a_value_that_is_a_carrier_itself(tmp_path):
+    files = embeds.files("avro", {"": {"embeds": "payload.json"}}, schema='"string"')
+    page = invoke("export", write(tmp_path, files), "--format", "markdown").output
+    assert "| (the value) | string that embeds record Order | embeds: payload.json |" in page
+
+
+def test_a_mask_is_not_lifted_by_giving_a_carrier_its_own_copy_of_the_schema():
+    old, new = (
+        embeds.contract(
+            "avro",
+            {"payload.email": {"mask": "hash"}, "tail": {"embeds": name}},
+            embedded={"copy.json": embeds.PAYLOAD},
+        )
+        for name in ("payload.json", "copy.json")
+    )
+    assert [one.path for one in unapproved_exposures(old, new)] == ["tail.email"]

@@ -121,7 +121,9 @@ def test_a_table_through_every_migration(tmp_path, unique, bootstrap, registry_u
     shop.run("dlq", "replay", shop.file, "--reencode", "--set", "after.amount=after.qty")
     assert shop.row()["total"] == "AXMY"  # 9.50, in the new scale
     shop.relay.wait_until(
-        lambda: re.search(r"[0-9a-f]{32}.* value.json", shop.run("usage", shop.folder)), "a writer", timeout=60
+        lambda: re.search(r"[0-9a-f]{32}.* value.json", shop.run("usage", shop.folder)),
+        "a writer",
+        timeout=60,
     )
 
 

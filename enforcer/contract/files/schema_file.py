@@ -30,6 +30,8 @@ def parse_schema_files(
         if is_yaml(top.name) and not is_yaml_schema(text):
             why = "not a JSON Schema: it has no `$schema`, `type` or `properties` of its own"
             raise ContractError([Problem(top, 1, why, kind="schema")])
+        if empty := next((file for file, text in texts if text.strip() == "null"), None):
+            raise ContractError([Problem(empty, 1, "the file is empty", kind="schema")])
     try:
         return format.load_past(texts) if past else format.load(texts)
     except SchemaFileError as error:

@@ -7,7 +7,7 @@ from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.contract.model import Rule
 from enforcer.gate.formats import markdown_text
-from enforcer.schema.paths import walk
+from enforcer.schema.paths import resolve, walk
 
 
 def markdown_page(contract: Contract, catalog: Catalog) -> str:
@@ -69,6 +69,8 @@ def _facts(contract: Contract, catalog: Catalog) -> list[tuple[str, Any]]:
 
 def _fields(contract: Contract) -> Iterable[tuple[Any, ...]]:
     written = contract.document.get("fields", {})
+    if "" in written:
+        yield "(the value)", resolve(contract.schema.parsed, "").describe(), written[""], None
     for target in walk(contract.schema.parsed):
         entries = [written[path] for path in contract.clauses_at(target.path)]
         if target.stars and not entries:

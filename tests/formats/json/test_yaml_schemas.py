@@ -131,3 +131,8 @@ def test_json_that_is_generated_from_yaml_beside_it_is_no_rival():
 def test_a_fault_has_its_line(schema, text, why):
     with pytest.raises(ContractError, match=why):
         contract_of("json", {}, schema=schema, files={"s/o.yaml": text})
+
+
+def test_an_empty_file_among_several_is_the_one_that_is_named():
+    with pytest.raises(ContractError, match=r"a\.yaml:1: the file is empty"):
+        contract_of("json", {"type": "object"}, files={"a.yaml": ""})
