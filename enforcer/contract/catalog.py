@@ -17,9 +17,10 @@ from enforcer.contract.files.discovery import file_identity, may_be_contract, ya
 from enforcer.contract.files.text import read_text
 from enforcer.contract.files.yaml_reader import YamlDocument, read_yaml
 from enforcer.contract.loading import Check, Loader
-from enforcer.contract.model import ContractSpec, Team
+from enforcer.contract.model import ContractSpec
 from enforcer.contract.policy import Policy
 from enforcer.contract.problems import ContractError, Problem, in_file_order
+from enforcer.contract.teams import Team
 from enforcer.contract.validation import relations
 from enforcer.contract.validation.model_errors import Fault, Model, salvage, validate
 from enforcer.contract.values import NAME, Name

@@ -9,19 +9,21 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
 from enforcer import formats
+from enforcer.contract.service import Service
 from enforcer.contract.values import (
     TOPIC,
     Clause,
+    Count,
     Day,
     Duration,
     HistoryEntry,
     Name,
     Number,
-    Percent,
     Scalar,
     SchemaFiles,
     Share,
     State,
+    Text,
     Topic,
     TypeNames,
     Version,
@@ -40,8 +42,6 @@ Format: TypeAlias = Literal["email", "uuid", "uri", "hostname", "ipv4", "ipv6", 
 Compatibility: TypeAlias = Literal[
     "full_transitive", "full", "backward_transitive", "backward", "forward_transitive", "forward"
 ]
-Text = Annotated[str, Field(min_length=1)]
-Count = Annotated[int, Field(ge=0, le=2**63 - 1)]
 Values = Annotated[list[Scalar], Field(min_length=1)]
 
 
@@ -222,72 +222,6 @@ class Stream(Clause):
     )
 
 
-class Freshness(Clause):
-    field: Text | None = Field(default=None, description="The timestamp of the event itself.")
-    within: Window | None = Field(
-        default=None, description="The most delay between it and publishing."
-    )
-    max_silence: Window | None = Field(
-        default=None, description="The longest time without a record."
-    )
-
-    @model_validator(mode="after")
-    def _promises_something(self) -> Self:
-        if self.within is None and (self.field is not None or self.max_silence is None):
-            raise ValueError("give within, or max_silence alone")
-        return self
-
-
-class Volume(Clause):
-    min: Percent | None = None
-    max: Percent | None = None
-    of: Literal["same_hour_last_4_weeks"] = "same_hour_last_4_weeks"
-    min_per_hour: Count | None = None
-
-    @model_validator(mode="after")
-    def _promises_something(self) -> Self:
-        if self.min is None and self.max is None and self.min_per_hour is None:
-            raise ValueError("give min, max or min_per_hour")
-        return self
-
-
-class Invariant(Clause):
-    mean: Text | None = Field(default=None, description="The field whose mean is bounded.")
-    sum: Text | None = Field(default=None, description="The field whose sum is bounded.")
-    window: Window
-    min: Number | None = None
-    max: Number | None = None
-
-    @property
-    def path(self) -> str:
-        return self.mean or self.sum or ""
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if (self.mean is None) == (self.sum is None):
-            raise ValueError("give exactly one of mean and sum")
-        if self.min is None and self.max is None:
-            raise ValueError("give min or max")
-        return self
-
-
-class Breaker(Clause):
-    violations: Share = Field(description="Halts a partition beyond this share of bad records.")
-    window: Window = Field(default_factory=lambda: timedelta(minutes=5))
-    min_records: Annotated[int, Field(ge=1)] = 100
-
-
-class Service(Clause):
-    freshness: Freshness | None = None
-    volume: Volume | None = None
-    null_rate: dict[str, Share] = Field(
-        default={}, description="The most nulls that a field may have."
-    )
-    distribution: list[Text] = Field(default=[], description="Fields to watch for drift.")
-    invariants: dict[Name, Invariant] = Field(default={})
-    breaker: Breaker | None = None
-
-
 class Expects(Clause):
     fields: dict[str, Constraints] = Field(default={})
     headers: dict[Text, Constraints] = Field(default={})
@@ -447,34 +381,3 @@ class ContractSpec(Clause):
         if self.cdc and "on_violation" not in self.model_fields_set:
             return "halt"
         return "halt" if self.on_violation == "halt" else "quarantine"
-
-
-class Channel(Clause):
-    """One place to notify. `${NAME}` is left as written, and read when the channel is used."""
-
-    slack: Text | None = None
-    alertmanager: Text | None = None
-    webhook: Text | None = None
-    secret: Text | None = None
-
-    @model_validator(mode="after")
-    def _is_one_channel(self) -> Self:
-        if [self.slack, self.alertmanager, self.webhook].count(None) != 2:
-            raise ValueError("give exactly one of slack, alertmanager and webhook")
-        if self.secret is not None and self.webhook is None:
-            raise ValueError("only a webhook takes a secret")
-        return self
-
-
-class Tickets(Clause):
-    jira: Text
-    project: Text
-    token: Text | None = None
-
-
-class Team(Clause):
-    notify: list[Channel] = Field(default=[])
-    tickets: Tickets | None = None
-    escalate_to: Name | None = None
-    reviewers: Text | None = None
-    platform: bool = False

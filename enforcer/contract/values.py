@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
 NAME = re.compile(r"[a-z][a-z0-9_-]{0,127}")
 VERSION = re.compile(r"(0|[1-9][0-9]{0,8})(\.(0|[1-9][0-9]{0,8})){2}")
@@ -19,6 +19,9 @@ _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 
 _UNITS = _MILLISECONDS | {"w": 7 * 86_400_000}
 # Beyond a double's range. An exponent of a billion would take gigabytes to scale exactly.
 _MAX_EXPONENT = 400
+
+Text = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=0, le=2**63 - 1)]
 
 
 class Clause(BaseModel):

@@ -13,9 +13,9 @@ from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 from enforcer.monitor.query.view import View
-from enforcer.ops import pull
 from enforcer.ops.cluster.groups import GroupReading, readings
 from enforcer.ops.cluster.subjects import parsed
+from enforcer.ops.live_schemas import LiveSchema, carried_schemas
 from enforcer.registry.client import Registry
 from enforcer.registry.judging import fetch_writer
 from enforcer.registry.subjects import name_of
@@ -73,7 +73,7 @@ def usage(
         readers = _readers(cluster, contract, [r for r in found if r.topic == topic])
         uses = view.schemas(contract.name) if view else []
         ids = {use.schema_id for use in uses if contract.format.wire.carries_schema}
-        carried = pull.carried(cluster, contract, [spec.topics.ingress, topic], ids)
+        carried = carried_schemas(cluster, contract, [spec.topics.ingress, topic], ids)
         writers = [_writer(contract, registry, use, carried.get(use.schema_id)) for use in uses]
         sunset = spec.deprecated.sunset if spec.deprecated else None
         result.append(Usage(contract.name, spec.version, topic, sunset, list(readers), writers))
@@ -119,7 +119,10 @@ def _unread(
 
 
 def _writer(
-    contract: Contract, registry: Registry | None, use: SchemaUse, carried: pull.LiveSchema | None
+    contract: Contract,
+    registry: Registry | None,
+    use: SchemaUse,
+    carried: LiveSchema | None,
 ) -> SchemaInUse:
     standing: SchemaStanding
     listed = next(iter(_matching(contract, registry, use.schema_id, carried)), None)
@@ -135,7 +138,10 @@ def _writer(
 
 
 def _matching(
-    contract: Contract, registry: Registry | None, schema_id: str, carried: pull.LiveSchema | None
+    contract: Contract,
+    registry: Registry | None,
+    schema_id: str,
+    carried: LiveSchema | None,
 ) -> Iterable[SchemaFile]:
     """The contract's schemas that have this id, newest first."""
     files = [contract.schema, *reversed(contract.history)]

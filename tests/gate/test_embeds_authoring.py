@@ -8,7 +8,8 @@ import yaml
 from enforcer.contract.loading import load_bundle, load_contract
 from enforcer.gate.diff import diff_contracts, unapproved_exposures
 from enforcer.gate.stated import stated_findings
-from enforcer.ops.pull import LiveSchema, Pulled, edits
+from enforcer.ops.live_schemas import LiveSchema, Pulled
+from enforcer.ops.pull import edits
 from enforcer.registry.schemas import RegisteredSchema
 from enforcer.relay.reload.validation import _incompatibilities
 from tests.support import embeds

@@ -10,7 +10,8 @@ from enforcer.gate.diff import diff_contracts
 from enforcer.gate.lint import history_breaks
 from enforcer.gate.verify import verify_consumer
 from enforcer.ops.cluster.subjects import subject_plans
-from enforcer.ops.pull import LiveSchema, Pulled, edits
+from enforcer.ops.live_schemas import LiveSchema, Pulled
+from enforcer.ops.pull import edits
 from enforcer.registry.client import Registry
 from enforcer.registry.schemas import RegisteredSchema
 from enforcer.settings import Settings

@@ -7,7 +7,7 @@ import pytest
 
 from enforcer.contract.loading import load_bundle
 from enforcer.judge.judge import ContractJudge
-from enforcer.ops import pull
+from enforcer.ops import live_schemas, pull
 from tests.gate.test_draft_debezium import OUTBOXES, expanded, outbox
 from tests.support.drafts import Drafter, enveloped, struct
 from tests.support.formats import contract_of, obj
@@ -33,9 +33,9 @@ def pulled(monkeypatch):
             )
             for at, one in enumerate(records)
         ]
-        monkeypatch.setattr(pull, "recent_records", lambda *_, **__: messages)
-        monkeypatch.setattr(pull, "headers_of", lambda message: message.headers)
-        return pull.edits(contract, pull.newest(None, None, contract, "t"))
+        monkeypatch.setattr(live_schemas, "recent_records", lambda *_, **__: messages)
+        monkeypatch.setattr(live_schemas, "headers_of", lambda message: message.headers)
+        return pull.edits(contract, live_schemas.newest(None, None, contract, "t"))
 
     return run
 

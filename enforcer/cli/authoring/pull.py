@@ -27,7 +27,8 @@ from enforcer.gate.rules import BREAKING, RULES, load_findings
 from enforcer.judge.validation import load_checked_contract
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.audit import audited_topic
-from enforcer.ops.pull import Pulled, edits, fetch, named, newest
+from enforcer.ops.live_schemas import Pulled, fetch, named, newest
+from enforcer.ops.pull import edits
 from enforcer.registry.client import Registry
 from enforcer.schema.compatibility import unknown_fields
 from enforcer.schema.paths import find

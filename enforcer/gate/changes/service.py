@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from enforcer.contract.model import Breaker, Freshness, Invariant
+from enforcer.contract.service import Breaker, Freshness, Invariant
 from enforcer.gate.changes.comparison import Change, Comparison, altered, limit_change
 from enforcer.gate.rules import Diff
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from enforcer.contract.model import Team
+from enforcer.contract.teams import Team
 from enforcer.journal.ledger import ChannelKind, Role
 from enforcer.monitor.breaches.directory import Directory
 from enforcer.monitor.breaches.lifecycle import BreachChange

@@ -11,7 +11,8 @@ from enforcer.contract.loading import load_bundle
 from enforcer.formats import format_named, name_for_file
 from enforcer.gate.diff import diff_contracts
 from enforcer.judge.validation import load_checked_contract
-from enforcer.ops.pull import LiveSchema, Pulled, edits
+from enforcer.ops.live_schemas import LiveSchema, Pulled
+from enforcer.ops.pull import edits
 from enforcer.registry.schemas import RegisteredSchema
 from tests.formats.json.test_drafts import DOTNET, FOUR
 from tests.formats.json.test_gate import BACKWARD, nullable, objections, tagged

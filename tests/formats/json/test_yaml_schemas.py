@@ -8,7 +8,8 @@ from enforcer.contract.loading import load_bundle
 from enforcer.contract.problems import ContractError
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.validation import load_checked_contract
-from enforcer.ops.pull import LiveSchema, Pulled, edits
+from enforcer.ops.live_schemas import LiveSchema, Pulled
+from enforcer.ops.pull import edits
 from enforcer.registry.schemas import RegisteredSchema
 from tests.support.formats import contract_of, found, obj
 from tests.support.gate import findings, rules

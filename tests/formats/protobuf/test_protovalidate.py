@@ -20,7 +20,8 @@ from enforcer.gate.draft.seed import Seed
 from enforcer.gate.stated import stated_findings
 from enforcer.judge.judge import ContractJudge
 from enforcer.judge.validation import compile_problems
-from enforcer.ops.pull import LiveSchema, Pulled, edits
+from enforcer.ops.live_schemas import LiveSchema, Pulled
+from enforcer.ops.pull import edits
 from enforcer.registry.schemas import Dependency, RegisteredSchema
 from tests.support.formats import contract_of, files_of, found, message_class, proto
 
