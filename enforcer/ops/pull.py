@@ -5,12 +5,14 @@ from enforcer.contract.evolution import is_listed
 from enforcer.contract.files.editing import set_value
 from enforcer.contract.files.yaml_schemas import as_kept_in
 from enforcer.errors import EnforcerError
+from enforcer.formats import SELF_DESCRIBING
 from enforcer.formats.base import SchemaFile
 from enforcer.gate.stated import carried_by_pull, states_more
 from enforcer.ops.live_schemas import LiveSchema, Pulled
 from enforcer.registry.subjects import name_of
 from enforcer.schema.debezium import allowed_values
 from enforcer.schema.events import event_types
+from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Schema, Union
 from enforcer.schema.resolution import pair_branch
 
@@ -21,7 +23,9 @@ def edits(contract: Contract, pulled: Pulled) -> dict[str, str]:
     texts: dict[str, str] = {}
     new = value.parsed
     is_current = format.identity(new) == contract.schema.identity
-    has_new_rules = is_current and states_more(format, new, contract.schema.parsed)
+    has_more = is_current and (
+        states_more(format, new, contract.schema.parsed) or _changes_embedded(contract, value)
+    )
     if format.wire.carries_schema and event_types(contract.schema.parsed):
         texts |= _event_type_edits(contract, pulled.recent or [value])
     elif format.wire.carries_schema:
@@ -30,7 +34,7 @@ def edits(contract: Contract, pulled: Pulled) -> dict[str, str]:
         # It matches a file that says less than it does, so the file may still have much to gain.
         texts |= _envelope_edits(contract, contract.schema, [value, *pulled.recent])
         new = format.carried(value.registered.text.encode())
-    elif has_new_rules or not is_listed(contract, new):
+    elif has_more or not is_listed(contract, new):
         texts |= _schema_edits(contract, contract.schema, value)
     elif not is_current:
         return texts
@@ -46,6 +50,24 @@ def edits(contract: Contract, pulled: Pulled) -> dict[str, str]:
     text = _with_allowed_values(contract, new)
     texts[contract.file.name] = carried_by_pull(contract, texts, text)
     return {name: text for name, text in texts.items() if text != contract.bundle[name]}
+
+
+def _changes_embedded(contract: Contract, theirs: LiveSchema) -> bool:
+    """Whether its files have an unlisted version of the messages that an Any embeds."""
+    for path, ours in contract.schema.embedded.items():
+        if ours.format.name == SELF_DESCRIBING:
+            continue
+        held = theirs.registered.parse_in(ours.format, like=ours.parsed)
+        if isinstance(held, str) or _names(held) != _names(ours.parsed):
+            continue
+        listed = {one.identity for one in (ours, *contract.embedded_history.get(path, ()))}
+        if ours.format.identity(held) not in listed:
+            return True
+    return False
+
+
+def _names(schema: Schema) -> set[str | None]:
+    return set(map(name_of, branches_of(schema)))
 
 
 def _event_type_edits(contract: Contract, recent: list[LiveSchema]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from tests.support.formats import contract_of, files_of, obj, proto
 from tests.support.gate import commit, findings, replace_in, rules
 from tests.support.processes import invoke
 
+ANY = "google/protobuf/any.proto"
 EMAIL = {"type": "string", "format": "email"}
 REFERRED = obj(email={"$ref": "#/definitions/Email"}) | {"definitions": {"Email": EMAIL}}
 
@@ -51,7 +52,7 @@ def test_a_rule_of_one_message_in_an_any_is_not_advised_for_the_others():
         f"message Login {{ string device = 1 {least}; string user = 2 {least}; }}"
         "message Logout { string device = 1; }"
         "message Bus { google.protobuf.Any body = 1; }",
-        "google/protobuf/any.proto",
+        ANY,
         "buf/validate/validate.proto",
     )
     files = embeds.bus_files({"body": {"embeds": ["Login", "Logout"]}}, schema=schema)
@@ -153,3 +154,20 @@ def test_a_mask_is_not_lifted_by_giving_a_carrier_its_own_copy_of_the_schema():
         for name in ("payload.json", "copy.json")
     )
     assert [one.path for one in unapproved_exposures(old, new)] == ["tail.email"]
+
+
+def test_pull_follows_a_message_in_an_any_but_never_back():
+    def pulled(contract, text):
+        registered = RegisteredSchema(text, kind="PROTOBUF")
+        writer = registered.parse_in(contract.format, like=contract.schema.parsed)
+        return edits(contract, Pulled(LiveSchema(2, registered, writer)))
+
+    wider = BUS.replace("string extra = 4;", "string extra = 4; string os = 5;")
+    contract = load_bundle(embeds.bus_files(wire="confluent"))
+    assert (pulled(contract, BUS), list(pulled(contract, wider))) == ({}, ["s.proto"])
+    without = proto("message Bus { string id = 1; google.protobuf.Any body = 2; }", ANY)
+    assert pulled(contract, without) == {}
+    files = embeds.bus_files(schema=wider, wire="confluent")
+    document = json.loads(files["contract.yaml"]) | {"history": [{"body": "old.proto"}]}
+    files |= {"contract.yaml": json.dumps(document), "old.proto": BUS}
+    assert pulled(load_bundle(files), BUS) == {}
