@@ -119,6 +119,10 @@ def test_an_existing_topic_keeps_its_settings_and_its_producers_find_their_schem
 
     assert our_topics(site)[site.ingress] == 4
     assert kafka.topic_config(site.bootstrap, site.published)["retention.ms"] == "1000000"
+    # A draft's schema may yet be corrected, so only a later version's is registered.
+    assert texts(site, f"{site.ingress}-value") == [as_java_writes_it]
+    site.edit(version="2.0.0")
+    site.publish()
     first, ours = texts(site, f"{site.ingress}-value")
     assert (first, json.loads(ours)) == (as_java_writes_it, orders.schema())
     assert texts(site, f"{site.ingress}-key") == ['"long"', '"string"']
