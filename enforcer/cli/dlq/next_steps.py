@@ -128,8 +128,8 @@ class NextSteps:
         return _PULL.format(paths=listing(paths), pull=pull, replay=replay, instead=instead)
 
     def _worded(self, remedy: Remedy) -> str:
-        way, rule, subjects, adds, settings, schema_id = remedy
-        tried = self.assignments or self.reencode or self.successor
+        way, rule, subjects, adds, settings, schema_id, reencodes = remedy
+        tried = self.assignments or self.reencode or self.successor or reencodes
         if way in ("respell", "expression", "widen", "waive") and self.cdc and not tried:
             return _CORRECT_ROW  # a mended copy would differ from the row in the database
         steps = (self if adds else replace(self, assignments=(), reencode=False))._setting(settings)
@@ -148,6 +148,7 @@ class NextSteps:
             case "pull":
                 return steps._pull(subjects, schema_id, "replay with --reencode")
             case "expression":
+                steps = replace(steps, reencode=steps.reencode or reencodes)
                 # With a space, so that it is printed in the quotes that an expression needs.
                 steps = steps._setting([f"{subjects[0]}=YOUR EXPRESSION"])
                 return steps.replay(

@@ -63,6 +63,7 @@ class Remedy(NamedTuple):
     adds: bool = True  # whether it comes on top of the mend that was tried
     settings: tuple[str, ...] = ()  # each PATH=CEL, found to be needed too
     schema_id: SchemaId | None = None  # the one to pull
+    reencodes: bool = False  # true if the value is needed only to write it in the current schema
 
 
 _RESEND = Remedy("resend")
@@ -132,7 +133,7 @@ class Adviser:
             if problem.path is None and written and (paths := self._undeclared(written)):
                 return [Remedy("declare", mend.rule, paths)]
             path = problem.path or next(iter(settings), "PATH").partition("=")[0]
-            return [Remedy("expression", mend.rule, (path,))]
+            return [Remedy("expression", mend.rule, (path,), reencodes=mend.way == "reencode")]
         except EnforcerError:  # such as a schema that is yet to be published, which it will say
             return [mend._replace(settings=settings)]
         if dropped := mender.dropped():
