@@ -23,6 +23,7 @@ class Validator:
     def set_choices(self, texts: Iterable[str]) -> None: ...
 
 class JsonReader(Reader):
+    demands: tuple[Validator, Callable[[Any], Exception]] | None
     def __init__(
         self,
         schema: object,

@@ -77,10 +77,12 @@ cdef class JsonReader(JsonText):
 
     `envelope` is None without Connect's envelope, and otherwise the text of the schema that is
     expected in it. A scan that starts past 0 starts at the payload, since the framing has already
-    read what precedes it.
+    read what precedes it. `demands` may be set to what the envelope's schema asks of the payload,
+    in the form of `writer`.
     """
 
     cdef tuple writer
+    cdef public tuple demands
     cdef list readers
     cdef object schema
     cdef bint has_types
@@ -107,6 +109,8 @@ cdef class JsonReader(JsonText):
                     return FAULT
                 self.tape.tokens[root].branch = branch
                 break
+        if self.demands is not None and self.require(self.demands, root) == FAULT:
+            return FAULT
         self.tape.read_as = self.schema
         return root
 
@@ -120,7 +124,7 @@ cdef class JsonReader(JsonText):
         cdef int at = self.tape.start, schema = 1, payload
         cdef Token* tokens
         if at and self.end <= MOST_BYTES:
-            if (at := self.value(at, 1)) == FAULT:
+            if (at := self.value(past_space(self.data, at, self.end), 1)) == FAULT:
                 return FAULT
             at = past_space(self.data, at, self.end)
             if at < self.end and self.data[at] == c"}":

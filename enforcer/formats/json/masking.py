@@ -203,9 +203,7 @@ class _Planner:
             nodes = []
         if nodes and held is str and (hashed := self._masks.hasher(mask, nodes[0])):
             return Rewrite(place, dumps, "", hashed=hashed)
-        published = spelled(nodes[0], redacted(nodes[0]), held()) if nodes else None
-        if held is str and any(map(is_base64, nodes)) and published == REDACTED.decode():
-            published = b64encode(REDACTED).decode()
+        published = redaction(nodes, held) if nodes else None
         keeps_type = type(published) is held or {type(published), held} <= untyped.NUMBERS
         return Rewrite(place, dumps, published, reshapes=held in (dict, list) or not keeps_type)
 
@@ -273,6 +271,14 @@ class _Planner:
             return _DROPPED
         expected = f"only properties {AS_IT_HAS_MASKS}"
         return _refusing(step, Undecodable("unlisted", expected, UNDECLARED))
+
+
+def redaction(nodes: list[Schema], held: type) -> Any:
+    """What `redact` publishes for a value of that Python type, which all the nodes can hold."""
+    published = spelled(nodes[0], redacted(nodes[0]), held())
+    if held is str and any(map(is_base64, nodes)) and published == REDACTED.decode():
+        return b64encode(REDACTED).decode()
+    return published
 
 
 def _holding(value: _Value, held: type) -> list[Schema]:

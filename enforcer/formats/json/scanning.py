@@ -42,13 +42,16 @@ def build_scanner(
     """A record must be valid for the reader too, since an open writer schema allows anything."""
     validators = Validators()
     plan = plan_for(reader, watch, _JsonReading(reader, validators, checked))
-    # An envelope's schema was compared with the reader's, and says nothing more about a value.
-    held_to = reader if carried.is_converted(writer) else writer
+    held_to = _held_to(writer, reader)
     readers = [(None, 0, _unless_alike(validators, reader, held_to))]
     if has_types := bool(event_types(reader)):
         readers = _by_event_type(validators, reader, writer)
     envelope = carried.text_of(writer) if enveloped else None
     own = JsonReader(writer, _required(validators, held_to), readers, has_types, envelope, False)
+    # A scan that only decodes a record has the writer's own schema as its reader.
+    if reader is not writer and (demands := carried.demands_of(writer)):
+        test, refuse = _required(validators, demands)
+        own.demands = test, lambda datum: _against_its_envelope(refuse(datum))
     return Scanner(own, plan.root, slots, plan.size + BYTES_PER_PLAN * len(validators))
 
 
@@ -56,14 +59,27 @@ def writer_reader(
     writer: Schema, *, enveloped: bool, resumes: bool, ours: Schema | None = None
 ) -> JsonReader:
     """It holds a record to its writer's schema alone, or to `ours` in place of an envelope's."""
-    held_to = ours if ours is not None and carried.is_converted(writer) else writer
+    held_to = writer if ours is None else _held_to(writer, ours)
     envelope = carried.text_of(writer) if enveloped else None
     return JsonReader(writer, _required(Validators(), held_to), [], False, envelope, resumes)
+
+
+def _held_to(writer: Schema, ours: Schema) -> Schema:
+    """An envelope's schema says too little, so ours of the same event type takes its place."""
+    if not carried.is_converted(writer):
+        return writer
+    return (pair_branch(ours, writer) if event_types(ours) else None) or ours
 
 
 def _required(validators: Validators, schema: Schema) -> tuple[Any, Callable[[Any], Undecodable]]:
     library = cache(schema.native.validator)
     return validators.of(schema.native), lambda datum: refusal(library(), schema, datum)
+
+
+def _against_its_envelope(refused: Undecodable) -> Undecodable:
+    expected = f"{refused.fault.expected}, as the schema in the record's own envelope says"
+    refused.fault = refused.fault._replace(expected=expected)
+    return refused
 
 
 def _unless_alike(validators: Validators, reader: Schema, writer: Schema) -> Any:

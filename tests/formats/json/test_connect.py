@@ -336,7 +336,7 @@ def test_event_types_are_told_by_the_payload_as_before():
         schema, more = struct(name, columns), struct(name, columns | {"ssn": TEXT})
         assert found(judge, enveloped(schema, {"kind": "A", "n": 1})) == []
         assert found(judge, enveloped(schema, {"kind": "A", "n": 0})) == [("A.n:min", "A.n")]
-        [(rule, _)] = found(judge, enveloped(more, {"kind": "A", "ssn": "secret"}))
+        [(rule, _)] = found(judge, enveloped(more, {"kind": "A", "n": 1, "ssn": "secret"}))
         assert rule == "schema.unlisted"
 
 

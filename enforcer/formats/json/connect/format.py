@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from enforcer.errors import EnforcerError
 from enforcer.formats.base import SchemaFile
 from enforcer.formats.json import Json, encoding
 from enforcer.formats.json.connect import carried, comparison, conversion, masking
+from enforcer.formats.json.connect.demands import demanded_by
 from enforcer.formats.json.connect.merging import keep_remarks
 from enforcer.formats.json.connect.parts import Part
 from enforcer.formats.json.connect.wire import NO_SCHEMA, Connect
@@ -26,20 +28,21 @@ class ConnectJson(Json):
         self.wire = Connect()
 
     def carried(self, text: bytes, listed: Sequence[Schema] = ()) -> Schema:
-        converted = self.parse(conversion.json_schema_of(_declared(json.loads(text))))
-        converted = carried.marked(converted, text, is_converted=True)
+        stated = _declared(json.loads(text))
+        mark = partial(carried.marked, text=text, demands=self.parse(demanded_by(stated)))
+        converted = mark(self.parse(conversion.json_schema_of(stated)), is_converted=True)
         if not listed:
             return converted
         current = listed[-1]
         # Where the envelope tells no type, or none of the event types, the payload decides alone.
         is_told = not event_types(current) or pair_branch(current, converted)
         if not Part.of(converted).nodes or not is_told:
-            return carried.marked(current, text, is_converted=False)
+            return mark(current, is_converted=False)
         # An earlier schema may not state its widths, and must not excuse what the current refuses.
         if _can_read(current, converted):
             for schema in reversed(listed):
                 if _matches(schema, converted):
-                    return carried.marked(schema, text, is_converted=False)
+                    return mark(schema, is_converted=False)
         return converted
 
     def identity(self, schema: Schema) -> str:
@@ -65,8 +68,8 @@ class ConnectJson(Json):
         if (text := carried.text_of(writer)) == NO_SCHEMA:
             return super().masker(writer, masks)
         stated = writer if carried.is_converted(writer) else self.carried(text)
-        planned, over_stated = masking.split(masks, stated)
-        return masking.amending(super().masker(writer, planned), over_stated)
+        planned = masking.planned(masks, stated)
+        return masking.amending(super().masker(writer, planned), text, planned)
 
     def reencode(self, schema: Schema, value: Any, body: bytes) -> bytes:
         """The record keeps its envelope's schema, unless that no longer describes its payload."""

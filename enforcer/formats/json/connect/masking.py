@@ -1,50 +1,54 @@
-"""Keeps a masked record readable by Connect's `JsonConverter`.
+"""Amends a masked record's envelope, so that Connect can read it and it shows no masked value.
 
-The converter fails on a missing field that its schema says is not optional, and puts the default
+`JsonConverter` fails on a missing field that its schema says is not optional, and puts the default
 in place of one that has a default. So the published envelope declares each field that a mask
-removes as optional, and without a default.
+removes as optional, and without a default. The default of any other masked field is masked too.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
 from enforcer.engine.json import envelope_parts
-from enforcer.formats.json.connect.carried import text_of
 from enforcer.formats.json.connect.comparison import has_same_fields, is_aligned
 from enforcer.formats.json.connect.conversion import fields_of
 from enforcer.formats.json.encoding import dumps
+from enforcer.formats.json.masking import redaction
+from enforcer.formats.json.scanning import holders
 from enforcer.formats.masks import BLANK, Hidden, Masker, Masks
 from enforcer.formats.reach import Place
 from enforcer.schema.kinds import branches_of, item_type
 from enforcer.schema.model import Array, Map, Record, Schema
 
+# The defaults that can hold no masked value: empty collections, or their JSON text in a carrier.
+_EMPTY: tuple[Any, ...] = (None, {}, [], "", "{}", "[]", "null")
 
-def split(masks: Masks, stated: Schema) -> tuple[Masks, Masks]:
-    """The masks to plan with, and the same over `stated`, which is the envelope's own schema.
+
+def planned(masks: Masks, stated: Schema) -> Masks:
+    """The masks to plan with. `stated` is the envelope's own schema.
 
     The plan should know the envelope's types, since they say what Connect can read. But a plan
     publishes whatever its schemas declare. So it must not see an envelope that declares a field,
     or leaves room for one, where no comparison with the contract would have found it.
     """
-    origin = masks.origin
     if masks.reader is stated:
-        is_safe = is_aligned(origin.reader, stated) or masks.unlisted == "forward"
-        return masks if is_safe else origin, masks
+        is_safe = is_aligned(masks.origin.reader, stated) or masks.unlisted == "forward"
+        return masks if is_safe else masks.origin
+    if not (is_aligned(masks.reader, stated) and has_same_fields(masks.reader, stated)):
+        return masks
     over_stated = masks.over(stated, ())
-    over_stated.origin = origin
-    is_safe = is_aligned(masks.reader, stated) and has_same_fields(masks.reader, stated)
-    return over_stated if is_safe else masks, over_stated
+    over_stated.origin = masks.origin
+    return over_stated
 
 
-def amending(mask: Masker, masks: Masks) -> Masker:
-    """The reader of `masks` is the envelope's own schema, converted."""
-    text = text_of(masks.reader)
+def amending(mask: Masker, text: bytes, masks: Masks) -> Masker:
+    """`text` is the envelope's schema, and `masks` are those that `mask` was planned with."""
     document = json.loads(text, parse_float=Decimal)
-    if not _soften(document, masks.reader, (None, 0), masks.places):
+    untouched = dumps(document)
+    _Amender(masks).amend(document, [masks.origin.reader, masks.reader], [(None, 0)])
+    if (amended := dumps(document)) == untouched:
         return mask
-    amended = dumps(document)
 
     def mask_and_amend(value: bytes, start: int, hidden: list[Hidden]) -> bytes:
         masked = mask(value, start, hidden) or value
@@ -56,21 +60,80 @@ def amending(mask: Masker, masks: Masks) -> Masker:
     return mask_and_amend
 
 
-def _soften(stated: Any, declared: Schema, place: Place, masks: Mapping[Place, object]) -> bool:
-    """Edits one part of a Connect schema, and says whether that changed anything."""
+class _Amender:
+    """Follows a Connect schema by its fields' names, as the masker follows the payload."""
+
+    def __init__(self, masks: Masks) -> None:
+        self._masks, self._places = masks, {**masks.origin.places, **masks.places}
+
+    def amend(self, stated: Any, types: list[Schema], places: list[Place]) -> bool:
+        """Edits `stated` in place, and says whether any part of its value is masked."""
+        if type(stated) is not dict:
+            return False
+        nodes = _nodes(types)
+        treatments = list(filter(None, map(self._places.get, places)))
+        mask = next((one for one in treatments if isinstance(one, str)), None)
+        if mask in ("remove", BLANK):
+            _make_optional(stated)
+            _forget_keys(stated, nodes)
+        elif mask is not None:
+            self._mask_default(stated, mask, nodes)
+        else:
+            parts = [self._amend_part(*one) for one in _parts(stated, nodes, places)]
+            is_masked = bool(treatments) or any(parts)
+            if is_masked and stated.get("default") not in _EMPTY:
+                _make_optional(stated)
+            return is_masked
+        return True
+
+    def _amend_part(self, stated: Any, types: list[Schema], places: list[Place]) -> bool:
+        if types or self._masks.unlisted != "remove" or type(stated) is not dict:
+            return self.amend(stated, types, places)
+        _make_optional(stated)  # no schema of the plan declares it, so the masker drops it
+        return True
+
+    def _mask_default(self, stated: dict[str, Any], mask: str, nodes: list[Schema]) -> None:
+        if (default := stated.get("default")) is None:
+            return
+        if not (able := [node for node in nodes if type(default) in holders(node)]):
+            _make_optional(stated)
+        elif type(default) is str and (hashed := self._masks.hasher(mask, able[0])):
+            stated["default"] = hashed(default)
+        else:
+            stated["default"] = redaction(able, type(default))
+
+
+def _nodes(types: list[Schema]) -> list[Schema]:
+    return list(dict.fromkeys(node for one in types for node in branches_of(one)))
+
+
+def _parts(
+    stated: dict[str, Any], nodes: list[Schema], places: list[Place]
+) -> Iterator[tuple[Any, list[Schema], list[Place]]]:
+    """The Connect schema of each field or item, with the types and the places that it may have."""
+    items = [item_type(node) for node in nodes if isinstance(node, Array | Map)]
+    starred = [(field, stars + 1) for field, stars in places] if items else []
+    if items:
+        yield stated.get("items", stated.get("values")), items, starred
+    declared: dict[str, list[Any]] = {}
+    for field in (field for node in nodes if isinstance(node, Record) for field in node.fields):
+        declared.setdefault(field.name, []).append(field)
+    for name, part in fields_of(stated).items() if declared or items else ():
+        named = declared.get(name, [])
+        types = [*(field.schema for field in named), *items]
+        yield part, types, [*((field, 0) for field in named), *starred]
+
+
+def _make_optional(stated: dict[str, Any]) -> None:
+    stated["optional"] = True
+    stated.pop("default", None)
+
+
+def _forget_keys(stated: Any, nodes: list[Schema]) -> None:
+    """An outbox's router states a map as a struct, whose fields' names are then the map's keys."""
     if type(stated) is not dict:
-        return False
-    if masks.get(place) in ("remove", BLANK):
-        is_changed = stated.get("optional") is not True or "default" in stated
-        stated["optional"] = True
-        stated.pop("default", None)
-        return is_changed
-    changes: list[bool] = []
-    for node in branches_of(declared):
-        if isinstance(node, Record):
-            fields = fields_of(stated)
-            changes += (_soften(fields[f.name], f.schema, (f, 0), masks) for f in node.fields)
-        elif isinstance(node, Array | Map):
-            inner = stated.get("items" if isinstance(node, Array) else "values")
-            changes.append(_soften(inner, item_type(node), (place[0], place[1] + 1), masks))
-    return any(changes)
+        return
+    if stated.get("type") == "struct" and not any(isinstance(node, Record) for node in nodes):
+        stated["fields"] = []
+    for part, types, _ in _parts(stated, nodes, []):
+        _forget_keys(part, _nodes(types))
