@@ -25,6 +25,8 @@ MOST_SHAPES = 4096
 _MISFIT, _UNDECLARED = "misfit", "undeclared"
 # Bytes or a number that can't be told to be this field's value at all.
 RAW_BYTES, RAW_NUMBER = Primitive("bytes", native="raw"), Primitive("long", native="raw")
+# The text of a number that has more decimal places than the model holds. It is not a string.
+RAW_DIGITS = Primitive("string", native="raw")
 
 
 class Editor(ABC):
@@ -60,7 +62,7 @@ def is_misfit(schema: Schema) -> bool:
 
 
 def is_raw(node: Schema) -> bool:
-    return node is RAW_BYTES or node is RAW_NUMBER
+    return node is RAW_BYTES or node is RAW_NUMBER or node is RAW_DIGITS
 
 
 def is_undeclared(field: Field) -> bool:
@@ -93,9 +95,10 @@ def collection_of(declared: Array | Map, parts: Mapping[Any, Typed]) -> Typed:
     if any(own is not item_type(declared) for own, _ in parts.values()):
         plain = [_branch(*part) for part in parts.values()]
         nodes = tuple(dict.fromkeys(node for node, value in plain if value is not None))
+        tags = {node: tag for tag, node in enumerate(nodes, 1)}
         schema = _collection(isinstance(declared, Map), nodes)
         values = [
-            (1 + nodes.index(node), value) if value is not None and len(nodes) > 1 else value
+            (tags[node], value) if value is not None and len(nodes) > 1 else value
             for node, value in plain
         ]
     return schema, values if isinstance(declared, Array) else dict(zip(parts, values, strict=True))
@@ -125,7 +128,7 @@ def undeclared_in(whole: Typed, path: str = "") -> Iterator[tuple[Location, str]
 
 def _branch(schema: Schema, value: Any) -> Typed:
     node, value = untag(schema, value)
-    return (_marked(node) if is_misfit(schema) else node), value
+    return (_marked(node) if is_misfit(schema) and not is_raw(node) else node), value
 
 
 @lru_cache(MOST_SHAPES)

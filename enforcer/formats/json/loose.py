@@ -49,7 +49,7 @@ def _untyped(value: Any) -> Typed:
         return untyped.ANY, None
     node = next(one for one in untyped.ANY.branches if type(value) in holders(one))
     if (stored := _scalar(node, value)) is None:  # a number with too many decimal places
-        node, stored = untyped.TEXT, str(value)
+        return loose.RAW_DIGITS, str(value)
     return loose.within(untyped.ANY, node, (node, stored))
 
 

@@ -29,6 +29,7 @@ class Decoded(NamedTuple):
     schema_id: SchemaId | None
     body: bytes
     stored: Any  # in the scanner's form, with its unions tagged
+    was_compressed: bool
 
 
 class Decoder:
@@ -64,7 +65,8 @@ class Decoder:
             return None
         (schema, scanner), body = reader, frame.body(data)
         stored = _UNSOUND if scanner.scan(body, 0, 0) < 0 else scanner.slots[0]
-        return Decoded(schema, None if frame.ref is None else id_of(frame.ref), body, stored)
+        schema_id = None if frame.ref is None else id_of(frame.ref)
+        return Decoded(schema, schema_id, body, stored, frame.inflated is not None)
 
     def _of_named_type(
         self, reader: tuple[Schema, Scanner], headers: Headers

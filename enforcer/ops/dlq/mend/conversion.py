@@ -37,9 +37,10 @@ class Conversion:
         self._written, self._context = written, context
         self._root = untag(*written)
 
-    def to(self, schema: Schema) -> Any:
+    def to(self, schema: Schema, edited: Typed | None = None) -> Any:
+        """`edited` is converted in the record's place. Expressions still read the record."""
         ahead: _Ahead = [(one, one.steps) for one in self._assignments]
-        return self._value(schema, self._written, "", ahead)
+        return self._value(schema, edited or self._written, "", ahead)
 
     def _value(self, schema: Schema, source: Typed | None, path: str, ahead: _Ahead) -> Any:
         for assignment, steps in ahead:

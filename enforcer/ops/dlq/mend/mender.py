@@ -126,16 +126,21 @@ class Mender:
         for one in assignments:
             if patch and (stays or one.key):
                 patch.apply(one)
-        removed = patch.removed if patch else []
+        removed = (
+            {at: undeclared.get(at, path) for at, path in patch.removed.items()} if patch else {}
+        )
         if stays and editor:
-            self._count(set(), removed, undeclared)
-            if letter.value.endswith(found.body):
+            self._count(set(), removed)
+            if not found.was_compressed:
                 prefix = letter.value[: len(letter.value) - len(found.body)]
                 return letter._replace(value=prefix + editor.body())
             return letter._replace(value=format.frame(found.schema, found.schema_id, editor.body()))
         conversion = Conversion([one for one in assignments if not one.key], written, context)
         schema, naming = self._destination(found, written, letter.headers)
-        datum = format.reencode(schema, conversion.to(schema), found.body)
+        edited = None
+        if editor and any(one.key for one in assignments):  # the patch has set those already
+            edited = self._source.format.as_it_stands(found.schema, editor.body())
+        datum = format.reencode(schema, conversion.to(schema, edited), found.body)
         kept = [
             location
             for location, holder in undeclared.items()
@@ -145,7 +150,7 @@ class Mender:
             datum = self._carried(editor, schema, datum, kept)
         elif kept:
             raise Unmendable(_WOULD_BE_LOST)
-        self._count(conversion.left_out, removed, undeclared)
+        self._count(conversion.left_out, removed)
         # A header that names the old schema would overrule the new value's own id.
         stale = {*self._source.format.wire.id_headers("value"), *format.wire.id_headers("value")}
         headers = [header for header in letter.headers if header[0] not in stale]
@@ -178,16 +183,13 @@ class Mender:
         except Misfit:
             raise Unmendable(_WOULD_BE_LOST) from None
 
-    def _count(
-        self, left_out: set[str], removed: list[Location], undeclared: dict[Location, str]
-    ) -> None:
+    def _count(self, left_out: set[str], removed: dict[Location, str]) -> None:
         """A removed value is not lost if an expression has moved it to another field."""
         read = [path for one in self.assignments for path in one.reads]
         gone = {
-            undeclared_path(self._source, undeclared[location], str(location[-1]))
-            for location in removed
-            if location in undeclared
-            and not any(overlaps(join(undeclared[location], str(location[-1])), p) for p in read)
+            undeclared_path(self._source, holder, str(location[-1]))
+            for location, holder in removed.items()
+            if not any(overlaps(join(holder, str(location[-1])), p) for p in read)
         }
         if len(self.left_out) < MOST_NAMES:
             self.left_out.update(left_out | gone)
@@ -203,7 +205,7 @@ class Mender:
             own = branch_for(whole, untag(*written)[0], "")
             options = [whole, own] if isinstance(found.schema, Union) else [own, whole]
         elif self._target.type_header and self._target.type_header.is_sole_sign:
-            options = [branch_for(whole, untag(found.schema, found.stored)[0], "")]
+            options = [branch_for(whole, untag(*written)[0], "")]
         for schema in options:
             naming = self._ids.borrowed(schema, found, headers) if self._shares_ids else None
             if naming := naming or self._ids.naming(schema):

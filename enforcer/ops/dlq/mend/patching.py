@@ -29,7 +29,8 @@ class Patch:
     """For one record. `schema` is the contract's."""
 
     def __init__(self, editor: Editor, schema: Schema, written: Typed, context: Context) -> None:
-        self.removed: list[Location] = []  # the undeclared values that are gone
+        # The values that the contract lacks and that are gone, each with its holder's path.
+        self.removed: dict[Location, str] = {}
         self._editor, self._written, self._context = editor, untag(*written), context
         self._schema = branch_for(schema, self._written[0], "") if event_types(schema) else schema
 
@@ -95,7 +96,8 @@ class Patch:
             value = result_of(assignment, self._written, part, wanted, self._context)
             if value is None:
                 self._editor.remove((*holder.location, step), None)
-                self.removed.append((*holder.location, step))
+                if isinstance(node, Record):
+                    self.removed[*holder.location, step] = assignment.place.path
             else:
                 self._editor.put((*holder.location, step), wanted, value)
 
