@@ -14,6 +14,7 @@ from enforcer.contract.headers.event_types import TypeHeaderValues
 from enforcer.contract.model import ContractSpec, FieldSpec, Mask, header_path
 from enforcer.contract.problems import Problem
 from enforcer.contract.validation.model_errors import Fault
+from enforcer.formats import format_named
 from enforcer.formats.base import Format, SchemaFile
 from enforcer.formats.reach import Place, spread, statement_holders, statements, untyped_twins
 from enforcer.schema.debezium import is_envelope
@@ -82,6 +83,12 @@ class Contract:
         """Whether a violation's path names one of the contract's headers."""
         typed = self.spec.type_header
         return bool(self.spec.header_at(path) or (typed and path == header_path(typed.name)))
+
+    def format_within(self, path: str) -> Format:
+        """Of the innermost record that holds this value's parts, which may be an embedded one."""
+        holder = find(self.schema.parsed, path)
+        held = (one.embedded for one in (holder.lineage() if holder else ()) if one.embedded)
+        return format_named(embedded.format) if (embedded := next(held, None)) else self.format
 
     def line_of(self, *keys: str | int) -> int:
         return self.source.line_of(*keys)

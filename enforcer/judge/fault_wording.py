@@ -10,6 +10,7 @@ from typing import Any
 
 from enforcer.contract.contract import Contract
 from enforcer.engine.faults import UNDECLARED, Fault, starred_path
+from enforcer.formats.base import Format
 from enforcer.schema.model import Array, Map, Record
 from enforcer.schema.paths import find, join
 from enforcer.violation import Violation
@@ -31,11 +32,17 @@ def may_be_personal(contract: Contract, path: str) -> bool:
 
 def undeclared_path(contract: Contract, holder: str, key: str) -> str:
     """The path of an undeclared key. It ends in `*` unless the key is safe to show and to type."""
-    return join(holder, key if is_name(contract, key) and not contract.is_pii(holder) else "*")
+    items = join(holder, "*")
+    is_private = contract.is_pii(items if find(contract.schema.parsed, items) else holder)
+    return (
+        items
+        if is_private or not is_name(contract.format_within(holder), key)
+        else join(holder, key)
+    )
 
 
-def is_name(contract: Contract, key: str) -> bool:
-    return bool((_NAME if contract.format.keyed_by_name else _FIELD_NUMBER).fullmatch(key))
+def is_name(format: Format, key: str) -> bool:
+    return bool((_NAME if format.keyed_by_name else _FIELD_NUMBER).fullmatch(key))
 
 
 class FaultWording:

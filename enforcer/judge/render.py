@@ -7,6 +7,7 @@ from typing import Any
 from enforcer.contract.contract import Contract
 from enforcer.engine.faults import Undecodable
 from enforcer.formats import format_named
+from enforcer.formats.base import Format
 from enforcer.formats.embedded import EmbeddedRecords
 from enforcer.formats.loose import Typed, is_misfit, is_raw, is_undeclared
 from enforcer.judge.fault_wording import is_name
@@ -17,7 +18,7 @@ from enforcer.judge.writers import Writers
 from enforcer.rules.values import WITHHELD, counted, plain
 from enforcer.schema.debezium import ROWS
 from enforcer.schema.kinds import branches_of, untag
-from enforcer.schema.model import Array, Field, Map, Record, Schema
+from enforcer.schema.model import Array, Embedded, Field, Map, Record, Schema
 from enforcer.schema.paths import find
 from enforcer.schema.resolution import pair_branch, pair_fields
 
@@ -67,16 +68,20 @@ class RecordViewer:
             plan = framing.find(data, headers)
         except SchemaNeeded:
             return self._raw(data), False
+        is_typed_by_header = False
         if self._type_check and writers is self._values:
             chosen = self._type_check.select(plan, headers)
             # JSON spells out its own fields, so it is worth showing even without a type.
             is_untyped = chosen.writer is None and writers.format.keyed_by_name
+            is_typed_by_header = chosen is not plan and not writers.format.keyed_by_name
             plan = plan if is_untyped else chosen
         if (writer := plan.writer) is None:
             return self._raw(data), False
         scanner = writers.decoder(writer, tagged=True)
         buffer, format = framing.buffer(data), writers.format
         is_sound = scanner.scan(buffer, framing.start, 0) >= 0
+        if self._private and is_typed_by_header and not is_sound:
+            return self._raw(data), False  # it may be of another type, whose pii lies elsewhere
         written: Typed | None = writer.schema, scanner.slots[0]
         if not is_sound or format.keyed_by_name:  # a scanner leaves out what is undeclared
             start = 0 if format.wire.carries_schema else framing.start  # an envelope stays whole
@@ -85,7 +90,7 @@ class RecordViewer:
             return self._raw(data), False
         is_paired = writers is self._values and (self._private or self._contract.schema.embedded)
         reader = self._contract.schema.parsed if is_paired else None
-        walk = _Walk(self._contract, self._records)
+        walk = _Walk(self._contract, self._records, format)
         return walk.value(*written, reader, None, 0), True
 
     def _raw(self, data: bytes | None, *, is_shown: bool = False) -> str | None:
@@ -101,8 +106,8 @@ class RecordViewer:
 class _Walk:
     """Follows the writer's schema, since a refused record is worth seeing too."""
 
-    def __init__(self, contract: Contract, records: EmbeddedRecords) -> None:
-        self._contract, self._records = contract, records
+    def __init__(self, contract: Contract, records: EmbeddedRecords, format: Format) -> None:
+        self._contract, self._records, self._format = contract, records, format
         self._private = contract.has_pii
         self._places = contract.pii_places
         self._plain = cache(plain)
@@ -118,23 +123,23 @@ class _Walk:
         node, value = untag(schema, value)
         reader = None if declared is None else pair_branch(declared, node)
         if self._private and (is_misfit(schema) or is_misfit(node) or is_raw(node)):
-            # In place of a record or a list, or as one of those, a value could be anything.
+            # In place of a record or a list, or as one of those, a value could be anything. So
+            # could one whose bytes don't say which field they are of.
             kinds = (node, *branches_of(declared)) if declared else (node,)
             if declared is None or is_raw(node) or any(isinstance(k, Array | Map) for k in kinds):
                 return _size(value)
-            if any(isinstance(one, Record) for one in kinds[1:]):
+            if (
+                any(isinstance(one, Record) for one in kinds[1:])
+                or not self._format.marks_its_fields
+            ):
                 return _size(value)
             return value if isinstance(node, Record) else self._plain(node)(value)
         if self._private and reader is None:
             return _size(value)
         if reader is not None and (embedded := reader.embedded):
-            with suppress(Undecodable):
-                held = self._records.read(embedded, value)
-                return self.value(embedded.schema, held, embedded.schema, holder, stars)
-            if isinstance(value, str | bytes):  # it may parse although it breaks its schema
-                body = value.encode() if isinstance(value, str) else value
-                if loose := format_named(embedded.format).as_it_stands(embedded.schema, body):
-                    return self.value(*loose, embedded.schema, holder, stars)
+            inside = _Walk(self._contract, self._records, format_named(embedded.format))
+            if held := inside._held(embedded, value):
+                return inside.value(*held, embedded.schema, holder, stars)
             if self._private and not isinstance(node, Record):  # an Any's bytes are pii anyway
                 return _size(value)
         if isinstance(node, Record):
@@ -162,10 +167,19 @@ class _Walk:
             }
         return self._plain(node)(value)
 
+    def _held(self, embedded: Embedded, value: Any) -> Typed | None:
+        """Text is read as it stands, so that what breaks its schema or is undeclared shows too."""
+        if isinstance(value, str | bytes):
+            body = value.encode() if isinstance(value, str) else value
+            return self._format.as_it_stands(embedded.schema, body)
+        with suppress(Undecodable):
+            return embedded.schema, self._records.read(embedded, value)
+        return None
+
     def _name(self, field: Field, taker: Field | None, position: int) -> str:
         """An undeclared key is the record's own text, and may be personal like any value."""
         if self._private and taker is None and is_undeclared(field):
-            return field.name if is_name(self._contract, field.name) else f"(key {position + 1})"
+            return field.name if is_name(self._format, field.name) else f"(key {position + 1})"
         return field.name
 
     def _untyped_row(self, row: Field, value: Any) -> Any:

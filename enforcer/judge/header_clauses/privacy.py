@@ -7,6 +7,8 @@ from enforcer.rules.cel.context import headers_read
 from enforcer.rules.cel.syntax import parse
 from enforcer.wire.resemblance import ID_HEADERS
 
+MOST_COMPARED = 1_000  # headers of one record; comparing each pair of more would take too long
+
 _CLOUD_EVENTS = ("specversion", "id", "source", "type", "time", "subject", "dataschema")
 _WELL_KNOWN = (*ID_HEADERS, *(f"ce_{one}" for one in _CLOUD_EVENTS), "content-type", "traceparent")
 
@@ -28,6 +30,8 @@ class HeaderPrivacy:
     def shows_value(self, name: str, content: bytes, headers: Headers) -> bool:
         if not self._is_private or (self._types and self._types.names_a_type(name, content)):
             return True
-        return name.lower() in self._open and not any(
+        if name.lower() not in self._open or len(headers) > MOST_COMPARED:
+            return False
+        return not any(
             other and other in content for own, other in headers if own.lower() in self._personal
         )

@@ -11,8 +11,7 @@ from typing import Any
 
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
-from enforcer.formats import format_named, untyped
-from enforcer.formats.base import Format
+from enforcer.formats import untyped
 from enforcer.formats.loose import is_undeclared
 from enforcer.rules.cel import CompiledRule, Context, RuleError
 from enforcer.rules.cel.comparisons import check_comparable
@@ -64,7 +63,8 @@ class Assignment:
         # These two grow as writer schemas are met, which is before anything is shown or sent.
         self.private = target.holds_pii(path)  # its result, and its literals, may be personal
         self.reads: set[str] = set()
-        self.spells_times = _format_at(target, path).keyed_by_name  # a time may be given as text
+        format = target.format_within(".".join(steps_of(path)[:-1])) if path else target.format
+        self.spells_times = format.keyed_by_name  # a time may be given as text
         self._source, self._target = source, target
         self._compiled = lru_cache(MOST_COMPILED)(self._compile)
 
@@ -75,7 +75,7 @@ class Assignment:
         except PathError as error:
             *above, key = steps_of(self.path)
             holder = find(target.schema.parsed, ".".join(above))
-            format = _format_at(target, self.path)
+            format = target.format_within(".".join(above))
             if format.keyed_by_name:
                 kinds: tuple[type, ...] = (Record, Map)
             else:
@@ -196,8 +196,9 @@ class Assignment:
         path = known or ""
         if not source.holds_pii(path):
             return
-        if not target.is_pii(self.path) or (
-            source.holds_mask(path) and not target.mask_of(self.path)
+        destination = clause_path(target, self.path)
+        if not target.is_pii(destination) or (
+            source.holds_mask(path) and not target.mask_of(destination)
         ):
             kind = "masked" if source.holds_mask(path) else "pii"
             raise EnforcerError(
@@ -206,6 +207,13 @@ class Assignment:
 
     def _refusal(self, error: Exception) -> EnforcerError:
         return EnforcerError(f"--set {self.path}: {error}")
+
+
+def clause_path(contract: Contract, path: str) -> str:
+    """The path whose clauses hold for that value. One key of a map has those of `*`."""
+    items = ".".join([*steps_of(path)[:-1], "*"])
+    is_key = not find(contract.schema.parsed, path) and find(contract.schema.parsed, items)
+    return items if is_key else path
 
 
 @lru_cache(MOST_COMPILED)
@@ -221,13 +229,6 @@ def _with_text_at(schema: Schema, steps: tuple[str, ...]) -> Schema:
         ]
         return replace(record, fields=fields)
     return schema
-
-
-def _format_at(contract: Contract, path: str) -> Format:
-    """Of the innermost record that holds the value, which may be an embedded one."""
-    holder = find(contract.schema.parsed, ".".join(steps_of(path)[:-1])) if path else None
-    held = (one.embedded for one in (holder.lineage() if holder else ()) if one.embedded)
-    return format_named(embedded.format) if (embedded := next(held, None)) else contract.format
 
 
 def _present_name(schema: Schema, path: str) -> str:

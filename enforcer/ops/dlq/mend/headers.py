@@ -14,7 +14,7 @@ from enforcer.judge.verdict import Headers
 from enforcer.kafka.record import record_time
 from enforcer.ops.dlq.decoding import Decoder
 from enforcer.ops.dlq.letters import DeadLetter
-from enforcer.ops.dlq.mend.assignment import Unmendable
+from enforcer.ops.dlq.mend.assignment import Unmendable, clause_path
 from enforcer.ops.dlq.mend.preview import ABSENT, FieldChange
 from enforcer.registry.client import Registry
 from enforcer.rules.cel import CompiledRule, EvaluationError, RuleError
@@ -55,8 +55,12 @@ class HeaderSetting:
                 self._refuse_leak(f"the header {read}", _header_protection(source, read))
         # Whether its result or its literals may be personal. This can still turn true as the
         # writers' schemas are met, which is before anything is shown or sent.
-        self.private = bool(self._protection or _header_protection(source, name)) or (
-            source.has_pii and bool(context_calls(self._tree))
+        types = target.spec.type_header
+        is_type = types is not None and name.lower() == types.name.lower()
+        self.private = (
+            bool(self._protection or _header_protection(source, name))
+            or (source.is_pii(self.path) and not is_type)
+            or (source.has_pii and bool(context_calls(self._tree)))
         )
         self._compiled = lru_cache(MOST_COMPILED)(self._compile)
         self.reads_fields = True
@@ -158,7 +162,8 @@ def refuse_leaks_into_fields(source: Contract, target: Contract, settings: Seque
         path, _, text = (part.strip() for part in given.partition("="))
         for read in _headers_reached(source, parse(text)):
             protection = _header_protection(source, read)
-            is_kept = target.mask_of(path) if protection == "masked" else target.is_pii(path)
+            at = clause_path(target, path)
+            is_kept = target.mask_of(at) if protection == "masked" else target.is_pii(at)
             if protection and not is_kept:
                 raise EnforcerError(
                     f"--set {path}: it reads the header {read}, which is {protection}, "
