@@ -193,7 +193,7 @@ cdef class Explainer:
         if self.contract.spec.tombstones == "quarantine":
             refusal = Violation("wire.tombstone", "", "a value", "a tombstone", self.read_by(""))
             found = self.settled([refusal], key, now_ms)
-        stopped = found and found[0].action != "warn"
+        stopped = bool(found) and found[0].action != "warn"
         if self.check_key and not stopped and (bad_key := self.check_key(key, headers, None)):
             found += self.settled([bad_key], key, now_ms)
         if (bad_headers or broken) and not stopped:

@@ -21,6 +21,9 @@ WORDS = {
     "additionalProperties patternProperties allOf anyOf oneOf not if enum const true false null",
     "schema": "null int long float bytes string record enum array map fixed name namespace aliases "
     "fields items values symbols size default logicalType decimal precision scale connect.name",
+    "envelope": "schema payload type struct fields field optional default name parameters scale "
+    "array items map keys values int8 int64 double bytes string true false null",
+    "pattern": "(?= (?! (?<= (?<! (?: (?<n> {2} {1,3} *? +? [^ | ) ^ $",
     "rule": "has( .all( .exists( .map( .filter( size( .sum() .matches( timestamp( duration( int( "
     "uint( double( string( bytes( now() key() header( message. null true && || 1e308 0x7f in",
 }

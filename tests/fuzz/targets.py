@@ -12,7 +12,7 @@ from enforcer.formats.avro.scanning import build_scanner
 from enforcer.judge.dead_letter import DeadLetters, parse_dead_letter
 from enforcer.judge.unframed import UnframedJudge
 from enforcer.rules.cel import RuleError, compile_rule
-from tests.fuzz import embedded, formats
+from tests.fuzz import embedded, formats, surroundings
 from tests.support import generated
 from tests.support.judging import (
     NOW,
@@ -179,6 +179,8 @@ def rule(data: bytes) -> None:
 def seeds(target: str) -> list[bytes]:
     if target in formats.TARGETS:
         return formats.seeds(target)
+    if target in surroundings.TARGETS:
+        return surroundings.seeds(target)
     if target in embedded.TARGETS:
         return embedded.seeds()
     if target == "framing":
@@ -202,4 +204,4 @@ def seeds(target: str) -> list[bytes]:
 
 
 TARGETS = {target.__name__: target for target in (scanner, framing, schema, rule)}
-TARGETS |= formats.TARGETS | embedded.TARGETS
+TARGETS |= formats.TARGETS | embedded.TARGETS | surroundings.TARGETS

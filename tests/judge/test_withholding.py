@@ -72,3 +72,15 @@ def test_pii_is_not_copied_to_one_key_of_an_open_map(expression):
     with pytest.raises(EnforcerError, match="which is pii"):  # noqa: PT012
         refuse_leaks_into_fields(contract, contract, [setting])
         mended(contract, b'{"email":"ann@example.com","tags":{}}', setting)
+
+
+@pytest.mark.parametrize("own", [{"key": {"format": "long"}}, {}], ids=["key", "header"])
+def test_a_warning_does_not_lift_the_masks_of_a_tombstone(own):
+    listed = {"who": {"mask": "redact"}, "id": {"required": not own}}
+    clauses = {"fields": {"email": {"mask": "redact", "format": "email"}}, "headers": listed, **own}
+    judge = judge_of("json", obj(email="string"), on_violation="warn", **clauses)
+    ruling = judge.judge(None, b"k", [("who", b"ann"), ("email", b"ann@example.com")], 0)
+    assert ruling.action == "warn"
+    assert ruling.headers == [("who", b"[redacted]"), ("email", b"[redacted]")]
+    exposed = judge.judge(None, b"ann@example.com", [], 0)
+    assert (exposed.action, exposed.violations[-1].rule) == ("quarantine", "key.exposes")
