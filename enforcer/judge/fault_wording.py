@@ -34,11 +34,8 @@ def undeclared_path(contract: Contract, holder: str, key: str) -> str:
     """The path of an undeclared key. It ends in `*` unless the key is safe to show and to type."""
     items = join(holder, "*")
     is_private = contract.is_pii(items if find(contract.schema.parsed, items) else holder)
-    return (
-        items
-        if is_private or not is_name(contract.format_within(holder), key)
-        else join(holder, key)
-    )
+    is_shown = not is_private and is_name(contract.format_within(holder), key)
+    return join(holder, key) if is_shown else items
 
 
 def is_name(format: Format, key: str) -> bool:

@@ -7,7 +7,7 @@ types that the root reaches, so here the two sides' messages are paired by their
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from enforcer.engine.faults import Undecodable
+from enforcer.engine.faults import MAX_SHOWN, Undecodable
 from enforcer.engine.hooks import PathWatch, Shape
 from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError
@@ -20,8 +20,6 @@ from enforcer.schema.kinds import branches_of, holders_within
 from enforcer.schema.model import Array, Field, Record, Schema
 from enforcer.schema.varint import encode_long
 
-MAX_NAME_SHOWN = 120
-
 
 def unpacker(types: Sequence[Record]) -> Callable[[Any], bytes]:
     """Takes a built Any. Gives its message, behind the number of its type if there are several."""
@@ -32,7 +30,7 @@ def unpacker(types: Sequence[Record]) -> Callable[[Any], bytes]:
         name = parts["type_url"].rpartition("/")[2]
         if name not in numbers:
             observed = "another type" if name else "no type"
-            raise Undecodable("malformed", expected, observed, (), name[:MAX_NAME_SHOWN])
+            raise Undecodable("malformed", expected, observed, (), name[:MAX_SHOWN])
         return numbers[name] + bytes(parts["value"])
 
     return unpack

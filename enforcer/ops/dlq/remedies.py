@@ -30,7 +30,7 @@ from enforcer.registry.client import Registry
 from enforcer.rules.cel.context import headers_read
 from enforcer.rules.cel.syntax import parse
 from enforcer.schema.kinds import untag
-from enforcer.schema.paths import find
+from enforcer.schema.paths import find, join, split_type
 
 Way: TypeAlias = Literal[
     "replay",  # nothing is against it any more
@@ -215,7 +215,7 @@ class Adviser:
         target = None if path is None else find(contract.schema.parsed, path)
         if target and broken.observed == "null" and target.nullable and not target.stars:
             return "respell", [f"{path}={WITHOUT_NULL}"]
-        if undeclared and (path is None or _is_about_another(broken)):
+        if undeclared and (path is None or self._leads_to_undeclared(written, path)):
             return "declare", undeclared
         return "expression", [path or "PATH"]
 
@@ -227,6 +227,14 @@ class Adviser:
         found = undeclared_in(written)
         paths = (undeclared_path(self._contract, holder, str(at[-1])) for at, holder in found)
         return tuple(dict.fromkeys(paths))[:MOST_PATHS]
+
+    def _leads_to_undeclared(self, written: Typed, path: str) -> bool:
+        """Whether the path names what holds an undeclared value, or what that value resembles."""
+        own = split_type(self._contract.schema.parsed, path)[1].casefold()
+        return any(
+            own in (holder.casefold(), join(holder, str(at[-1])).casefold())
+            for at, holder in undeclared_in(written)
+        )
 
     def _has_type(self, written: Typed) -> bool:
         try:
@@ -240,12 +248,6 @@ def _after(problem: Unmendable, found: list[Remedy]) -> list[Remedy]:
     """`found` would do without the mend that was tried, which doesn't suit this letter."""
     has_own = any(one.way in ("respell", "declare") for one in found)
     return found if has_own or not problem.path else [Remedy("expression", "", (problem.path,))]
-
-
-def _is_about_another(broken: Violation) -> bool:
-    """Whether the path names only what holds the undeclared value, or what that resembles."""
-    said = broken.observed
-    return said.startswith("field number") or "ignores case" in said or "not in the schema" in said
 
 
 def _headers_to_mend(contract: Contract) -> dict[str, str]:

@@ -12,7 +12,7 @@ from enforcer.formats.json.connect.conversion import fields_of
 _BITS = {"int8": 8, "int16": 16, "int32": 32, "int64": 64}
 _TYPES = {
     **{name: ["integer"] for name in _BITS},
-    # The converter writes NaN and the infinities as text, and a decimal's bytes perhaps as a number.
+    # The converter writes NaN and the infinities as text, and may write a decimal as a number.
     **{name: ["number", "string"] for name in ("float", "double", "bytes")},
     "boolean": ["boolean"],
     "string": ["string"],

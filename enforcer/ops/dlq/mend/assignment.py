@@ -16,6 +16,7 @@ from enforcer.formats.loose import is_undeclared
 from enforcer.rules.cel import CompiledRule, Context, RuleError
 from enforcer.rules.cel.comparisons import check_comparable
 from enforcer.rules.cel.compiler import Compiler
+from enforcer.rules.cel.context import context_calls
 from enforcer.rules.cel.stored import type_of, without_null
 from enforcer.rules.cel.syntax import SyntaxNode, parse
 from enforcer.rules.cel.terms import Term
@@ -181,7 +182,7 @@ class Assignment:
             else:
                 self.reads.add(read)
                 self._note_read(_present_name(self._source.schema.parsed, read))
-        if self._source.has_pii and _reads_envelope(self._tree):
+        if self._source.has_pii and context_calls(self._tree):
             self.private = True
         return rule
 
@@ -301,8 +302,3 @@ def _literals(node: SyntaxNode) -> Iterator[SyntaxNode]:
 
 def _names(node: SyntaxNode, name: str) -> bool:
     return (node.kind, node.text) == ("name", name) or any(_names(c, name) for c in node.children)
-
-
-def _reads_envelope(node: SyntaxNode) -> bool:
-    is_call = node.kind == "call" and node.text in ("key", "header")
-    return is_call or any(map(_reads_envelope, node.children))

@@ -15,6 +15,7 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.inner import inner_contract
 from enforcer.engine.faults import Undecodable
 from enforcer.formats.embedded import EmbeddedRecords
+from enforcer.formats.loose import Typed
 from enforcer.ops.dlq.letters import DeadLetter
 from enforcer.ops.dlq.mend.assignment import Assignment, Unmendable
 from enforcer.rules.cel import Context
@@ -26,7 +27,6 @@ from enforcer.schema.resolution import pair_branch, pair_fields
 
 MOST_SHAPES = 256
 
-Typed: TypeAlias = tuple[Schema, Any]
 # Mends a letter of that contract by those assignments.
 Mend: TypeAlias = Callable[[Contract, list[Assignment], DeadLetter], DeadLetter]
 # An assignment as it was given, and the steps of its path that are still ahead.

@@ -80,9 +80,7 @@ class Mender:
             if editor:
                 patch = Patch(editor, self._target.schema.parsed, written, context)
                 if renamed := [one for one in assignments if patch.rename(one)]:
-                    written = (
-                        self._source.format.as_it_stands(found.schema, editor.body()) or written
-                    )
+                    written = self._edited(found, editor) or written
                     assignments = [one for one in assignments if not (one.keeps and one in renamed)]
             return self._rewritten(letter, found, written, editor, assignments, context)
         except Misfit as misfit:
@@ -139,7 +137,7 @@ class Mender:
         schema, naming = self._destination(found, written, letter.headers)
         edited = None
         if editor and any(one.key for one in assignments):  # the patch has set those already
-            edited = self._source.format.as_it_stands(found.schema, editor.body())
+            edited = self._edited(found, editor)
         datum = format.reencode(schema, conversion.to(schema, edited), found.body)
         kept = [
             location
@@ -159,6 +157,9 @@ class Mender:
         else:
             value = format.frame(naming.schema or schema, naming.schema_id, datum)
         return letter._replace(value=value, headers=headers + naming.headers)
+
+    def _edited(self, found: Decoded, editor: Editor) -> Typed | None:
+        return self._source.format.as_it_stands(found.schema, editor.body())
 
     def mend_by(self, assignments: list[Assignment], letter: DeadLetter) -> DeadLetter:
         """For an embedded record, whose assignments depend on the letter that holds it."""
