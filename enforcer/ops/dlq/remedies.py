@@ -129,8 +129,6 @@ class Adviser:
             mender = self._mender(letter.report.schema_id, mend.subjects, mend.way == "reencode")
             mended = mender.mend(letter)
         except Unmendable as problem:
-            if problem.path and mend.way == "reencode" and self._contract.spec.cdc:
-                return [mend]  # the row itself is right, and that replay will name the --set
             written = self._written(letter)
             if problem.path is None and written and (paths := self._undeclared(written)):
                 return [Remedy("declare", mend.rule, paths)]
