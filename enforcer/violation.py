@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 Action: TypeAlias = Literal["forward", "warn", "quarantine", "halt"]
 
+JSON_UNCHECKED = "json.unchecked"  # a pattern of a JSON Schema ran out of steps
+
 
 class Violation(NamedTuple):
     rule: str

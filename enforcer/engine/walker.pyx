@@ -138,7 +138,9 @@ cdef class Scanner:
         if inner.walk(body, 0) != FAULT:
             return 0
         fault = inner.reader.fault
-        if ":" not in fault.rule:  # otherwise a carrier further in has named its own rule
+        # A carrier further in has named its own rule, and a check that could not be made is no
+        # fault of the record's.
+        if ":" not in fault.rule and fault.rule != "unchecked":
             fault = fault._replace(rule=opening.rule)
         self.reader.fault, self.reader.trail = fault, inner.reader.trail
         return FAULT

@@ -25,7 +25,7 @@ from enforcer.schema.events import event_types
 from enforcer.schema.kinds import branches_of, holders_within
 from enforcer.schema.model import Field, Record, Schema, Union
 from enforcer.schema.paths import find, steps_of
-from enforcer.violation import Violation
+from enforcer.violation import JSON_UNCHECKED, Violation
 from enforcer.wire import wire_named
 from enforcer.wire.base import SchemaId
 
@@ -349,6 +349,8 @@ class Format(ABC):
         """A scanner's `fault` as a violation. The caller adds the path."""
         observed = fault.observed if private else fault.detail or fault.observed
         rule = fault.rule if ":" in fault.rule else f"{self.name}.{fault.rule}"
+        if fault.rule == "unchecked":  # also where the JSON is embedded in another format
+            rule = JSON_UNCHECKED
         return Violation(rule, "", fault.expected, observed)
 
     @abstractmethod

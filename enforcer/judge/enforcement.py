@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from enforcer.contract.model import ContractSpec
 from enforcer.contract.rule_ids import embeds_rules, waivable_rules
-from enforcer.violation import Action, Violation
+from enforcer.violation import JSON_UNCHECKED, Action, Violation
 
 _DAY_MS = 86_400_000
 WAIVER_GRACE_MS = 7 * _DAY_MS  # for a backlog that was written while the waiver held
@@ -27,6 +27,7 @@ class Enforcement:
         # Any rule that isn't listed, even one invented elsewhere, can't be eased.
         self._terms = {rule: _terms(spec, rule) for rule in waivable_rules(spec)}
         self._terms["schema.dropped"] = _Terms("warn")
+        self._terms[JSON_UNCHECKED] = _Terms("quarantine")  # a halt answers a producer's fault
         for rule in embeds_rules(spec):
             halts = _terms(spec, rule).action == "halt"
             self._terms[rule] = _Terms("halt" if halts else "quarantine")

@@ -18,6 +18,7 @@ from enforcer.schema.model import Record, Schema
 from enforcer.schema.paths import resolve
 from enforcer.schema.resolution import pair_fields
 from enforcer.text.phrases import listing
+from enforcer.violation import JSON_UNCHECKED
 
 Typed: TypeAlias = tuple[Schema, Any]
 
@@ -99,6 +100,9 @@ class KeyCheck:
             return misfit._replace(action=spec.on_refused_schema) if plan.writer else misfit
         if plan.scanner.scan(writers.framing.buffer(key), writers.framing.start, 0) < 0:
             why = writers.format.describe_fault(plan.scanner.fault, private=self._contract.has_pii)
+            if why.rule == JSON_UNCHECKED:  # unlike `key.format`, it can't be eased into a pass
+                expected = f"for the key, {why.expected}"
+                return why._replace(expected=expected, read_by=self._everyone)
             return self._misfit(f"{writers.format.noun} key: {why.expected}", why.observed)
         if field is None:
             return None
