@@ -5,7 +5,6 @@ An open schema admits properties that no schema declares, and any keyword can ma
 invalid. Neither shows before a record does, so the masker can refuse one.
 """
 
-from base64 import b64encode
 from collections import deque
 from dataclasses import replace
 from functools import partial
@@ -19,20 +18,18 @@ from enforcer.engine.walker import Scanner
 from enforcer.formats import untyped
 from enforcer.formats.json import lookalikes
 from enforcer.formats.json.connect.carried import is_converted
-from enforcer.formats.json.encoding import dumps, spelled
-from enforcer.formats.json.parse import is_base64
+from enforcer.formats.json.encoding import dumps
+from enforcer.formats.json.redaction import redacted_json
 from enforcer.formats.json.scanning import holders, writer_reader
 from enforcer.formats.json.uses import Step, Use, Uses, below
 from enforcer.formats.masks import (
     AS_IT_HAS_MASKS,
     BLANK,
-    REDACTED,
     WITHIN,
     Masker,
     Masks,
     Unmaskable,
     Within,
-    redacted,
 )
 from enforcer.formats.reach import Place, statement_paths
 from enforcer.schema.debezium import ROWS, is_envelope, is_metadata, rows_of
@@ -79,7 +76,7 @@ def misfits(masks: Masks) -> list[str]:
         if field is None or stars or mask == "remove" or isinstance(mask, Within):
             continue
         nodes = [one for one in branches_of(field.schema) if not is_null(one)]
-        written = _HASHES if mask == "hash" else [spelled(one, redacted(one)) for one in nodes]
+        written = _HASHES if mask == "hash" else [redacted_json((field, 0), [n]) for n in nodes]
         if not all(map(field.native.validator().surely_accepts, written)):
             found.append(
                 f"the schema of {field.name} refuses what `mask: {mask}` writes; "
@@ -203,9 +200,7 @@ class _Planner:
             nodes = []
         if nodes and held is str and (hashed := self._masks.hasher(mask, nodes[0])):
             return Rewrite(place, dumps, "", hashed=hashed)
-        published = spelled(nodes[0], redacted(nodes[0]), held()) if nodes else None
-        if held is str and any(map(is_base64, nodes)) and published == REDACTED.decode():
-            published = b64encode(REDACTED).decode()
+        published = redacted_json(place, nodes, held()) if nodes else None
         keeps_type = type(published) is held or {type(published), held} <= untyped.NUMBERS
         return Rewrite(place, dumps, published, reshapes=held in (dict, list) or not keeps_type)
 
