@@ -37,8 +37,10 @@ class ConnectJson(Json):
             return carried.marked(current, text, is_converted=False)
         # An earlier schema may not state its widths, and must not excuse what the current refuses.
         if _can_read(current, converted):
-            for schema in reversed(listed):
-                if _matches(schema, converted):
+            for whole in reversed(listed):
+                # A struct's name says which event type it is, as a schema id does.
+                schema = pair_branch(whole, converted) if event_types(whole) else whole
+                if schema is not None and _matches(schema, converted):
                     return carried.marked(schema, text, is_converted=False)
         return converted
 
