@@ -13,6 +13,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 
 from enforcer.formats.protobuf.parse import Native, is_map
 from enforcer.schema.compatibility import Mismatch
+from enforcer.schema.debezium import is_envelope
 from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import branches_of, describe, holders_within, item_type
 from enforcer.schema.model import Array, Enum, Field, Map, Record, Schema
@@ -159,7 +160,9 @@ def _pairs(ones: Schema, others: Schema) -> Iterator[_Pair]:
             yield _Pair(path, one, other)
             if isinstance(one, Record):
                 theirs = {(f.native.declared.number, f.name): f.schema for f in other.fields}
-                for field in one.fields:
+                # `before` has the same type, and people think of a column as in `after`.
+                first = "after" if not path and is_envelope(one) else None
+                for field in sorted(one.fields, key=lambda field: field.name != first):
                     twin = theirs.get((field.native.declared.number, field.name))
                     pending.append((join(path, field.name), field.schema, twin))
 
