@@ -96,7 +96,8 @@ class Decoder:
         if isinstance(ref, Carried):
             return format.carried(ref.text, [file.parsed for file in self._own])
         if ref is None or not format.wire.uses_registry:
-            own = (file.parsed for file in reversed(self._own))
+            wholes = [file.parsed for file in reversed(self._own)]
+            own = (one for whole in wholes for one in (whole, *event_types(whole)))
             return next((one for one in own if ref in (None, format.fingerprint(one))), None)
         # A key without a schema clause may only look framed, which is no reason to need a registry.
         if self._registry is None and not self._own:

@@ -199,7 +199,7 @@ class Mender:
         """The contract's schema, or one event type's own where producers write them so."""
         whole = self._target.schema.parsed
         options = [whole]
-        if event_types(whole) and self._target.format.wire.uses_registry:
+        if event_types(whole) and self._target.format.wire.name != "bare":
             own = branch_for(whole, untag(*written)[0], "")
             options = [whole, own] if isinstance(found.schema, Union) else [own, whole]
         elif self._target.type_header and self._target.type_header.is_sole_sign:
