@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from enforcer.contract.contract import Contract
-from enforcer.formats import SELF_DESCRIBING
+from enforcer.formats import SELF_DESCRIBING, format_named
+from enforcer.formats.base import Format
 from enforcer.schema.embedding import schemas_within
 from enforcer.schema.model import Schema, Union
 from enforcer.schema.paths import find, join, split_type, steps_of, typed_paths
@@ -50,6 +51,13 @@ def inner_pairs(old: Contract, new: Contract) -> Iterator[tuple[str, Contract, C
             after = inner_contract(new, now)
             if before.spec.format == after.spec.format:
                 yield now, before, after
+
+
+def format_within(contract: Contract, path: str) -> Format:
+    """Of the parts of the value at that path, which may be, or lie within, an embedded record."""
+    target = find(contract.schema.parsed, path) if contract.schema.embedded else None
+    held = (one.embedded for one in (target.lineage() if target else ()) if one.embedded)
+    return format_named(embedded.format) if (embedded := next(held, None)) else contract.format
 
 
 def outer_path(path: str, inner: Contract, within: str) -> str:

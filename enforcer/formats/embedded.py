@@ -9,6 +9,7 @@ from enforcer.engine.hooks import Opener, PathWatch, Shape, Watch
 from enforcer.engine.walker import Scanner
 from enforcer.formats import SELF_DESCRIBING, format_named
 from enforcer.formats.base import Format
+from enforcer.formats.loose import Typed
 from enforcer.formats.masks import (
     WITHIN,
     Hidden,
@@ -53,6 +54,14 @@ class EmbeddedRecords:
         if scanner.scan(body, 0, 0) < 0:
             raise Undecodable(*scanner.fault[:3], scanner.trail)
         return scanner.slots[0]
+
+
+def json_as_it_stands(embedded: Embedded, value: Any) -> Typed | None:
+    """The JSON in a carrier's value, if that parses, whether or not it meets its schema."""
+    if embedded.format != SELF_DESCRIBING or not isinstance(value, str | bytes):
+        return None
+    body = value.encode() if isinstance(value, str) else value
+    return format_named(embedded.format).as_it_stands(embedded.schema, body)
 
 
 def masks_through(

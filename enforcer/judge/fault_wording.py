@@ -9,7 +9,9 @@ from functools import lru_cache, partial
 from typing import Any
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.inner import format_within
 from enforcer.engine.faults import UNDECLARED, Fault, starred_path
+from enforcer.formats.base import Format
 from enforcer.schema.model import Array, Map, Record
 from enforcer.schema.paths import find, join
 from enforcer.violation import Violation
@@ -31,11 +33,13 @@ def may_be_personal(contract: Contract, path: str) -> bool:
 
 def undeclared_path(contract: Contract, holder: str, key: str) -> str:
     """The path of an undeclared key. It ends in `*` unless the key is safe to show and to type."""
-    return join(holder, key if is_name(contract, key) and not contract.is_pii(holder) else "*")
+    is_safe = is_name(format_within(contract, holder), key) and not contract.is_pii(holder)
+    return join(holder, key if is_safe else "*")
 
 
-def is_name(contract: Contract, key: str) -> bool:
-    return bool((_NAME if contract.format.keyed_by_name else _FIELD_NUMBER).fullmatch(key))
+def is_name(format: Format, key: str) -> bool:
+    """`format` is that of the innermost record that holds the key."""
+    return bool((_NAME if format.keyed_by_name else _FIELD_NUMBER).fullmatch(key))
 
 
 class FaultWording:

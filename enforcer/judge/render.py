@@ -7,7 +7,8 @@ from typing import Any
 from enforcer.contract.contract import Contract
 from enforcer.engine.faults import Undecodable
 from enforcer.formats import format_named
-from enforcer.formats.embedded import EmbeddedRecords
+from enforcer.formats.base import Format
+from enforcer.formats.embedded import EmbeddedRecords, json_as_it_stands
 from enforcer.formats.loose import Typed, is_misfit, is_raw, is_undeclared
 from enforcer.judge.fault_wording import is_name
 from enforcer.judge.header_clauses.privacy import HeaderPrivacy
@@ -85,7 +86,7 @@ class RecordViewer:
             return self._raw(data), False
         is_paired = writers is self._values and (self._private or self._contract.schema.embedded)
         reader = self._contract.schema.parsed if is_paired else None
-        walk = _Walk(self._contract, self._records)
+        walk = _Walk(self._contract, self._records, format)
         return walk.value(*written, reader, None, 0), True
 
     def _raw(self, data: bytes | None, *, is_shown: bool = False) -> str | None:
@@ -101,8 +102,8 @@ class RecordViewer:
 class _Walk:
     """Follows the writer's schema, since a refused record is worth seeing too."""
 
-    def __init__(self, contract: Contract, records: EmbeddedRecords) -> None:
-        self._contract, self._records = contract, records
+    def __init__(self, contract: Contract, records: EmbeddedRecords, format: Format) -> None:
+        self._contract, self._records, self._format = contract, records, format
         self._private = contract.has_pii
         self._places = contract.pii_places
         self._plain = cache(plain)
@@ -128,13 +129,13 @@ class _Walk:
         if self._private and reader is None:
             return _size(value)
         if reader is not None and (embedded := reader.embedded):
+            within = _Walk(self._contract, self._records, format_named(embedded.format))
+            # Unlike a scanner, this keeps what is undeclared, or breaks the schema.
+            if loose := json_as_it_stands(embedded, value):
+                return within.value(*loose, embedded.schema, holder, stars)
             with suppress(Undecodable):
                 held = self._records.read(embedded, value)
-                return self.value(embedded.schema, held, embedded.schema, holder, stars)
-            if isinstance(value, str | bytes):  # it may parse although it breaks its schema
-                body = value.encode() if isinstance(value, str) else value
-                if loose := format_named(embedded.format).as_it_stands(embedded.schema, body):
-                    return self.value(*loose, embedded.schema, holder, stars)
+                return within.value(embedded.schema, held, embedded.schema, holder, stars)
             if self._private and not isinstance(node, Record):  # an Any's bytes are pii anyway
                 return _size(value)
         if isinstance(node, Record):
@@ -165,7 +166,7 @@ class _Walk:
     def _name(self, field: Field, taker: Field | None, position: int) -> str:
         """An undeclared key is the record's own text, and may be personal like any value."""
         if self._private and taker is None and is_undeclared(field):
-            return field.name if is_name(self._contract, field.name) else f"(key {position + 1})"
+            return field.name if is_name(self._format, field.name) else f"(key {position + 1})"
         return field.name
 
     def _untyped_row(self, row: Field, value: Any) -> Any:

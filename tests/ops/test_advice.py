@@ -30,8 +30,9 @@ from enforcer.ops.dlq.remedies import Adviser
 from enforcer.ops.offline import OfflineJudge
 from enforcer.registry.client import Registry
 from enforcer.registry.schemas import RegisteredSchema
+from enforcer.schema.varint import encode_long, varint
 from enforcer.settings import Settings
-from tests.support import formats, kafka
+from tests.support import advice, formats, judging, kafka
 from tests.support.incident import Incident
 from tests.support.processes import invoke
 
@@ -282,11 +283,75 @@ def test_avro_and_the_rules_of_every_format(site):
     assert desk.pending() == ["avro.malformed", "avro.trailing_bytes", "schema.unlisted"]
 
 
+def test_a_schema_that_breaks_with_the_past(site):
+    def schema(**more):
+        return judging.record(id="string", **more)
+
+    optional = (["null", "string"], {"default": None})
+    desk = Desk(site, "avro", json.dumps(schema(note=optional)), {}, retired=["fax"])
+
+    def written(writer, **fields):
+        subject = f"{site.name}-{'-'.join(fields)}"
+        schema_id = formats.register(site.registry, subject, "avro", json.dumps(writer))
+        return formats.prefix("avro", schema_id) + judging.encode(writer, {"id": "a", **fields})
+
+    desk.redefine(desk.schema.read_text())
+    desk.ship(
+        strict=written(schema(note="string"), note="kept"),
+        faxed=written(schema(note=optional, fax=optional), note="kept", fax="555"),
+    )
+    assert desk.pending() == ["schema.backward", "schema.retired"]
+    assert desk.follow(desk.incident.dlq("show", "--rule", "schema.backward")), desk.said
+    assert desk.published() == {"strict": {"id": "a", "note": "kept"}}
+
+    # The gate would refuse to take the field back, and no printed command may give its value up.
+    shown = desk.incident.dlq("show", "--rule", "schema.retired")
+    tried = desk.incident.dlq("replay", "--rule", "schema.retired", "--reencode", "--dry-run")
+    for said in (" ".join(one.output.split()) for one in (shown, tried)):
+        assert ("has retired fax" in said, "pull" in said) == (True, False), said
+    assert ("add --reencode" in shown.stderr, desk.follow(shown)) == (True, False)
+    assert desk.incident.dlq("replay", "--reencode").stdout.startswith("Sent 1 ")
+    desk.incident.settle()
+    assert desk.published()["faxed"] == {"id": "a", "note": "kept"}
+
+
+def test_json_in_an_avro_string(site):
+    payload = formats.obj("id", id="integer", email="string", at=ROW["properties"]["at"])
+    inner = site.file.with_name("payload.json")
+    inner.write_text(json.dumps(payload))
+    outbox = json.dumps(judging.record(payload="string"))
+    fields = {"payload": {"embeds": inner.name}, "payload.email": {"mask": "redact"}}
+    desk = Desk(site, "avro", outbox, {"payload": "this + '}'"}, fields=fields)
+    serialize = AvroSerializer(desk.client, outbox)
+    texts = {
+        "naive": '{"id": 1, "at": "2026-01-02T12:00:00", "email": "secret"}',
+        "quoted": '{"id": "1"}',
+        "case": '{"ID": 1}',
+        "cut": '{"id": 1',
+        "undeclared": '{"id": 1, "tip": 2}',
+    }
+    desk.ship(**{key: serialize({"payload": text}, desk.context) for key, text in texts.items()})
+    assert desk.pending() == ["payload:embeds"] * 4 + ["schema.unlisted"]
+    desk.work()
+    published = {key: one["payload"] for key, one in desk.published().items()}
+    assert {key: one["id"] for key, one in published.items()} == dict.fromkeys([*texts][:4], 1)
+    assert datetime.fromisoformat(published["naive"]["at"]) == datetime(2026, 1, 2, 12, tzinfo=UTC)
+    said = desk.answer_alerts()["schema.unlisted"]
+    assert ("To keep payload.tip, declare it" in said, "payload.tip=null" in said) == (True, True)
+
+    payload["properties"]["tip"] = {"type": "integer"}
+    inner.write_text(json.dumps(payload))
+    desk.work()
+    assert (desk.published()["undeclared"]["payload"]["tip"], "secret" in desk.said) == (2, False)
+
+
 @pytest.mark.parametrize(
     ("rule", "said", "runs"),
     [
         ("stream.unique", "repeats the values", False),
         ("stream.transitions", "Only the relay can check", False),
+        ("customer_id:references", "Only the relay can check customer_id:references", False),
+        ("key.partition", "To send those that now pass", True),
         ("stream.unchecked", "To send those that now pass", True),
         ("publish.refused", "Change that setting", False),
         ("wire.headers", "from its offset on ingress", False),
@@ -295,12 +360,15 @@ def test_avro_and_the_rules_of_every_format(site):
 def test_the_rules_that_only_a_relay_finds(site, rule, said, runs):
     stream = {"unique": {"fields": ["order_id"], "within": "1h"}}
     stream["transitions"] = {"field": "status", "within": "1h", "allow": {"PLACED": ["PAID"]}}
-    site.edit(stream=stream, key={"format": "string"})
+    fields = {"customer_id": {"references": "customers.customer_id"}}
+    site.edit(stream=stream, key={"format": "string"}, fields=fields)
     incident = Incident(site, partitions=1)
     incident.settle(incident.record(b"k"), also_broken=rule)
     shown = incident.dlq("show", "--quick")
     assert (said in shown.stderr, "--set" in shown.stderr) == (True, False)
     assert ("To send" in shown.stderr) == runs
+    for tried in advice.follow(shown):
+        assert "Would send 1 " in tried.stdout
 
 
 ROW = formats.obj("id", id="integer", email="string", at={"type": "string", "format": "date-time"})
@@ -331,6 +399,35 @@ def test_the_other_rules_get_one_way_out(ours, theirs, value, clauses, rule, sai
     registry = SimpleNamespace(
         fetch=lambda *_: registered, lookup=lambda *_: SimpleNamespace(id=2), versions=lambda _: {}
     )
+    assert said in first_advice(contract, registry, value, rule)
+
+
+def nested(depth):
+    """A Protobuf message that holds itself in field 1."""
+    body = b""
+    for _ in range(depth):
+        body = b"\n" + varint(len(body)) + body
+    return body
+
+
+CHAIN = formats.proto("message Link { Link next = 1; }")
+
+
+@pytest.mark.parametrize(
+    ("format", "schema", "value"),
+    [
+        ("avro", judging.record(next=["null", "R"]), b"\2" * 300 + b"\0"),
+        ("avro", judging.record(nulls=judging.array("null")), encode_long(20_000) + b"\0"),
+        ("protobuf", CHAIN, nested(120)),
+    ],
+    ids=["avro-deep", "avro-long", "protobuf-deep"],
+)
+def test_a_record_beyond_a_limit_can_only_be_sent_again(format, schema, value):
+    said = first_advice(formats.contract_of(format, schema), None, value, f"{format}.limit")
+    assert said == "No mend can deliver them, so have the producer send them again."
+
+
+def first_advice(contract, registry, value, rule):
     ruling = OfflineJudge(contract, registry).rule(value, b"a-key", [], 1)
     assert rule in [one.rule for one in ruling.violations]
     written = DeadLetters(contract).write(
@@ -340,4 +437,4 @@ def test_the_other_rules_get_one_way_out(ours, theirs, value, clauses, rule, sai
     adviser = Adviser(None, registry, contract)
     adviser.note(DeadLetter(0, 0, 0, b"a-key", value, [], report, IngressPosition(0, 0, 1)))
     first, *_ = NextSteps(Settings(), "c", Choice(), cdc=False).for_rejected(adviser.remedies)
-    assert said in first
+    return first

@@ -101,3 +101,12 @@ def test_a_masked_value_is_not_copied_into_the_clear(setting):
     contract = embeds.contract("avro", {"payload.email": {"mask": "hash"}})
     with pytest.raises(EnforcerError, match="which is masked, into a field that is not"):
         mend(contract, write("avro", ORDER), setting)
+
+
+@every_outer
+def test_an_undeclared_key_inside_is_shown_only_if_it_looks_like_a_name(outer):
+    """Digits name a field in Protobuf, but in the JSON that it embeds they may be a phone's."""
+    judge = embeds.judge(outer, {"payload.email": {"mask": "hash"}})
+    body = write(outer, ORDER | {"total": "12.5", "nickname": 1, "555010012": 1})
+    shown = judge.show(body, None, None)["value"]["payload"]
+    assert ("nickname" in shown, "555010012" in json.dumps(shown)) == (True, False)

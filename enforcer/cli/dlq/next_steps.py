@@ -57,6 +57,9 @@ _RETRY = "Only the relay can check {rule}. Once the record that must come before
 _PULL = """\
 The contract's schema lacks {paths}, so sending them in it would lose that. To keep it, take the
 producer's schema into the contract with `enforcer pull`, and replay again."""
+_RETIRED = """\
+The contract has retired {paths}, so sending them in its schema would lose that. To keep it, add a
+field of another name, publish that, and move the value there with --set."""
 _OR_REENCODE = " To give it up, add --reencode."
 # For the ways out that start outside `dlq`.
 _PROSE: dict[Way, str] = {
@@ -68,6 +71,10 @@ Deploy the file, and replay again.""",
     "retry": """\
 Each letter of stream.unique repeats the values of a published record. If it is another event all
 the same, waive the rule with `enforcer waive`, and replay again.""",
+    "simplify": """\
+A pattern ran out of steps, so these records may well be right. Simplify it in the contract's
+schema, publish that, and replay again. If the producer's schema has it too, add --reencode; no
+mend rewrites a key, so the producer must send those records again.""",
     "new_type": """\
 The contract lacks their event type, and no waiver or mend gets past that. Add the type to the
 contract's schema, publish that, and replay again.""",
@@ -115,8 +122,9 @@ class NextSteps:
         ordered = sorted(remedies, key=lambda remedy: get_args(Way).index(remedy.way))
         yield from islice(dict.fromkeys(map(self._worded, ordered)), MOST_WAYS)
 
-    def for_dropped(self, paths: Sequence[str]) -> str:
-        return _PULL.format(paths=listing(paths)) + " To give it up, run this without --dry-run."
+    def for_dropped(self, paths: Sequence[str], retired: Collection[str]) -> str:
+        words = _RETIRED if all(path in retired for path in paths) else _PULL
+        return words.format(paths=listing(paths)) + " To give it up, run this without --dry-run."
 
     def _worded(self, remedy: Remedy) -> str:
         way, rule, subjects, adds, settings = remedy
@@ -136,8 +144,9 @@ class NextSteps:
             case "reencode":
                 purpose = "To write them in the contract's schema"
                 return replace(steps, reencode=True).replay(purpose, "--dry-run")
-            case "pull":
-                return _PULL.format(paths=listing(subjects)) + _OR_REENCODE
+            case "pull" | "retired":
+                words = _PULL if way == "pull" else _RETIRED
+                return words.format(paths=listing(subjects)) + _OR_REENCODE
             case "expression":
                 # With a space, so that it is printed in the quotes that an expression needs.
                 steps = steps._setting([f"{subjects[0]}=YOUR EXPRESSION"])

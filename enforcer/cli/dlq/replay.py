@@ -137,7 +137,7 @@ def command(
         cdc = bool(loaded.spec.cdc)
         steps = NextSteps(settings, contract, choice, cdc, assignments, reencode, successor)
         steps = replace(steps, header_settings=header_settings)
-        if ways := list(_next_steps(steps, request, outcome)):
+        if ways := list(_next_steps(steps, request, outcome, target.spec.retired)):
             click.echo("\n".join(["", *ways]))
     if outcome.held:
         raise click.exceptions.Exit(1)
@@ -155,10 +155,12 @@ def _warnings(cluster: Cluster, contract: Contract) -> Iterator[str]:
         yield f"{contract.name} is paused, so replayed records will wait on ingress"
 
 
-def _next_steps(steps: NextSteps, request: ReplayRequest, outcome: ReplayOutcome) -> Iterator[str]:
+def _next_steps(
+    steps: NextSteps, request: ReplayRequest, outcome: ReplayOutcome, retired: list[str]
+) -> Iterator[str]:
     held = outcome.held
     if request.dry_run and outcome.sent and outcome.dropped:
-        yield steps.for_dropped(outcome.dropped)
+        yield steps.for_dropped(outcome.dropped, retired)
     elif request.dry_run and outcome.sent:
         switches = ("allow_stale", "dismissed", "mend_again")
         flags = [f"--{name.replace('_', '-')}" for name in switches if getattr(request, name)]

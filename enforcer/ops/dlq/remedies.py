@@ -14,6 +14,7 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.rule_ids import TYPE_RULES, header_rules, waivable_rules
 from enforcer.errors import EnforcerError
 from enforcer.formats.loose import Typed, undeclared_in
+from enforcer.formats.masks import AS_IT_HAS_MASKS
 from enforcer.judge.fault_wording import undeclared_path
 from enforcer.judge.typed_rules import typed_rules
 from enforcer.judge.verdict import Violation
@@ -24,25 +25,28 @@ from enforcer.ops.dlq.letters import DeadLetter
 from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.conversion import branch_for
 from enforcer.ops.dlq.mend.mender import Mender
-from enforcer.ops.dlq.mend.suggestions import WITHOUT_NULL, respellings
+from enforcer.ops.dlq.mend.suggestions import WITHOUT_NULL, records_within, respellings
 from enforcer.ops.offline import REJECTING, OfflineJudge
 from enforcer.registry.client import Registry
 from enforcer.rules.cel.context import headers_read
 from enforcer.rules.cel.syntax import parse
 from enforcer.schema.kinds import untag
 from enforcer.schema.paths import find
+from enforcer.violation import JSON_UNCHECKED
 
 Way: TypeAlias = Literal[
     "replay",  # nothing is against it any more
     "respell",  # its `settings` are enough, and need no knowledge of the data
     "reencode",
     "pull",  # re-encoding would lose the fields in `subjects`
+    "retired",  # the same, and the contract can't take those fields back
     "expression",  # someone must say what the value at the path in `subjects` should be
     "header",  # the same for the header in `subjects`
     "declare",  # `subjects` are the paths of what no schema declares
     "widen",  # the value may be right, and the schema wrong
     "waive",
     "retry",  # only the relay can check the rule
+    "simplify",  # a pattern in a schema ran out of steps
     "new_type",
     "topic",  # the published topic's settings refuse it
     "source",  # the letter is not the whole record
@@ -133,6 +137,8 @@ class Adviser:
             return [Remedy("expression", mend.rule, (path,))]
         except EnforcerError:  # such as a schema that is yet to be published, which it will say
             return [mend._replace(settings=settings)]
+        if mend.rule == "schema.retired" and mender.left_out:
+            return [Remedy("retired", mend.rule, tuple(sorted(mender.left_out)[:MOST_PATHS]))]
         if dropped := mender.dropped():
             return [Remedy("pull", mend.rule, tuple(dropped[:MOST_PATHS]))]
         rest = self._tried(mended, settings)
@@ -177,7 +183,9 @@ class Adviser:
         rule, contract = broken.rule, self._contract
         path = contract.starred(broken.path)
         is_field = bool(path) and find(contract.schema.parsed, path) is not None
-        if rule in self._header_of:
+        if rule == JSON_UNCHECKED:
+            yield "simplify", ()
+        elif rule in self._header_of:
             yield "header", [self._header_of[rule]]
             if rule in self._waivable:
                 yield "waive", [rule]
@@ -210,7 +218,9 @@ class Adviser:
         is_json = contract.format.keyed_by_name
         if is_json and broken.rule == "json.malformed":  # it parses, so it lacks its envelope
             return "reencode", ()
-        if is_json and (settings := [*dict.fromkeys(respellings(contract, written))]):
+        records = [*records_within(contract, written)][not is_json :]
+        found = (one for at, record in records for one in respellings(contract, record, at))
+        if settings := [*dict.fromkeys(found)]:
             return "respell", settings
         target = None if path is None else find(contract.schema.parsed, path)
         if target and broken.observed == "null" and target.nullable and not target.stars:
@@ -224,7 +234,8 @@ class Adviser:
         return found and found[1]
 
     def _undeclared(self, written: Typed) -> tuple[str, ...]:
-        found = undeclared_in(written)
+        records = records_within(self._contract, written)
+        found = (one for at, record in records for one in undeclared_in(record, at))
         paths = (undeclared_path(self._contract, holder, str(at[-1])) for at, holder in found)
         return tuple(dict.fromkeys(paths))[:MOST_PATHS]
 
@@ -244,6 +255,8 @@ def _after(problem: Unmendable, found: list[Remedy]) -> list[Remedy]:
 
 def _is_about_another(broken: Violation) -> bool:
     """Whether the path names only what holds the undeclared value, or what that resembles."""
+    if broken.expected.endswith(AS_IT_HAS_MASKS):
+        return True
     said = broken.observed
     return said.startswith("field number") or "ignores case" in said or "not in the schema" in said
 

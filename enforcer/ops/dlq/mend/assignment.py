@@ -10,8 +10,9 @@ from functools import lru_cache
 from typing import Any
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.inner import format_within
 from enforcer.errors import EnforcerError
-from enforcer.formats import format_named, untyped
+from enforcer.formats import untyped
 from enforcer.formats.base import Format
 from enforcer.formats.loose import is_undeclared
 from enforcer.rules.cel import CompiledRule, Context, RuleError
@@ -225,9 +226,7 @@ def _with_text_at(schema: Schema, steps: tuple[str, ...]) -> Schema:
 
 def _format_at(contract: Contract, path: str) -> Format:
     """Of the innermost record that holds the value, which may be an embedded one."""
-    holder = find(contract.schema.parsed, ".".join(steps_of(path)[:-1])) if path else None
-    held = (one.embedded for one in (holder.lineage() if holder else ()) if one.embedded)
-    return format_named(embedded.format) if (embedded := next(held, None)) else contract.format
+    return format_within(contract, ".".join(steps_of(path)[:-1])) if path else contract.format
 
 
 def _present_name(schema: Schema, path: str) -> str:

@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from enforcer.contract.contract import Contract
+from enforcer.formats.embedded import json_as_it_stands
 from enforcer.formats.loose import Typed, is_misfit, parts_of
 from enforcer.ops.dlq.mend.patching import lookalike
+from enforcer.schema.events import type_steps
 from enforcer.schema.kinds import kind_of, untag
+from enforcer.schema.model import Record
 from enforcer.schema.paths import find, join
+from enforcer.schema.resolution import pair_branch
 from enforcer.text.rfc3339 import nanoseconds
 
 IN_UTC = 'this + "Z"'
@@ -16,6 +20,26 @@ WITHOUT_NULL = "has(this) ? this : null"
 
 _WHOLE = re.compile(r"-?[1-9][0-9]{0,17}|0")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+
+
+def records_within(contract: Contract, whole: Typed) -> Iterator[tuple[str, Typed]]:
+    """The record itself, and then each JSON record that it embeds, with their paths."""
+    yield "", whole
+    if contract.schema.embedded:
+        # An event type is named, since the same field may embed something else in another.
+        schema = contract.schema.parsed
+        own = pair_branch(schema, untag(*whole)[0])
+        step = type_steps(schema).get(own, "") if isinstance(own, Record) else ""
+        yield from _embedded(contract, whole, step)
+
+
+def _embedded(contract: Contract, whole: Typed, path: str) -> Iterator[tuple[str, Typed]]:
+    if (target := find(contract.schema.parsed, path)) is None:
+        return
+    if target.embedded and (held := json_as_it_stands(target.embedded, untag(*whole)[1])):
+        yield path, (whole := held)
+    for step, field, part in parts_of(whole):
+        yield from _embedded(contract, part, join(path, str(step) if field else "*"))
 
 
 def respellings(contract: Contract, whole: Typed, path: str = "") -> Iterator[str]:
