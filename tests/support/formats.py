@@ -102,7 +102,7 @@ def _pool(schema: str, imports: tuple):
 
     with TemporaryDirectory() as folder:
         for file, text in (("main.proto", schema), *imports):
-            Path(folder, file).parent.mkdir(exist_ok=True)
+            Path(folder, file).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, file).write_text(text)
         included = [f"-I{folder}", f"-I{Path(protoc.__file__).parent / '_proto'}"]
         if "buf/validate/validate.proto" in schema:
