@@ -60,6 +60,10 @@ in the contracts' checkout:
   {pull}
 {replay}
 To give it up, {instead}."""
+_RETIRED = """\
+The contract has retired {paths}, so sending them in its schema would lose that. To keep it, add a
+field of another name, publish that, and move the value there with --set.
+To give it up, {instead}."""
 # For the ways out that start outside `dlq`.
 _PROSE: dict[Way, str] = {
     "widen": """\
@@ -70,6 +74,10 @@ Deploy the file, and replay again.""",
     "retry": """\
 Each letter of stream.unique repeats the values of a published record. If it is another event all
 the same, waive the rule with `enforcer waive`, and replay again.""",
+    "simplify": """\
+A pattern ran out of steps, so these records may well be right. Simplify it in the contract's
+schema, publish that, and replay again. If the producer's schema has it too, add --reencode; no
+mend rewrites a key, so the producer must send those records again.""",
     "new_type": """\
 The contract lacks their event type, and no waiver or mend gets past that. Add the type to the
 contract's schema, publish that, and replay again.""",
@@ -117,8 +125,11 @@ class NextSteps:
         ordered = sorted(remedies, key=lambda remedy: get_args(Way).index(remedy.way))
         yield from islice(dict.fromkeys(map(self._worded, ordered)), MOST_WAYS)
 
-    def for_dropped(self, paths: Sequence[str]) -> str:
-        return self._pull(paths, None, "replay without --dry-run")
+    def for_dropped(self, paths: Sequence[str], retired: Collection[str]) -> str:
+        instead = "run this without --dry-run"
+        if all(path in retired for path in paths):
+            return _RETIRED.format(paths=listing(paths), instead=instead)
+        return self._pull(paths, None, instead)
 
     def _pull(self, paths: Sequence[str], schema_id: object, instead: str) -> str:
         # A table has one schema at a time, and a letter's may be older than the newest record's.
@@ -146,7 +157,9 @@ class NextSteps:
                 purpose = "To write them in the contract's schema"
                 return replace(steps, reencode=True).replay(purpose, "--dry-run")
             case "pull":
-                return steps._pull(subjects, schema_id, "replay with --reencode")
+                return steps._pull(subjects, schema_id, "add --reencode")
+            case "retired":
+                return _RETIRED.format(paths=listing(subjects), instead="add --reencode")
             case "expression":
                 steps = replace(steps, reencode=steps.reencode or reencodes)
                 # With a space, so that it is printed in the quotes that an expression needs.

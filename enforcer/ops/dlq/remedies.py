@@ -24,13 +24,14 @@ from enforcer.ops.dlq.letters import DeadLetter
 from enforcer.ops.dlq.mend.assignment import Unmendable
 from enforcer.ops.dlq.mend.conversion import branch_for
 from enforcer.ops.dlq.mend.mender import Mender
-from enforcer.ops.dlq.mend.suggestions import WITHOUT_NULL, respellings
+from enforcer.ops.dlq.mend.suggestions import WITHOUT_NULL, records_within, respellings
 from enforcer.ops.offline import REJECTING, OfflineJudge
 from enforcer.registry.client import Registry
 from enforcer.rules.cel.context import headers_read
 from enforcer.rules.cel.syntax import parse
 from enforcer.schema.kinds import untag
 from enforcer.schema.paths import find, join, split_type
+from enforcer.violation import JSON_UNCHECKED
 from enforcer.wire.base import SchemaId
 
 Way: TypeAlias = Literal[
@@ -38,12 +39,14 @@ Way: TypeAlias = Literal[
     "respell",  # its `settings` are enough, and need no knowledge of the data
     "reencode",
     "pull",  # re-encoding would lose the fields in `subjects`
+    "retired",  # the same, and the contract can't take those fields back
     "expression",  # someone must say what the value at the path in `subjects` should be
     "header",  # the same for the header in `subjects`
     "declare",  # `subjects` are the paths of what no schema declares
     "widen",  # the value may be right, and the schema wrong
     "waive",
     "retry",  # only the relay can check the rule
+    "simplify",  # a pattern in a schema ran out of steps
     "new_type",
     "topic",  # the published topic's settings refuse it
     "source",  # the letter is not the whole record
@@ -136,6 +139,8 @@ class Adviser:
             return [Remedy("expression", mend.rule, (path,), reencodes=mend.way == "reencode")]
         except EnforcerError:  # such as a schema that is yet to be published, which it will say
             return [mend._replace(settings=settings)]
+        if mend.rule == "schema.retired" and mender.left_out:
+            return [Remedy("retired", mend.rule, tuple(sorted(mender.left_out)[:MOST_PATHS]))]
         if dropped := mender.dropped():
             paths = tuple(dropped[:MOST_PATHS])
             return [Remedy("pull", mend.rule, paths, schema_id=letter.report.schema_id)]
@@ -181,7 +186,9 @@ class Adviser:
         rule, contract = broken.rule, self._contract
         path = contract.starred(broken.path)
         is_field = bool(path) and find(contract.schema.parsed, path) is not None
-        if rule in self._header_of:
+        if rule == JSON_UNCHECKED:
+            yield "simplify", ()
+        elif rule in self._header_of:
             yield "header", [self._header_of[rule]]
             if rule in self._waivable:
                 yield "waive", [rule]
@@ -214,7 +221,9 @@ class Adviser:
         is_json = contract.format.keyed_by_name
         if is_json and broken.rule == "json.malformed":  # it parses, so it lacks its envelope
             return "reencode", ()
-        if is_json and (settings := [*dict.fromkeys(respellings(contract, written))]):
+        records = [*records_within(contract, written)][not is_json :]
+        found = (one for at, record in records for one in respellings(contract, record, at))
+        if settings := [*dict.fromkeys(found)]:
             return "respell", settings
         target = None if path is None else find(contract.schema.parsed, path)
         if target and broken.observed == "null" and target.nullable and not target.stars:
@@ -228,7 +237,8 @@ class Adviser:
         return found and found[1]
 
     def _undeclared(self, written: Typed) -> tuple[str, ...]:
-        found = undeclared_in(written)
+        records = records_within(self._contract, written)
+        found = (one for at, record in records for one in undeclared_in(record, at))
         paths = (undeclared_path(self._contract, holder, str(at[-1])) for at, holder in found)
         return tuple(dict.fromkeys(paths))[:MOST_PATHS]
 
@@ -237,7 +247,8 @@ class Adviser:
         own = split_type(self._contract.schema.parsed, path)[1].casefold()
         return any(
             own in (holder.casefold(), join(holder, str(at[-1])).casefold())
-            for at, holder in undeclared_in(written)
+            for start, record in records_within(self._contract, written)
+            for at, holder in undeclared_in(record, start)
         )
 
     def _has_type(self, written: Typed) -> bool:

@@ -14,7 +14,7 @@ from enforcer.engine.json import envelope_parts
 from enforcer.formats.json.connect.comparison import has_same_fields, is_aligned
 from enforcer.formats.json.connect.conversion import fields_of
 from enforcer.formats.json.encoding import dumps
-from enforcer.formats.json.masking import redaction
+from enforcer.formats.json.redaction import redacted_json
 from enforcer.formats.json.scanning import holders
 from enforcer.formats.masks import BLANK, Hidden, Masker, Masks
 from enforcer.formats.reach import Place
@@ -100,7 +100,7 @@ class _Amender:
         elif type(default) is str and (hashed := self._masks.hasher(mask, able[0])):
             stated["default"] = hashed(default)
         else:
-            stated["default"] = redaction(able, type(default))
+            stated["default"] = redacted_json(place, able, type(default)())
 
 
 def _nodes(types: list[Schema]) -> list[Schema]:
