@@ -100,7 +100,7 @@ class _Amender:
         elif type(default) is str and (hashed := self._masks.hasher(mask, able[0])):
             stated["default"] = hashed(default)
         else:
-            stated["default"] = redacted_json(place, able, type(default)())
+            stated["default"] = redacted_json((None, 0), able, type(default)())
 
 
 def _nodes(types: list[Schema]) -> list[Schema]:
