@@ -170,6 +170,9 @@ class Consumer(Client):
         if self._member is not None and self._cursors:
             self._callbacks[1](self, _partitions(self._cursors))
 
+    def list_topics(self, topic, timeout):
+        """A reader asks only so that the client learns the leaders, which the model needn't."""
+
     def consumer_group_metadata(self):
         return self._name, self._instance, self._member, self._group and self._group.generation
 
