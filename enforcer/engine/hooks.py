@@ -190,3 +190,10 @@ def watch_for(schema: Schema, opener: Opener | None = None) -> PathWatch:
     watch = EventWatch(schema) if event_types(schema) else PathWatch()
     watch.opener = opener
     return watch
+
+
+def whole_record(*, tagged: bool) -> PathWatch:
+    """For a scanner with one slot, in which it builds all of the record."""
+    watch = PathWatch()
+    watch.capture((), 0, Shape(tagged=tagged))
+    return watch

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from enforcer.engine.faults import Undecodable
-from enforcer.engine.hooks import Opener, PathWatch, Shape, Watch
+from enforcer.engine.hooks import Opener, Watch, whole_record
 from enforcer.engine.walker import Scanner
 from enforcer.formats import SELF_DESCRIBING, format_named
 from enforcer.formats.base import Format
@@ -44,8 +44,7 @@ class EmbeddedRecords:
     def read(self, embedded: Embedded, value: Any) -> Any:
         """Raises `Undecodable`."""
         if embedded.schema not in self._scanners:
-            watch = PathWatch()
-            watch.capture((), 0, Shape(tagged=True))
+            watch = whole_record(tagged=True)
             self._scanners[embedded.schema] = opener(())(embedded, watch)
         scanner, unwrap = self._scanners[embedded.schema]
         body = unwrap(value) if unwrap else value.encode() if isinstance(value, str) else value

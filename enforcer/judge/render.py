@@ -8,7 +8,7 @@ from enforcer.contract.contract import Contract
 from enforcer.engine.faults import Undecodable
 from enforcer.formats import format_named
 from enforcer.formats.base import Format
-from enforcer.formats.embedded import EmbeddedRecords
+from enforcer.formats.embedded import EmbeddedRecords, json_as_it_stands
 from enforcer.formats.loose import Typed, is_misfit, is_raw, is_undeclared
 from enforcer.judge.fault_wording import is_name
 from enforcer.judge.header_clauses.privacy import HeaderPrivacy
@@ -138,7 +138,7 @@ class _Walk:
             return _size(value)
         if reader is not None and (embedded := reader.embedded):
             inside = _Walk(self._contract, self._records, format_named(embedded.format))
-            if held := inside._held(embedded, value):
+            if held := self._held(embedded, value):
                 return inside.value(*held, embedded.schema, holder, stars)
             if self._private and not isinstance(node, Record):  # an Any's bytes are pii anyway
                 return _size(value)
@@ -170,8 +170,7 @@ class _Walk:
     def _held(self, embedded: Embedded, value: Any) -> Typed | None:
         """Text is read as it stands, so that what breaks its schema or is undeclared shows too."""
         if isinstance(value, str | bytes):
-            body = value.encode() if isinstance(value, str) else value
-            return self._format.as_it_stands(embedded.schema, body)
+            return json_as_it_stands(embedded, value)
         with suppress(Undecodable):
             return embedded.schema, self._records.read(embedded, value)
         return None

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from cachetools import FIFOCache
 
 from enforcer.contract.contract import Contract
-from enforcer.engine.hooks import PathWatch, Shape
+from enforcer.engine.hooks import whole_record
 from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError, SchemaFile
 from enforcer.formats.masks import Masker
@@ -140,8 +140,7 @@ class Writers:
     def decoder(self, writer: Writer, *, tagged: bool) -> Scanner:
         """Builds a whole record in its one slot, as the writer's own schema has it."""
         if (name := (self, tagged)) not in writer.readers:
-            watch = PathWatch()
-            watch.capture((), 0, Shape(tagged=tagged))
+            watch = whole_record(tagged=tagged)
             writer.readers[name] = self.format.scanner(writer.schema, writer.schema, watch, 1)
         return writer.readers[name]
 

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from enforcer.contract.contract import Contract
-from enforcer.engine.hooks import PathWatch, Shape
+from enforcer.engine.hooks import whole_record
 from enforcer.engine.walker import Scanner
 from enforcer.formats.base import SchemaError
 from enforcer.formats.loose import Typed
@@ -89,8 +89,7 @@ class Decoder:
             return None
 
     def _reader_of(self, schema: Schema) -> tuple[Schema, Scanner]:
-        watch = PathWatch()
-        watch.capture((), 0, Shape(tagged=True))
+        watch = whole_record(tagged=True)
         return schema, self._format.scanner(schema, schema, watch, 1)
 
     def _schema(self, ref: SchemaRef | None) -> Schema | None:
