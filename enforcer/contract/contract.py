@@ -150,6 +150,12 @@ class Contract:
     def has_pii(self) -> bool:
         return self._has_pii_fields or bool(self.spec.personal_headers)
 
+    @property
+    def key_is_private(self) -> bool:
+        """A key that no field accounts for is as private as anything in the contract."""
+        equals = self.spec.key.equals
+        return self.is_pii(equals) if equals else self.has_pii
+
     @cached_property
     def _has_pii_fields(self) -> bool:
         return any(clause.pii or clause.mask for clause in self.spec.fields.values())

@@ -37,7 +37,7 @@ FORMAT = 1
 Action: TypeAlias = Literal["quarantine", "warn", "halt"]
 Layer: TypeAlias = Literal["bronze", "silver", "gold"]
 Mask: TypeAlias = Literal["hash", "redact", "remove"]
-Order: TypeAlias = Literal["latest", "any"]
+Order: TypeAlias = Literal["latest", "any", "strict"]
 Format: TypeAlias = Literal["email", "uuid", "uri", "hostname", "ipv4", "ipv6", "date", "date-time"]
 Compatibility: TypeAlias = Literal[
     "full_transitive", "full", "backward_transitive", "backward", "forward_transitive", "forward"
@@ -82,7 +82,10 @@ class Key(Clause):
     )
     order: Order | None = Field(
         default=None,
-        description="A key's records are versions of one thing (latest) or separate events (any).",
+        description=(
+            "A key's records are versions of one thing (latest), separate events (any), or events "
+            "that wait behind a dead letter of their key (strict)."
+        ),
     )
 
     @model_validator(mode="after")
@@ -373,6 +376,11 @@ class ContractSpec(Clause):
     @property
     def keeps_state_by_key(self) -> bool:
         """Whether the relay needs all of a key's records on one partition."""
+        return self.has_changelog or self.key.order == "strict"
+
+    @property
+    def has_changelog(self) -> bool:
+        """Whether a stream rule remembers earlier records."""
         return bool(self.stream.unique or self.stream.transitions)
 
     @property

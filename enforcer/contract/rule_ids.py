@@ -3,6 +3,10 @@
 from enforcer.contract.model import ContractSpec, header_path
 from enforcer.text.spelling import suggestion
 
+# Under `key.order: strict`: the rule of a record that waits, and that of the halt at the bound.
+KEY_HELD = "key.held"
+TOO_MANY_WAITING = "key.waiting"
+
 TYPE_MISSING = "type_header.missing"
 TYPE_UNKNOWN = "type_header.unknown"
 TYPE_MISMATCH = "type_header.mismatch"
@@ -45,7 +49,7 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
     applies = {
         "wire.tombstone": spec.tombstones == "quarantine",
         "schema.unlisted": spec.unlisted_schemas != "allow" or masked,
-        "key.missing": spec.key.format != "any" or spec.key.equals or spec.keeps_state_by_key,
+        "key.missing": spec.key.format != "any" or spec.key.equals or spec.has_changelog,
         "key.format": spec.key.format != "any",
         "key.equals": spec.key.equals,
         "key.partition": spec.keeps_state_by_key and spec.key.partitioner != "custom",
@@ -64,6 +68,8 @@ def embeds_rules(spec: ContractSpec) -> list[str]:
 def why_not_waivable(spec: ContractSpec, rule: str) -> str | None:
     if rule in NEVER_FORWARDED or rule.startswith(f"{spec.format}.") or rule in embeds_rules(spec):
         return f"{rule} cannot be waived: consumers could not read such a record"
+    if rule == KEY_HELD:
+        return f"{rule} is no violation; replay or dismiss the dead letter that these wait behind"
     if rule == "schema.dropped":
         return f"{rule} only warns; `enforcer pull` brings the schema into the contract and ends it"
     known = waivable_rules(spec)

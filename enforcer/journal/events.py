@@ -57,9 +57,10 @@ class Tally(EntryPart):
     owner: str
     observed: bool = False  # mode: observe, so the counts say what would have happened
     forwarded: int = 0
-    quarantined: int = 0  # equals the dead letters written
+    quarantined: int = 0  # with `held`, it equals the dead letters written
+    held: int = Field(0, exclude_if=lambda held: not held)  # behind another letter of their key
     warned: int = 0  # among the forwarded
-    replayed: int = 0  # among the forwarded and quarantined
+    replayed: int = 0  # among the forwarded, quarantined and held
     # Records by the minute (since the epoch) of their Kafka timestamp, without replays.
     minutes: dict[int, int] = {}  # noqa: RUF012
     violations: tuple[Violated, ...] = ()
@@ -74,6 +75,16 @@ class Halted(EntryPart):
     path: str = ""
     expected: str = ""
     observed: str = ""
+
+
+class Waiting(EntryPart):
+    """The keys of one partition that wait behind a dead letter."""
+
+    keys: int
+    records: int  # that are held, not counting the letters that they wait for
+    since: int  # when the key that has waited longest began to
+    rules: tuple[str, ...] = ()  # that those letters broke
+    overflow: bool = False  # past the bound on keys, so every record of the partition is held
 
 
 class Position(EntryPart):
@@ -93,6 +104,7 @@ class Position(EntryPart):
     digest: str = Field("", exclude_if=lambda digest: not digest)
     # Since when a producer's open transaction has hidden the partition's newest records.
     open_transaction_since: int | None = None
+    waiting: Waiting | None = None
 
 
 class Trouble(EntryPart):

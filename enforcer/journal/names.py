@@ -58,8 +58,17 @@ class Names:
         return self.own("replays")
 
     @property
+    def waiting(self) -> str:
+        return self.own("waiting")
+
+    @property
     def ledger(self) -> str:
         return self.own("ledger")
+
+    @property
+    def relay_tables(self) -> tuple[str, ...]:
+        """Those that any relay's transaction may write to, whatever its contracts."""
+        return self.events, self.progress, self.halts, self.waiting, self.replays
 
     @property
     def relay_group(self) -> str:
@@ -82,7 +91,7 @@ class Names:
             "max.message.bytes": str(ENTRY_LIMIT_BYTES),
         }
         lasting = [self.contracts, self.audit, self.halts, self.releases, self.replays, self.ledger]
-        lasting.append(self.progress)
+        lasting += [self.progress, self.waiting]
         return [TopicPlan(self.events, 1, expiring), *(TopicPlan(t, 1, COMPACTED) for t in lasting)]
 
 

@@ -17,6 +17,9 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 
 _ATTEMPTS = "attempt:"  # no topic's name has a colon, so no mark's key starts so
+# Begins the `replay` of a mark for held records that the relay has published itself. Each is its
+# own copy, and no audit record has that id.
+BY_RELAY = "relay-"
 
 
 class Copy(NamedTuple):
@@ -43,9 +46,11 @@ class ReplayMark(Entry):
     ingress_id: str | None = None  # of the topic that took the copies
     to: str | None = None  # that topic, where it is a successor's ingress
     mended: list[str] | None = None  # the paths that `--set` changed in the copies
+    unmended: list[int] | None = None  # the origins of the copies that it left as they were
     new_partitions: list[int] | None = None  # of each copy, where any went to another partition
     # The tombstones that were sent after deletes: each one's offset, timestamp and origin.
     tombstones: list[tuple[int, int, int]] | None = None
+    queues: list[str] | None = None  # in which the copies have turns
 
     @property
     def key(self) -> str:

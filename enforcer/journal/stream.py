@@ -38,9 +38,8 @@ def salt_topic(names: Names) -> str:
 
 
 def stream_topics(names: Names, contract: Contract, partitions: int) -> list[TopicPlan]:
-    stream = contract.spec.stream
-    if stream.unique is None and stream.transitions is None:
-        return []
+    if not contract.spec.has_changelog:
+        return [layouts_topic(names)] * contract.spec.keeps_state_by_key
     beside = (contract.spec.topics.published, contract.spec.topics.ingress)
     # A rebuild reads all that compaction has not yet removed, tombstones included.
     brisk = {**COMPACTED, "segment.ms": HOUR_MS, "delete.retention.ms": HOUR_MS}

@@ -1,8 +1,8 @@
 """The headers that say why a record is on the dead-letter topic, and their reader."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from enforcer.errors import EnforcerError
 from enforcer.judge import headers as names
@@ -15,6 +15,14 @@ class NotADeadLetter(EnforcerError):
     """The record has no report that this release can read."""
 
 
+class Turn(NamedTuple):
+    """A letter's place among the waiting records of its key."""
+
+    queue: str
+    number: int
+    waits_for: tuple[int, int] | None  # the partition and offset on ingress of an earlier letter
+
+
 class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -25,6 +33,13 @@ class Source(_Stored):
     offset: int
     timestamp: int
     topic_id: str | None = None  # tells the topic from an earlier one of the same name
+
+
+class Awaited(_Stored):
+    """The letter that a held record waits for, by its place on ingress."""
+
+    partition: int
+    offset: int
 
 
 class ReportedViolation(_Stored):
@@ -46,6 +61,10 @@ class Report(_Stored):
     source: Source
     schema_id: int | str | None = None
     type: str | None = None  # in a contract with event types
+    # Under `key.order: strict`.
+    queue: str | None = None
+    turn: int = Field(default=0, ge=0, lt=2**62)
+    waits_for: Awaited | None = None
     violations: tuple[ReportedViolation, ...]
     omitted: int = 0  # violations left out to make the letter fit
     # These two are from their own headers.

@@ -21,3 +21,4 @@ PART_OF = "enforcer.part_of"
 
 WARNINGS = "enforcer.warnings"
 REPLAY = "enforcer.replay"  # set on ingress by `dlq replay`, and dropped by the relay
+TURN = "enforcer.turn"  # the same, on the copy of a letter that waits in a queue

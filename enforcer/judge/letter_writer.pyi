@@ -19,4 +19,5 @@ class DeadLetters:
         timestamp: int,
         fits: Callable[[bytes | None, bytes | None, Headers], bool],
         topic_id: str | None = None,
+        turn: tuple[str, int, tuple[int, int] | None] | None = None,
     ) -> Letter: ...

@@ -47,7 +47,7 @@ cdef class DeadLetters:
 
     def write(
         self, ruling, key, value, headers, topic, partition, long long offset, long long timestamp,
-        fits, topic_id=None,
+        fits, topic_id=None, turn=None,
     ):
         """The fullest letter that `fits`; if none does, the smallest.
 
@@ -79,6 +79,8 @@ cdef class DeadLetters:
             (_TIMESTAMP, timestamp_text.encode()),
         ]
         opening = f'{before_offset}{offset_text},"timestamp":{timestamp_text}{after_timestamp}'
+        if turn is not None:
+            opening += _turn(*turn)
         report = f'{opening}"violations":[{",".join(entries)}]}}'
         whole = [*own, *ours, (_REPORT, report.encode())]
         if fits(key, value, whole):
@@ -98,6 +100,13 @@ def _envelope(opening, topic, partition, topic_id, schema_id, event):
         after += f'"type":{json_string(event.strip("[]"))},'
     headers = (names.SOURCE_TOPIC, topic.encode()), (names.SOURCE_PARTITION, b"%d" % partition)
     return *headers, f'{before},"offset":', after
+
+
+def _turn(queue, number, waits_for):
+    text = f'"queue":{json_string(queue)},"turn":{number},'
+    if waits_for is None:
+        return text
+    return f'{text}"waits_for":{{"partition":{waits_for[0]},"offset":{waits_for[1]}}},'
 
 
 def _entry(rule, path, expected, read_by):

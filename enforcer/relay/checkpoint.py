@@ -1,12 +1,12 @@
 """One transaction: begin, produce, attach the offsets, commit. Nothing else moves an offset.
 
-A batch's records, dead letters, stream state, halts, counts and offsets commit together or not at
-all. A failure leaves the transaction in doubt, so its partitions rewind, and learn from the
+A batch's records, dead letters, stream state, queues, halts, counts and offsets commit together or
+not at all. A failure leaves the transaction in doubt, so its partitions rewind, and learn from the
 broker's stable offsets which way it went.
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,6 +17,7 @@ from enforcer.errors import EnforcerError
 from enforcer.journal.halts import Halt, halt_key
 from enforcer.journal.names import Names
 from enforcer.journal.progress import progress_key
+from enforcer.journal.replays import BY_RELAY, ReplayMark
 from enforcer.journal.stream import changelog_topic
 from enforcer.journal.table import Row, encoded
 from enforcer.kafka.cluster import Cluster
@@ -25,6 +26,7 @@ from enforcer.kafka.transactions import Output, Produce, TransactionalProducer, 
 from enforcer.relay.commands import Commit
 from enforcer.relay.healing.offers import Offer, Offers
 from enforcer.relay.healing.spans import Claim, locate, outputs_of
+from enforcer.relay.order.key_order import KeyOrder
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.loop import ForwardingLoop
 from enforcer.relay.starts import Starts
@@ -33,6 +35,7 @@ from enforcer.relay.telemetry.reporter import Receipt, Reporter
 # Short at first, so that the next attempt can ask a broker that is alive. Then longer, since each
 # attempt after a timeout must connect anew, which takes many round trips.
 TOPIC_ID_SECONDS = (1.0, 1.0, 2.0, 4.0)
+COPIES_PER_MARK = 2000
 
 
 class Interrupted(EnforcerError):
@@ -122,7 +125,7 @@ class Checkpoint:
         batch = self.open()
         claim = Claim(TopicPartition(partition.topic, partition.number, offset))
         batch.claims[partition] = claim
-        tables = (self._names.events, self._names.progress, self._names.halts)
+        tables = self._names.relay_tables
         batch.restored_rows += [output for output in outputs if output[0] in tables]
         claim.rows = {(output[0], output[2]) for output in outputs if output[0] in tables}
         records = [output for output in outputs if output[0] not in tables]
@@ -214,12 +217,13 @@ class Checkpoint:
             pipeline.published: limits.partitions,
             pipeline.dead_letter: limits.dead_letter_partitions,
         }
-        stream = pipeline.contract.spec.stream
-        if stream.unique is not None or stream.transitions is not None:
+        if pipeline.contract.spec.has_changelog:
             counts[changelog_topic(self._names, pipeline.contract)] = partition.number + 1
         valid, letters = outputs_of(partition, self._names, counts)
         tally = receipt.counts_of(pipeline)
-        return (valid if tally.forwarded else []) + (letters if tally.quarantined else [])
+        return (valid if tally.forwarded else []) + (
+            letters if tally.quarantined or tally.held else []
+        )
 
     def _check_topics(self, known: set[tuple[str, str]], others: set[str]) -> dict[str, str]:
         """A fetch names only the topic, so its records may come from a new topic of that name.
@@ -259,4 +263,21 @@ class Checkpoint:
                 )
             )
             rows.append((self._names.halts, halt_key(topic, number), halt))
+        if partition.key_order is not None:
+            rows += self._queue_rows(partition, partition.key_order, commit.at_ms)
         return rows
+
+    def _queue_rows(self, partition: Partition, order: KeyOrder, now: int) -> Iterator[Row]:
+        for key, entry in order.queues.take_rows().items():
+            yield self._names.waiting, key, entry
+        published = order.latecomers.take_published()
+        for start in range(0, len(published), COPIES_PER_MARK):
+            mark = ReplayMark(
+                ingress=partition.topic,
+                partition=partition.number,
+                replay=f"{BY_RELAY}{now}",
+                copies=published[start : start + COPIES_PER_MARK],
+                source_id=partition.topic_id,
+                ingress_id=partition.topic_id,
+            )
+            yield self._names.replays, mark.key, mark

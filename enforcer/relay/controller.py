@@ -24,6 +24,7 @@ from enforcer.relay.healing.sweeper import Sweeper
 from enforcer.relay.isolation import Isolation
 from enforcer.relay.lookups import Lookups, Needed
 from enforcer.relay.metadata import Metadata
+from enforcer.relay.order.view import QueueView
 from enforcer.relay.partition import Partition, State
 from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.relay.recovery import Recovery
@@ -67,6 +68,7 @@ class Controller:
         self._metadata = Metadata(cluster, tasks)
         self._lookups = Lookups(registry)
         self._tables = Tables(cluster)
+        self._queues = QueueView(cluster, tasks)
         self._ingress = IngressReader(cluster, registry)
         self._sweeper = Sweeper(cluster, group, tasks, lambda: self.wanted.values())
         self._recovery = Recovery(
@@ -74,6 +76,7 @@ class Controller:
             group,
             tasks,
             self._tables,
+            self._queues,
             stream,
             self._ingress,
             choices,
@@ -115,7 +118,10 @@ class Controller:
         self._connect()
         self.watermarks.probe(partitions)
         self._tables.deliver_orders(halted)
+        self._queues.tend()
         for partition in partitions:
+            if partition.tend_key_order():
+                self.reporter.news()
             if partition.hold in ("registry", "reference", "parent"):
                 partition.ordered(self._tables.resume(partition))
         waiting = sum(partition.buffered_bytes > 0 for partition in partitions)
@@ -170,6 +176,7 @@ class Controller:
 
     def leave(self) -> None:
         self._tables.close()
+        self._queues.close()
         if not self.outage:  # closing would wait for brokers that are away
             self.group.close()
 

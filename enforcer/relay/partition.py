@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
-from enforcer.journal.events import Halted, HoldReason, Position
+from enforcer.journal.events import Halted, HoldReason, Position, Waiting
 from enforcer.journal.halts import Resume
 from enforcer.journal.progress import Progress
 from enforcer.journal.spans import Span
@@ -34,6 +34,7 @@ from enforcer.relay.pipeline.guard import BREAKER_RULE, Guard
 
 if TYPE_CHECKING:
     from enforcer.kafka.limits import Refusal
+    from enforcer.relay.order.key_order import KeyOrder
     from enforcer.relay.pipeline.pipeline import Pipeline
     from enforcer.relay.state import PartitionState
     from enforcer.relay.state.refused_keys import EarlierRefusals
@@ -72,6 +73,8 @@ class Partition:
         self._reports: list[Command] = []
         self._stream: PartitionState | None = None
         self._earlier: EarlierRefusals | None = None
+        self._order: KeyOrder | None = None
+        self._waiting: Waiting | None = None  # outlasts a rewind, so that reports don't flicker
         self._progress: Progress | None = None
         self._progress_stored = True
         self._halted: Halted | None = None
@@ -160,6 +163,10 @@ class Partition:
         return self._earlier
 
     @property
+    def key_order(self) -> KeyOrder | None:
+        return self._order
+
+    @property
     def guard(self) -> Guard:
         return self._guard
 
@@ -214,6 +221,7 @@ class Partition:
             why=self._why,
             halted=self._halted,
             open_transaction_since=self._open_since,
+            waiting=self._waiting,
         )
 
     def reports(self) -> list[Command]:
@@ -243,6 +251,7 @@ class Partition:
         self._recovered, self._halted = False, None
         self._hold, self._why = "starting", ""
         self._epoch += 1
+        self._order = None
         self.keep_earlier_refusals(None)
 
     def recovery_stalled(self, why: str, *, needs_choice: bool = False) -> None:
@@ -290,6 +299,17 @@ class Partition:
     def keep_stream(self, stream: PartitionState | None) -> None:
         self._stream = stream
 
+    def keep_key_order(self, order: KeyOrder) -> None:
+        self._order = order
+
+    def tend_key_order(self) -> bool:
+        """Returns whether there is news of its waiting keys."""
+        if self._order is None:
+            return False
+        self._order.latecomers.expire()
+        before, self._waiting = self._waiting, self._order.queues.tend()
+        return self._waiting != before
+
     def keep_earlier_refusals(self, earlier: EarlierRefusals | None) -> None:
         if self._earlier is not None:
             self._earlier.close()
@@ -298,6 +318,7 @@ class Partition:
     def successor(self, pipeline: Pipeline) -> Partition:
         """Closes this partition, and hands its stream state to the next version's."""
         successor = Partition(pipeline, self.number)
+        successor._waiting = self._waiting
         settled = self._recovered and self._committed == self._next_offset
         stream = self._stream
         version = (pipeline.contract, pipeline.catalog, pipeline.judge)
@@ -391,6 +412,8 @@ class Partition:
             self.pause("rebuild", self._stream.why)
         elif self._earlier is not None and self._earlier.awaited():
             self.pause("rebuild", self._earlier.why)
+        elif self._order is not None and self._order.awaited():
+            self.pause("rebuild", self._order.why)
         elif registry:
             self.pause("registry", registry)
         elif (
@@ -431,7 +454,8 @@ class Partition:
         commit = self.prepare(now_ms, quiet=True)
         stale = now_ms - self._committed_ms >= REFRESH_OFFSET_MS
         moved = commit.offset != self._committed
-        return stale or moved or commit.halt_changed or commit.progress is not None
+        queued = self._order is not None and self._order.queues.changed
+        return stale or moved or queued or commit.halt_changed or commit.progress is not None
 
     def prepare(self, now_ms: int, *, quiet: bool) -> Commit:
         """What to store. The progress entry holds the offset only while no record is judged."""

@@ -17,6 +17,8 @@ from enforcer.kafka.transactions import Output
 from enforcer.relay.commands import Recovered
 from enforcer.relay.healing.audit import Findings, audit
 from enforcer.relay.healing.sweeper import OFFSETS, Sweeper
+from enforcer.relay.order.key_order import KeyOrder
+from enforcer.relay.order.view import QueueView
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.relay.starts import OffsetEvidence, Start, Starts, observer_starts, relay_starts
@@ -55,6 +57,7 @@ class Recovery:
         group: str,
         tasks: Tasks,
         tables: Tables,
+        queues: QueueView,
         stream: StreamRules,
         ingress: IngressReader,
         choices: Mapping[str, Start],
@@ -67,6 +70,7 @@ class Recovery:
         self._group = group
         self._tasks = tasks
         self._tables = tables
+        self._queues = queues
         self._stream = stream
         self._ingress = ingress
         self._choices = choices
@@ -147,6 +151,8 @@ class Recovery:
             return self._hanging(topic, findings)
         watermarks = cluster.watermarks(topic, committed=False)
         entries = {} if pipeline.observing else self._tables.catch_up(topic, watermarks)
+        if not pipeline.observing:
+            self._queues.catch_up(topic)
         if topic_id is None and any(entry.topic_id for entry in entries.values()):
             raise EnforcerError(f"the topic {topic} is being deleted or created")
         evidence = OffsetEvidence(
@@ -253,6 +259,9 @@ class Recovery:
             resume=self._tables.resume(partition) if remembered else None,
         )
         partition.recovered(found)
+        if remembered:
+            mask_key = self._cluster.settings.mask_key
+            partition.keep_key_order(KeyOrder(self._queues, pipeline.contract, mask_key, number))
         if pipeline.contract.has_masks and not pipeline.observing:
             place = (pipeline.contract, number, partition.next_offset)
             partition.keep_earlier_refusals(EarlierRefusals(self._ingress, *place))

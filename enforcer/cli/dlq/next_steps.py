@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import get_args
 
+from enforcer.contract.rule_ids import KEY_HELD
 from enforcer.monitor.next_step import command_line
 from enforcer.ops.dlq.letters import Choice
 from enforcer.ops.dlq.mend.suggestions import IN_UTC
@@ -17,6 +18,11 @@ from enforcer.settings import Settings
 from enforcer.text.phrases import listing
 
 MOST_WAYS = 8
+
+IN_FLIGHT = (
+    "the relay has yet to judge what a replay sent for the key; see `enforcer status`, and run "
+    "this again once it has"
+)
 
 _WHOLE_ROW = """\
 To get each row whole, have Debezium snapshot it again, or run this in PostgreSQL:
@@ -49,6 +55,9 @@ Say in the contract what the records of a key are, then replay again:
   key: {order: any}     # separate events, so a late one is still delivered
   key: {order: latest}  # versions of one thing, so a later one replaces it
 --allow-stale delivers them now, and overwrites the newer state if they are versions."""
+_TOO_LATE = """\
+They were dismissed, or dead-lettered before `order: strict`, so their keys went on without them.
+--allow-stale delivers them now, after those later records."""
 _CORRECT_ROW = """\
 Correct each row in the database, and its new record supersedes the letter. If the row is right,
 change the contract or waive the rule, and replay again."""
@@ -194,14 +203,19 @@ class NextSteps:
         if not self.cdc:
             yield _ABANDON
 
-    def for_overtaken(self, reasons: Collection[str]) -> Iterator[str]:
+    def for_overtaken(self, reasons: Collection[str], *, strict: bool = False) -> Iterator[str]:
         """The ways out for letters that a later record has overtaken, and not superseded."""
         if "overtaken" in reasons:
-            yield _ORDER
+            yield _TOO_LATE if strict else _ORDER
         if "incomplete" in reasons or (self.cdc and "maybe_stale" in reasons):
             yield _WHOLE_ROW
         if "late_truncate" in reasons:
             yield _LATE_TRUNCATE
+
+    def for_held(self) -> str:
+        """For the records that waited behind a letter which is now cleared."""
+        held = replace(self, choice=Choice(rules=frozenset([KEY_HELD])))
+        return held._line("To send them in order, so that their keys flow again", "replay")
 
     def for_superseded(self) -> str:
         why = "a later record of the key is published"

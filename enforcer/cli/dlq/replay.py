@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import get_args
 
 import click
 
 from enforcer.cli.contracts import contract_given
-from enforcer.cli.dlq.next_steps import NextSteps
+from enforcer.cli.dlq.next_steps import IN_FLIGHT, NextSteps
 from enforcer.cli.dlq.options import with_choice
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option, print_json, progress
@@ -18,9 +19,10 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.embedded import reach
 from enforcer.ops.dlq.letters import Choice
 from enforcer.ops.dlq.mend.preview import ABSENT
-from enforcer.ops.dlq.replay.replay import Reason, Replay, ReplayOutcome, ReplayRequest
+from enforcer.ops.dlq.replay.outcome import OutOfTurn, Reason, ReplayOutcome, ReplayRequest
+from enforcer.ops.dlq.replay.replay import Replay
 from enforcer.registry.client import Registry
-from enforcer.rules.values import WITHHELD
+from enforcer.rules.values import WITHHELD, counted
 from enforcer.settings import Settings
 from enforcer.text.terminal import printable
 
@@ -43,7 +45,18 @@ WHY: dict[Reason, str] = {
         "the successor has another number of partitions, so the key's is unknown; give both "
         "ingress topics as many, or have the producer send it again"
     ),
+    "waiting": "behind an earlier letter of the key, which must be replayed or dismissed first",
+    "in_flight": IN_FLIGHT,
+    "behind_lost": (
+        "behind a letter that is gone from the dead-letter topic; if it can't be had again, "
+        "`dlq dismiss --lost` ends the wait"
+    ),
+    "unqueued": (
+        "the relay has lost the key's queue, so later records may have gone ahead; --allow-stale "
+        "overrides this"
+    ),
 }
+_OVERTAKEN_UNDER_STRICT = "the key has a later record, published or waiting"
 
 
 @click.command("replay")
@@ -98,6 +111,7 @@ def command(
     CONTRACT is a contract's name or file. Each record keeps its key, partition, timestamp,
     headers and value, unless they are mended. They go in source order. None is ever sent twice,
     so after an interruption just run it again. Exits with 1 when a chosen record is held back.
+    Under `key.order: strict`, a letter brings along the records that wait behind it.
 
     \b
       enforcer dlq replay orders --rule total:max --set 'total=total / 100' --dry-run
@@ -137,7 +151,7 @@ def command(
         cdc = bool(loaded.spec.cdc)
         steps = NextSteps(settings, contract, choice, cdc, assignments, reencode, successor)
         steps = replace(steps, header_settings=header_settings)
-        if ways := list(_next_steps(steps, request, outcome, target.spec.retired)):
+        if ways := list(_next_steps(steps, request, outcome, target)):
             click.echo("\n".join(["", *ways]))
     if outcome.held:
         raise click.exceptions.Exit(1)
@@ -156,11 +170,11 @@ def _warnings(cluster: Cluster, contract: Contract) -> Iterator[str]:
 
 
 def _next_steps(
-    steps: NextSteps, request: ReplayRequest, outcome: ReplayOutcome, retired: list[str]
+    steps: NextSteps, request: ReplayRequest, outcome: ReplayOutcome, target: Contract
 ) -> Iterator[str]:
     held = outcome.held
     if request.dry_run and outcome.sent and outcome.dropped:
-        yield steps.for_dropped(outcome.dropped, retired)
+        yield steps.for_dropped(outcome.dropped, target.spec.retired)
     elif request.dry_run and outcome.sent:
         switches = ("allow_stale", "dismissed", "mend_again")
         flags = [f"--{name.replace('_', '-')}" for name in switches if getattr(request, name)]
@@ -174,8 +188,8 @@ def _next_steps(
             yield steps.for_superseded()
         if held.keys() & {"still_failing", "unmendable", "unchecked", "truncated", "headers_lost"}:
             yield from steps.for_rejected(outcome.remedies)
-        yield from steps.for_overtaken(held)
-        if held.keys() - superseded and not outcome.overtaken:
+        yield from steps.for_overtaken(held, strict=target.spec.key.order == "strict")
+        if held.keys() - superseded - set(get_args(OutOfTurn)) and not outcome.overtaken:
             yield from steps.for_abandoned()
 
 
@@ -202,8 +216,18 @@ def _lines(
         yield f"{count:,} lose {path}, which the contract's schema lacks."
     if outcome.beyond_limit:
         yield f"{outcome.beyond_limit:,} beyond --limit."
+    if outcome.keys_released and not outcome.unjudged:
+        verb = "would flow" if dry_run else "flows" if outcome.keys_released == 1 else "flow"
+        yield f"{counted(outcome.keys_released, 'key')} {verb} again."
+    if outcome.unjudged:
+        yield (
+            "The relay has not judged them all yet. Records that reach it first are held too, "
+            "so check `enforcer dlq list` once it has."
+        )
     for reason, why in WHY.items():
         if held := outcome.held.get(reason):
+            if reason == "overtaken" and contract.spec.key.order == "strict":
+                why = _OVERTAKEN_UNDER_STRICT
             yield f"{held.records:,} held back: {why}."
             yield from (f"  {rule}: {count:,}" for rule, count in held.rules.most_common())
             places = [f"partition {at.partition} offset {at.offset}" for at in held.examples]
@@ -239,6 +263,9 @@ def _document(
             for source, changes in outcome.previews
         ],
         "beyond_limit": outcome.beyond_limit,
+        "keys_released": outcome.keys_released,
+        "keys_waiting": outcome.keys_waiting,
+        "unjudged": outcome.unjudged,
         "held": {
             reason: {
                 "records": held.records,

@@ -111,7 +111,8 @@ def _key_changes(both: Comparison) -> Iterator[Change]:
         if implied == both.after.key_order:
             rule = Diff.DESCRIBED
         else:
-            rule = Diff.KEY_LOOSENED if implied else Diff.STRENGTHENED
+            promises_more = implied is None or new.order == "strict"
+            rule = Diff.STRENGTHENED if promises_more else Diff.KEY_LOOSENED
         yield Change(rule, ("key", "order"), moved(("key", "order"), old.order, new.order))
     before, after = both.old.key_schema, both.new.key_schema
     if before and after and before.identity != after.identity:

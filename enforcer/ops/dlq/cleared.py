@@ -12,6 +12,8 @@ Share: TypeAlias = tuple[str, str, int]  # a contract, a rule and the start of a
 
 def shares_of(letter: DeadLetter) -> list[Share]:
     """One for each breach that counts this letter."""
+    if letter.is_held:
+        return []
     hour = letter.at - letter.at % HOUR_MS
     return [(letter.report.contract, rule, hour) for rule in letter.rules]
 

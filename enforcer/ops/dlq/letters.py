@@ -1,7 +1,7 @@
 """A contract's dead letters, streamed from their topic, and the filters that choose among them."""
 
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import KEY_HELD
 from enforcer.judge.dead_letter import NotADeadLetter, Report, parse_dead_letter
 from enforcer.judge.letter_parts import joined, letter_id, part_of, parts_after
 from enforcer.judge.verdict import Headers
@@ -49,6 +50,11 @@ class DeadLetter(NamedTuple):
     @property
     def rules(self) -> tuple[str, ...]:
         return self.report.rules
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it only waits behind another letter, and has not been judged."""
+        return self.report.rules == (KEY_HELD,)
 
     @property
     def truncated(self) -> bool:
@@ -129,6 +135,15 @@ class DeadLetterTopic:
         start = None if since is None else self._cluster.offsets_at(self.name, since)
         with closing(read_topic(self._cluster, self.name, start=start)) as messages:
             yield from filter(choice.takes if choice else None, self.letters(messages))
+
+    def between(
+        self, start: Mapping[int, int], end: Mapping[int, int]
+    ) -> Generator[DeadLetter, None, None]:
+        """It waits for the transactions that are open before `end`."""
+        first = {partition: start.get(partition, 0) for partition in end}
+        stored = read_topic(self._cluster, self.name, start=first, end=end, settled=True)
+        with closing(stored) as messages:
+            yield from self.letters(messages)
 
     def letters(self, messages: Iterable[Message]) -> Generator[DeadLetter, None, None]:
         """Each letter once, with its whole record, even where `messages` end among its parts."""

@@ -53,7 +53,7 @@ class States:
         for letter in DeadLetterTopic(self._cluster, self._contract).read():
             if letter.source_topic != self._ingress:
                 continue
-            if not marks.is_earlier(letter.source_topic_id):
+            if marks.is_unpublished(letter):
                 later.note_dead(letter.source)
             if choice.takes(letter) and self.of(letter).pending:
                 later.watch(letter, marks.origin(letter))

@@ -10,6 +10,8 @@ import structlog
 from enforcer.journal.halts import halt_key
 from enforcer.journal.names import Names
 from enforcer.journal.progress import progress_key
+from enforcer.journal.queues import rows_of
+from enforcer.journal.replays import BY_RELAY
 from enforcer.journal.spans import Span
 from enforcer.judge.headers import SOURCE_PARTITION
 from enforcer.kafka.cluster import Cluster
@@ -41,13 +43,16 @@ def audit(
     needs = {}
     for partition in spans:
         valid, letters = outputs_of(partition, names, counts)
-        tables = [] if partition.pipeline.observing else [(names.progress, 0), (names.halts, 0)]
-        needs[partition] = [*valid, *letters, *(at for at in tables if at[0] in counts)]
-    counted = {s.place for each in spans.values() for s in each if s.topic == names.events}
+        tables = (
+            () if partition.pipeline.observing else (names.progress, names.halts, names.waiting)
+        )
+        needs[partition] = [*valid, *letters, *((one, 0) for one in tables if one in counts)]
+    unread = (names.events, names.replays)
+    counted = {s.place for each in spans.values() for s in each if s.topic in unread}
     watched = {place for each in (*needs.values(), counted) for place in each}
     found = Findings(find_open(cluster, [place for place in watched if place[0] in counts]))
     for partition, places in needs.items():
-        # Every replica writes to `events`, so only its own orphan there holds a partition.
+        # Recovery reads neither of those topics, so only its own orphan there holds a partition.
         places += [s.place for s in spans[partition] if s.start == found.open.get(s.place)]
         if blocked := [place for place in places if place in found.open]:
             found.held[partition] = advice.open_output(*blocked[0], found.open[blocked[0]])
@@ -111,6 +116,11 @@ def _belongs(record: Any, partition: Partition, names: Names) -> bool:
     if record.topic() == partition.pipeline.dead_letter:
         source = dict(record.headers() or ()).get(SOURCE_PARTITION)
         return source == b"%d" % partition.number
+    own = rows_of(partition.topic, partition.number).encode()
+    if record.topic() == names.waiting:
+        return bool(record.key().startswith(own))
+    if record.topic() == names.replays:
+        return bool(record.key().startswith(own) and f"/{BY_RELAY}".encode() in record.key())
     for topic, key in ((names.progress, progress_key), (names.halts, halt_key)):
         if record.topic() == topic:
             return bool(record.key() == key(partition.topic, partition.number).encode())

@@ -50,7 +50,7 @@ class Sweeper:
         self._tasks = tasks
         self._pipelines = pipelines
         self._names = names = Names.of(cluster)
-        self._own = (names.events, names.progress, names.halts)
+        self._own = names.relay_tables
         self._suspects: Collection[Place] = ()
         self._swept_at: dict[Place, float] = {}
         self._watched_at = time.monotonic()

@@ -7,6 +7,7 @@ partition, so the same record can be handled again later.
 
 `publish` is the only code that writes to the published topic. A record gets there if its ruling
 passes, after the judge, the stream rules and the topic's own limits have each had their say.
+A record whose key waits behind a dead letter is not judged yet; `relay/order/` decides that.
 """
 
 cimport cython
@@ -22,14 +23,20 @@ from time import monotonic
 
 from confluent_kafka import KafkaException
 
+from enforcer.contract.rule_ids import KEY_HELD
 from enforcer.journal.ledger import ENFORCER_ERROR
+from enforcer.journal.queues import Claim
 from enforcer.judge.headers import PREFIX, REPLAY, WARNINGS
 from enforcer.judge.verdict import SchemaNeeded
 from enforcer.kafka.record import EARLIEST_TIMESTAMP
+from enforcer.kafka.record_view import PythonSource
+from enforcer.relay.state.placement import WAIT
 
 cdef enum:
     CLOCK_EVERY_RECORDS = 8
     BREAKER_GRAIN_MS = 100
+
+cdef Ruling UNJUDGED = Ruling("quarantine")
 
 
 @cython.final
@@ -49,6 +56,15 @@ cdef class ForwardingLoop:
     # The published records that the breaker has not been told of yet: how many there are, the
     # first one's timestamp and the last one's offset.
     cdef int64_t untold, untold_timestamp, untold_offset
+    cdef object order  # the partition's `KeyOrder`; an observer has none
+    cdef bint strict, any_key_waits
+    cdef bint releasing  # it is handling records that were held, none of which may pause it
+    cdef bint has_stream_rules, checks_stream  # the second also for one misplaced record
+    # Under `order: strict`: the partition's `Placement`, and the parts of its `Shortcut`.
+    cdef object placement, partitions, partitioner
+    cdef set familiar
+    cdef int64_t placed_from, placed_until
+    cdef bint placed_anywhere
 
     def __cinit__(self, partition, transaction, Counts counts not None, int64_t now_ms):
         self.partition, self.counts, self.now = partition, counts, now_ms
@@ -60,6 +76,14 @@ cdef class ForwardingLoop:
         self.produce = pipeline.sink.producer(transaction)
         self.sink = sink_for(self.produce, pipeline.published, self.number)
         self.bounds = bounds_of(pipeline.sink.limits, now_ms)
+        self.order = order = partition.key_order
+        self.strict = order is not None and order.strict
+        self.any_key_waits = order is not None and bool(order.queues)
+        self.placement = self.stream.placement if self.strict and self.stream else None
+        self.has_stream_rules = self.stream is not None and (
+            pipeline.has_stream_rules or not self.strict
+        )
+        self.checks_stream = self.has_stream_rules
 
     def run(self, RecordSource source not None, Py_ssize_t start, Py_ssize_t stop, double deadline):
         """Handles records from `start` up to `stop`, the deadline, or one that holds the partition.
@@ -88,20 +112,120 @@ cdef class ForwardingLoop:
         if record.headers:  # those that nobody here reads need not become Python objects
             wanted = None if record.has_our_headers else self.read_headers
             headers = self.source.headers(record, wanted)
-        if headers is None or type(headers) is list:
-            ruling = self.ruling_on(record, headers)
-        else:
+        cdef Ruling ruling = None
+        if not (headers is None or type(headers) is list):
             ruling, headers = self.unreadable(headers), None
+        if self.placement is not None and not self.is_placed(record) and not self.place(record):
+            return False
+        standing = claim = None
+        if record.has_our_headers and self.order is not None:
+            claim = Claim.among(headers)
+            if claim is not None and not self.order.knows_claim(claim):
+                return self.await_queues()
+        if self.any_key_waits:
+            standing = self.order.standing(bytes_of(record.key), claim)
+            if standing is not None and standing.ahead is not None:
+                return self.hold(record, standing, ruling, headers)
+        if ruling is None:
+            ruling = self.ruling_on(record, headers)
         if ruling is None:
             return False
         if passes(ruling):
             ruling = self.publish(record, ruling)
         if not passes(ruling):
-            if self.halts(record, ruling):
+            if self.overflows(record, standing) or self.halts(record, ruling):
                 return False
-            ruling = self.dead_letter(record, ruling)
+            ruling = self.dead_letter(record, ruling, standing)
+            self.counts.quarantined += 1
+        elif standing is not None:
+            self.order.published(standing)
+            # An isolated transaction blames its last offset for whatever the broker refuses.
+            if claim.last and not self.partition.isolated:
+                self.release_latecomers(claim, record.offset)
         self.count(record, ruling, headers)
         return True
+
+    # A key's order.
+
+    cdef inline bint is_placed(self, RecordView *record) except -1:
+        self.checks_stream = self.has_stream_rules
+        if not self.placed_from <= record.offset < self.placed_until:
+            return False
+        if self.placed_anywhere or record.key.data == NULL:
+            return True
+        if self.partitioner is None:
+            return hash(bytes_of(record.key)) in self.familiar
+        return <int32_t>self.partitioner(bytes_of(record.key), self.partitions) == self.number
+
+    cdef bint place(self, RecordView *record) except -1:
+        """Returns False after pausing. Even a bad record must not pass its key's earlier ones."""
+        misplaced = self.placement.check(bytes_of(record.key), record.offset)
+        if misplaced is WAIT:
+            self.partition.pause("reference", self.placement.why)
+            return False
+        if not self.order.knows_move(self.placement.moved_at):
+            return self.await_queues()
+        shortcut = self.placement.shortcut()
+        self.placed_from, self.placed_until = shortcut.first, shortcut.end
+        self.partitions, self.placed_anywhere = shortcut.partitions, shortcut.partitions == 1
+        self.partitioner, self.familiar = shortcut.function, shortcut.familiar
+        self.checks_stream = self.has_stream_rules or misplaced is not None
+        return True
+
+    cdef bint await_queues(self) except -1:
+        self.partition.pause("rebuild", self.order.why)
+        return False
+
+    cdef bint hold(self, RecordView *record, standing, Ruling unreadable, list headers) except -1:
+        """Writes a letter for a record that must wait. It is judged once its turn has come."""
+        if self.overflows(record, standing):
+            return False
+        ruling = self.order.held(standing.ahead) if unreadable is None else unreadable
+        ruling = self.dead_letter(record, ruling, standing)
+        if is_held(ruling):
+            ruling = UNJUDGED
+            self.counts.held += 1
+        else:
+            self.counts.quarantined += 1
+        self.count(record, ruling, headers)
+        return True
+
+    cdef bint overflows(self, RecordView *record, standing) except -1:
+        """Halts the partition if no queue can take the record's letter."""
+        if record.key.data == NULL or not (self.strict or standing is not None):
+            return False
+        key, time = bytes_of(record.key), self.time_of(record)
+        halted = self.order.halts(key, standing, record.offset, time, self.now)
+        if halted is None or self.guard.excuses(record.offset):
+            return False
+        self.partition.halt(halted)
+        return True
+
+    cdef int release_latecomers(self, claim, int64_t offset) except -1:
+        """Publishes what was held after the replay had looked, up to the first that can't go."""
+        cdef RecordSource source = self.source
+        cdef RecordView *record
+        cdef Ruling ruling
+        self.releasing, self.checks_stream = True, self.stream is not None
+        while (found := self.order.latecomer(claim)) is not None:
+            standing, held = found
+            # It takes the copy's offset, since the partition is past its own.
+            self.source = PythonSource([(offset, *held[1:4], held[4] or None)])
+            record = self.source.at(0)
+            ruling = self.ruling_on(record, held[4] or None)
+            if ruling is not None and passes(ruling):
+                ruling = self.publish(record, ruling)
+            if ruling is None or not passes(ruling):
+                if self.stream is not None:
+                    self.stream.reject(self.produce)
+                break
+            self.order.published(standing)
+            self.order.latecomers.note_published(held)
+            self.counts.replayed += 1
+            if ruling.violations:
+                self.counts.violated(ruling, self.number, held[0], self.time_of(record))
+        self.source, self.releasing, self.checks_stream = source, False, self.has_stream_rules
+        return 0
 
     # What the contract says about a record.
 
@@ -116,7 +240,7 @@ cdef class ForwardingLoop:
             return self.wait(record, "registry", "")
         except Exception as error:
             return self.our_bug("judge", error)
-        if self.stream is not None and passes(ruling):
+        if self.checks_stream and passes(ruling):
             ruling = self.check_stream(record, ruling, headers)
         if value is None and key and ruling is not None and passes(ruling):
             ruling = self.check_tombstone(record, ruling)
@@ -139,7 +263,8 @@ cdef class ForwardingLoop:
         if earlier is None:
             return ruling
         if not earlier.ready():
-            self.partition.pause("rebuild", earlier.why)
+            if not self.releasing:
+                self.partition.pause("rebuild", earlier.why)
             return None
         exposed = earlier.exposure(bytes_of(record.key))
         if exposed and exposed.rule not in [one.rule for one in ruling.violations]:
@@ -148,6 +273,8 @@ cdef class ForwardingLoop:
 
     cdef Ruling wait(self, RecordView *record, str reason, why):
         """Pauses the partition and returns None, unless an operator has set the record aside."""
+        if self.releasing:
+            return None
         if self.guard.skips(self.partition.next_offset) and self.guard.skips(record.offset):
             skipped = f"set aside by `enforcer resume --skip`, while it waited for the {reason}"
             return self.without_verdict(skipped)
@@ -189,7 +316,7 @@ cdef class ForwardingLoop:
                 return ruling
         cdef int64_t timestamp = record.timestamp or <int64_t>EARLIEST_TIMESTAMP
         self.sink.send(self.source, record, value, timestamp, headers)
-        if self.stream is not None:
+        if self.has_stream_rules:
             self.stream.accept(self.produce)
         if self.has_breaker:
             self.note_for_breaker(record)
@@ -224,21 +351,27 @@ cdef class ForwardingLoop:
             self.partition.halt(halted)
         return halted is not None
 
-    cdef Ruling dead_letter(self, RecordView *record, Ruling ruling):
+    cdef Ruling dead_letter(self, RecordView *record, Ruling ruling, standing):
         """Returns the ruling that the letter reports."""
         original = (bytes_of(record.key), bytes_of(record.value), self.theirs(record))
         place = (self.partition.topic_id, self.number, record.offset, record.timestamp)
         write, shrinks = self.pipeline.sink.dead_letter, self.partition.shrinks(record.offset)
+        turn = None
+        if record.key.data and (self.strict or standing is not None):
+            time = self.time_of(record)
+            turn = self.order.enqueue(original[0], standing, ruling, record.offset, time, self.now)
+            self.any_key_waits = True
         try:
-            write(self.produce, ruling, original, place, shrinks, self.now)
+            write(self.produce, ruling, original, place, shrinks, self.now, turn)
         except (KafkaException, BufferError):
             raise
         except Exception as error:
             ruling = self.our_bug("dead-letter writer", error)
-            write(self.produce, ruling, original, place, shrinks, self.now)
+            write(self.produce, ruling, original, place, shrinks, self.now, turn)
         if self.stream is not None:
             self.stream.reject(self.produce)
-        self.counts.quarantined += 1
+        if turn is not None and is_held(ruling) and not record.has_our_headers:
+            self.order.latecomers.keep(*turn[:2], (record.offset, record.timestamp, *original))
         return ruling
 
     cdef list theirs(self, RecordView *record):
@@ -283,6 +416,10 @@ cdef class ForwardingLoop:
     cdef inline int64_t time_of(self, RecordView *record) noexcept:
         """`record_time`, in C: the record's own time, capped at the clock."""
         return record.timestamp if 0 <= record.timestamp < self.now else self.now
+
+
+cdef bint is_held(Ruling ruling) except -1:
+    return ruling.violations[0].rule == KEY_HELD
 
 
 cdef list without_ours(headers):

@@ -37,7 +37,9 @@ class Pipeline:
         self.sink = Sink() if observing or self.idle else TopicSink(contract, catalog)
         self.judge = ContractJudge(contract, mask_key=mask_key)
         self.judge.defer_admission()
-        if paths := stream_paths(contract):
+        paths = stream_paths(contract)
+        self.has_stream_rules = bool(paths)
+        if paths:
             self.judge.reader(paths)  # so that its scanners are compiled off the loop too
         self.makeup = makeup(contract, catalog)
         self.partitions = 0  # of its source

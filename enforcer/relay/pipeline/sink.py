@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.journal.events import HoldReason
-from enforcer.judge.dead_letter import DeadLetters
+from enforcer.judge.dead_letter import DeadLetters, Turn
 from enforcer.judge.headers import TRUNCATED
 from enforcer.judge.letter_parts import in_parts
 from enforcer.judge.verdict import Headers, Ruling
@@ -41,6 +41,7 @@ class Sink:
         source: tuple[str | None, int, int, int],
         shrinks: int,
         now_ms: int,
+        turn: Turn | None = None,
     ) -> None:
         """Takes the key, value and headers, then the topic id, partition, offset and timestamp."""
 
@@ -81,6 +82,7 @@ class TopicSink(Sink):
         source: tuple[str | None, int, int, int],
         shrinks: int,
         now_ms: int,
+        turn: Turn | None = None,
     ) -> None:
         limits = self.limits
         # The broker knew better than our estimate, so halve the room each time it did.
@@ -90,13 +92,13 @@ class TopicSink(Sink):
         key, value, headers = record
         write, topic = self._letters.write, names.ingress
         letter = write(
-            ruling, key, value, headers, topic, number, offset, timestamp, fits, topic_id
+            ruling, key, value, headers, topic, number, offset, timestamp, fits, topic_id, turn
         )
         outputs = [letter]
         if letter[2][-1][0] == TRUNCATED:
             room = int(room * PART_SHARE) - PART_OVERHEAD_BYTES
             letter = write(
-                ruling, *record, topic, number, offset, timestamp, _within(room), topic_id
+                ruling, *record, topic, number, offset, timestamp, _within(room), topic_id, turn
             )
             outputs = in_parts(letter, record, max(room, LEAST_PART_BYTES))
         partition = number % limits.dead_letter_partitions

@@ -40,7 +40,7 @@ COMMIT_SECONDS = 1.0  # for what a replica judged at the end of its lease to rea
 class Rebuilt:
     secrets: Secrets
     memory: Memory
-    topic: str | None  # None while observing
+    topic: str | None  # None while observing, and where no rule remembers anything
     placement: Placement | None
 
 
@@ -95,7 +95,7 @@ class Changelogs:
             log.warning("duplicates may go unseen", contract=contract.name, why=advice)
         memory = Memory({})
         placement = self._placement(contract, partition, generation, memory)
-        if observing:
+        if observing or not contract.spec.has_changelog:
             return Rebuilt(Secrets(b""), memory, None, placement)  # its hashes stay in memory
 
         topic = changelog_topic(self._names, contract)
@@ -191,7 +191,7 @@ class Changelogs:
         # Transactions that have stored their offsets may still be landing their state.
         self._cluster.committed(self._names.relay_group, layouts.topic, done, stable=True)
         merged, topic = Memory({}), changelog_topic(self._names, contract)
-        for partition in range(len(layout.starts)):
+        for partition in range(len(layout.starts) if contract.spec.has_changelog else 0):
             self._restore(memory := Memory({}), topic, partition, check_wanted)
             merged.absorb(memory)
         log.info("the state of moved keys was fetched", contract=contract.name, keys=len(merged))

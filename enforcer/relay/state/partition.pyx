@@ -70,7 +70,7 @@ cdef class PartitionState:
 
         False means that nothing changed, and that the state must be closed and opened anew.
         """
-        if _storage(contract) != _storage(self._contract) or not stream_paths(contract):
+        if _storage(contract) != _storage(self._contract) or not has_state(contract):
             return False
         previous, self._references = self._references, self._open_references(contract, catalog)
         for reference in previous:
@@ -78,6 +78,10 @@ cdef class PartitionState:
         self._contract, self._judge, self._read = contract, judge, None
         self.ready()
         return True
+
+    @property
+    def placement(self):
+        return self._placement
 
     def ready(self):
         if self._read is None and not self._bind():
@@ -107,7 +111,8 @@ cdef class PartitionState:
         self._rules = [] if self._memory is None else self._bound_rules()
         for rule in self._rules:
             fields += rule.fields
-        self._read = self._judge.reader(stream_paths(self._contract))
+        paths = stream_paths(self._contract)
+        self._read = self._judge.reader(paths) if paths else _read_nothing
         witnesses = [at for at, field in enumerate(fields) if field.always_read]
         self._witness = witnesses[0] if witnesses else None
         return True
@@ -271,6 +276,14 @@ def stream_paths(contract):
     return paths + [field.path for rule in rules for field in rule.fields]
 
 
+def _read_nothing(value, headers):
+    return ()
+
+
+def has_state(contract):
+    return contract.spec.keeps_state_by_key or bool(stream_paths(contract))
+
+
 def _storage(contract):
     """What decides whether there is a memory, which topic fills it, and where it is stored.
 
@@ -279,4 +292,4 @@ def _storage(contract):
     private = [rule.rule for rule in remembering_rules(contract, Secrets(b"")) if rule.private]
     observing, topics = contract.spec.mode == "observe", contract.spec.topics
     source = topics.published if observing else topics.ingress
-    return contract.spec.keeps_state_by_key, observing, source, private
+    return contract.spec.keeps_state_by_key, contract.spec.has_changelog, observing, source, private

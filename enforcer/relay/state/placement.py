@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Final
+from typing import Final, NamedTuple
 
 from enforcer.errors import EnforcerError
 from enforcer.journal.layouts import Layout
-from enforcer.kafka.partitioners import PARTITIONERS, partition_of
+from enforcer.kafka.partitioners import CUSTOM, MOST_KEYS, PARTITIONERS, partition_of
 from enforcer.relay.state.layouts import TopicLayouts
 from enforcer.rules.stream.memory import Memory
 from enforcer.violation import Violation
@@ -15,7 +15,17 @@ from enforcer.violation import Violation
 MISPLACED = "key.partition"
 WAIT: Final = Violation("", "", "", "")
 RETRY_SECONDS = 0.5
-_ENDLESS = 2**63
+_ENDLESS = 2**63 - 1
+
+
+class Shortcut(NamedTuple):
+    """A record between these offsets is in its place if any of the other three says so."""
+
+    first: int
+    end: int
+    partitions: int  # if it is 1
+    function: Callable[[bytes, int], int] | None  # if it gives this partition
+    familiar: set[int]  # if it holds the key's `hash`, while the partitioner is being learnt
 
 
 class Placement:
@@ -45,6 +55,7 @@ class Placement:
         self._layouts: list[Layout] = []
         self._first = self._end = 0
         self._function: Callable[[bytes, int], int] | None = None
+        self._familiar: set[int] = set()
         self._layout = topic.layouts[-1]
 
     def ready(self) -> bool:
@@ -70,6 +81,17 @@ class Placement:
         home = self._function(key, self.partitions)
         return None if home == self._partition else self._misplaced(key, offset, home)
 
+    @property
+    def moved_at(self) -> int | None:
+        """When keys last moved, under the layout of the record last checked."""
+        return self._layout.moved_at
+
+    def shortcut(self) -> Shortcut:
+        """What lets a caller do without `check` for the rest of its turn."""
+        anywhere = self._layout.partitioner == CUSTOM
+        partitions = 1 if anywhere else self.partitions
+        return Shortcut(self._first, self._end, partitions, self._function, self._familiar)
+
     def rewind(self) -> None:
         """The partition goes back to records that may come before the move that it waited for."""
         self._awaited = self._inheriting = None
@@ -88,6 +110,7 @@ class Placement:
         self._end = later[0].start_of(partition) if later else _ENDLESS
         self._layouts, self._layout, self.partitions = layouts, layout, layout.partitions
         self._function = PARTITIONERS.get(layout.partitioner or "")
+        self._familiar = set()
         return True
 
     def _learn(self, key: bytes) -> Violation | None:
@@ -100,6 +123,8 @@ class Placement:
         if self._follows_no_partitioner():
             return WAIT
         evidence.add(key, self._partition)
+        if len(self._familiar) < MOST_KEYS:
+            self._familiar.add(hash(key))
         return None
 
     def _follows_no_partitioner(self) -> bool:

@@ -8,7 +8,7 @@ from enforcer.judge.judge import ContractJudge
 from enforcer.kafka.cluster import Cluster
 from enforcer.relay.state.changelog import Changelogs
 from enforcer.relay.state.parent import ParentValues
-from enforcer.relay.state.partition import PartitionState, stream_paths
+from enforcer.relay.state.partition import PartitionState, has_state
 from enforcer.relay.state.references import ReferenceCheck
 
 # These clauses have no say in which records can be read, or in what is read from them.
@@ -40,7 +40,7 @@ class StreamRules:
         State stored under another `generation` of ingress does not apply. Parents' values come
         from their published topics, so they outlive any ingress.
         """
-        if not stream_paths(contract):
+        if not has_state(contract):
             return None
         return PartitionState(
             contract, catalog, judge, partition, generation, self._changelogs, self._references

@@ -6,7 +6,7 @@ from enforcer.judge.ruling cimport Ruling
 
 @cython.final
 cdef class Counts:
-    cdef readonly int64_t forwarded, quarantined, warned, replayed
+    cdef readonly int64_t forwarded, quarantined, held, warned, replayed
     # By a rule and its action: how many records broke it, and the first that did.
     cdef readonly dict broken, examples
     cdef int64_t oldest

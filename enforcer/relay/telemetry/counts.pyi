@@ -4,6 +4,7 @@ from enforcer.relay.pipeline.pipeline import Pipeline
 class Counts:
     forwarded: int
     quarantined: int
+    held: int
     warned: int
     replayed: int
     oldest_ms: int | None

@@ -95,6 +95,7 @@ cdef class Counts:
             observed=pipeline.observing,
             forwarded=self.forwarded,
             quarantined=self.quarantined,
+            held=self.held,
             warned=self.warned,
             replayed=self.replayed,
             minutes=self.minutes,

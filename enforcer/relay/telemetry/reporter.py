@@ -117,7 +117,7 @@ class Reporter:
         tallies = [
             counts.tally(pipeline)
             for pipeline, counts in receipt.counts.items()
-            if counts.forwarded or counts.quarantined
+            if counts.forwarded or counts.quarantined or counts.held
         ]
         return self._rows(now_ms, "tallies", tallies, TALLIES_PER_EVENT)
 

@@ -120,9 +120,7 @@ cdef class TransitionsRule(RememberingRule):
 
     def __init__(self, contract, clause, secrets):
         field = FieldValues(contract, clause.field)
-        equals = contract.spec.key.equals
-        # A key that no field accounts for is as private as anything in the contract.
-        self.private = field.private or (contract.is_pii(equals) if equals else contract.has_pii)
+        self.private = field.private or contract.key_is_private
         key = secrets.key(private=self.private)
         super().__init__("stream.transitions", [field], clause.within, key)
         self._allow, self._cdc = clause.allow, contract.spec.cdc

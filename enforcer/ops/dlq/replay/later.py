@@ -112,9 +112,11 @@ class LaterRecords:
         partition, _, timestamp = letter.source
         return Watched(key, partition, origin, timestamp, *change)
 
-    def watch(self, letter: DeadLetter, origin: int) -> Watched:
+    def watch(self, letter: DeadLetter, origin: int, *, only_truncates: bool = False) -> Watched:
         """Has the later records of its key noted."""
         watched = self.describe(letter, origin)
+        if only_truncates and watched.key is not None:
+            watched = watched._replace(key=_TRUNCATES)
         key, partition, _, timestamp, kind, *_ = watched
         # Under `any` nothing overtakes, but a delete still has to find its tombstone.
         if key is None or (self._order == "any" and kind != "delete"):

@@ -80,14 +80,15 @@ class Marks:
             (Copy(-2 - offset, at, offset, at, origin), homes[origin])
             for offset, at, origin in mark.tombstones or ()
         ]
-        rows, origins, moved = [], [], []
+        rows, origins, moved, unmended = [], [], [], set(mark.unmended or ())
         for copy, partition in placed:
             # A copy on another partition has no place in the order of this one.
             stayed = partition == mark.partition
             to = mark.to or ("" if stayed else f"{self._ingress} [{partition}]")
             facts = mark.source_id or "", mark.ingress_id or "", on_ingress and stayed, to
             rows.append((mark.partition, *copy, *facts))
-            origins.append((partition, copy.origin if stayed else copy.new_offset))
+            if copy.origin not in unmended:
+                origins.append((partition, copy.origin if stayed else copy.new_offset))
             if on_ingress and not stayed:
                 source = (mark.partition, copy.origin, copy.timestamp)
                 moved.append((partition, copy.new_offset, *source))
@@ -115,6 +116,19 @@ class Marks:
     def copy_of(self, letter: DeadLetter) -> tuple[int, str | None] | None:
         """The offset of the copy that a replay made of its record, and the successor's topic."""
         return self._ask(_COPY, letter) if letter.source_topic == self._ingress else None
+
+    def went_to_successor(self, letter: DeadLetter) -> bool:
+        _, to = self.copy_of(letter) or (None, None)
+        return to is not None and not to.startswith(f"{self._ingress} [")
+
+    def is_unpublished(self, letter: DeadLetter) -> bool:
+        """Whether its record is on today's ingress, and was not published from there.
+
+        The relay may publish a held record itself, and the record then stands for its own copy.
+        """
+        if self.is_earlier(letter.source_topic_id):
+            return False
+        return not letter.is_held or self.copy_of(letter) != (letter.source.offset, None)
 
     def dismissal(self, letter: DeadLetter) -> Reason | None:
         if not self._reasons:

@@ -38,9 +38,14 @@ class Change(NamedTuple):
 
 
 def order_of(cluster: Cluster, contract: Contract) -> Order | None:
-    """None where neither the contract nor its published topic tells."""
-    if order := contract.spec.key_order:
+    """What a later record makes of a letter. None where neither contract nor topic tells.
+
+    Under `strict` only a letter outside its key's queue has one, so the other signs decide.
+    """
+    if (order := contract.spec.key_order) and order != "strict":
         return order
+    if contract.spec.cdc:
+        return "latest"
     published = contract.spec.topics.published
     return "latest" if is_compacted(cluster.topic_configs([published]).get(published)) else None
 

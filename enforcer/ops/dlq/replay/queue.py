@@ -19,9 +19,11 @@ CREATE TABLE queue (
 );
 CREATE INDEX queue_by_key ON queue (partition, key, timestamp);
 CREATE TABLE held (partition, offset, timestamp, watched, objection);
+CREATE TABLE waiting (key PRIMARY KEY) WITHOUT ROWID;
 """
 _NEXT = """
-SELECT origin, offset, timestamp, key, value, headers, topic_id, shares, watched, doubted FROM queue
+SELECT origin, offset, timestamp, key, value, headers, topic_id, shares, watched, doubted,
+    key IN (SELECT key FROM waiting) FROM queue
 WHERE partition = ? AND (origin, offset, timestamp) > (?, ?, ?)
 ORDER BY origin, offset, timestamp
 """
@@ -37,6 +39,10 @@ class Queued(NamedTuple):
     topic_id: str | None
     shares: list[Share]  # what sending it clears
     tombstone: bool = False  # it is a delete, and a tombstone must follow it
+    # These three differ only for a letter with a turn in a queue.
+    mended: bool = True  # by whatever mend the replay was given
+    passes: bool = True
+    keeps_partition: bool = False  # even if its key belongs on another
 
 
 class ReplayQueue:
@@ -52,6 +58,13 @@ class ReplayQueue:
         self._allow_stale, self._forwards_tombstones = allow_stale, forwards_tombstones
         self._last_truncate = (-1, -1, -1)  # its two times, and its partition
         database.executescript(_TABLES)
+
+    def __len__(self) -> int:
+        return int(self._database.execute("SELECT count(*) FROM queue").fetchone()[0])
+
+    def note_waiting(self, key: bytes) -> None:
+        """The relay would put an older letter of this key behind the records that wait."""
+        self._database.execute("INSERT OR IGNORE INTO waiting VALUES (?)", (key,))
 
     def add(self, letter: DeadLetter, watched: Watched, shares: list[Share]) -> bool:
         """False if that record is queued already: a relay that was rewound wrote it twice."""
@@ -122,6 +135,7 @@ class ReplayQueue:
             shares,
             facts,
             doubted,
+            waits,
         ) in rows:
             if batch and topic_id != batch[0].topic_id:
                 break
@@ -133,7 +147,7 @@ class ReplayQueue:
                     key,
                     value,
                     marshal.loads(headers),
-                    self._overtaken(watched, doubted=doubted),
+                    self._overtaken(watched, doubted=doubted, waits=waits),
                     topic_id,
                     marshal.loads(shares),
                     # Where ingress no longer tells, Debezium's default is to write one.
@@ -147,11 +161,14 @@ class ReplayQueue:
         rows.close()
         return batch
 
-    def _overtaken(self, watched: Watched, *, doubted: bool = False) -> Overtaken | None:
+    def _overtaken(
+        self, watched: Watched, *, doubted: bool = False, waits: bool = False
+    ) -> Overtaken | None:
         if watched.kind == "truncate":
             # Even where stale records may go, it would erase rows that nothing sends again.
             found = self._later.overtaken(watched)
             return found if found in (None, "stale") else "late_truncate"
         if self._allow_stale:
             return None
-        return self._later.overtaken(watched) or ("maybe_stale" if doubted else None)
+        found = self._later.overtaken(watched) or ("overtaken" if waits else None)
+        return found or ("maybe_stale" if doubted else None)

@@ -80,6 +80,10 @@ class Review:
             return "refused", ()
         return None
 
+    def halts(self, letter: DeadLetter) -> bool:
+        record = (letter.value, letter.key, letter.headers, letter.source.timestamp)
+        return self._judge.rule(*record).action == "halt"
+
     def _unchecked_rules(self, letter: DeadLetter, ruling: Ruling) -> tuple[str, ...]:
         """The stream rules that it broke, and that today's contract would still reject it for.
 

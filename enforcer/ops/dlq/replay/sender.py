@@ -17,7 +17,7 @@ from enforcer.journal.audit import AuditRecord
 from enforcer.journal.entry import Entry
 from enforcer.journal.names import Names
 from enforcer.journal.replays import Attempt, Copy, ReplayMark, read_attempts
-from enforcer.journal.table import encoded
+from enforcer.journal.table import Row, encoded
 from enforcer.judge.headers import REPLAY
 from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
@@ -85,7 +85,8 @@ class ReplaySender:
         self._attempts: list[Attempt] = []
         self._written: set[Place] = set()  # since the last confirmation
         self._cleared: Counter[Share] = Counter()  # by committed copies
-        abort_orphans(cluster, self._producer, [(self._names.replays, 0)])
+        tables = {self._names.replays} | ({self._names.waiting} & cluster.partition_counts().keys())
+        abort_orphans(cluster, self._producer, [(topic, 0) for topic in tables])
         left = read_attempts(cluster, ingress)
         # Copies that were to be aborted have no attempt, and our commit would publish them.
         places = {(self._ingress, number) for number in cluster.partitions(self._ingress)}
@@ -112,7 +113,10 @@ class ReplaySender:
             if record.tombstone:
                 sent.append((record._replace(value=None), True))
         deliveries: list[Message] = []
-        partitions = [self._route(one.key, one.source.partition) for one, _ in sent]
+        partitions = [
+            self._route(None if one.keeps_partition else one.key, one.source.partition)
+            for one, _ in sent
+        ]
         outputs = [self._output(one, to) for (one, _), to in zip(sent, partitions, strict=True)]
         for partition in set(partitions):
             self._await_abort(partition)
@@ -151,6 +155,12 @@ class ReplaySender:
     def commit_entry(self, key: str, entry: Entry, audit: AuditRecord) -> None:
         rows = [(self._names.replays, key, entry), audit.row(self._names)]
         self._producer.commit([], None, encoded(rows))
+
+    def write(self, rows: Sequence[Row]) -> None:
+        """Relays can't recover past an open transaction on these topics, so none may be left."""
+        with self.transaction():
+            self._producer.commit([], None, encoded(rows))
+        abort_orphans(self._cluster, self._producer, {(topic, 0) for topic, _, _ in rows})
 
     def abort(self) -> None:
         self._producer.abort()

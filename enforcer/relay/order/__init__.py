@@ -1,0 +1,1 @@
+"""`key.order: strict`: a key's records wait behind its dead letter, and leave in their order."""
