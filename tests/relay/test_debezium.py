@@ -317,6 +317,28 @@ def test_the_replica_holds_through_stream_rules_outages_large_rows_and_expiry(
             incident(table)
 
 
+@pytest.mark.timeout(1500)
+def test_under_strict_order_the_replica_gets_every_change_of_a_row_in_order(
+    tmp_path, unique, start_relay, connect, database
+):
+    statuses = ("early", "truncated", "widened")
+    rules = {name: {"check": f"after == null || after.status != '{name}'"} for name in statuses}
+    key = {"format": "any", "order": "strict"}
+    folder = tmp_path / "contracts"
+    table = ReplicatedTable(connect, database, folder, unique, start_relay, rules=rules, key=key)
+    assert not table.change(
+        "update orders set status = 'early', note = repeat('x', 9000) where id in (1, 2)",
+        "update orders set status = 'paid' where id in (1, 2, 3)",
+        "delete from orders where id = 2",
+    )
+    assert [table.sink.rows[row_id]["status"] for row_id in (1, 2, 3)] == ["new", "new", "paid"]
+    table.waive("early")
+    table.run("dlq", "replay", table.name)
+    assert table.check()
+    truncated_rows(table)
+    widened_key(table)
+
+
 def refused_transition(table):
     assert not table.change("update orders set status = 'shipped' where id = 1")
     table.run("dlq", "replay", table.name, status=1)

@@ -1,6 +1,9 @@
 """A contract with `key.order: strict`, a real relay on it, and events that are easy to name."""
 
 import json
+from io import BytesIO
+
+import fastavro
 
 from tests.support import kafka, orders
 from tests.support.incident import Incident
@@ -52,6 +55,22 @@ class StrictLine(Incident):
         self.site.edit(**clauses)
         labels = {"version": clauses["version"]}
         wait_until(lambda: self.relay.metric("enforcer_contract_info", **labels), "the reload")
+
+    def break_to(self, schema):
+        site = self.site
+        (site.file.parent / "orders.avsc").write_text(json.dumps(schema))
+        site.edit(version="2.0.0", breaking={"version": "2.0.0", "why": "more decimals"})
+        site.publish()
+        self.reload(version="2.0.0")
+
+    def orders(self) -> list[dict]:
+        records = kafka.read_all(self.site.bootstrap, self.site.published)
+        return [fastavro.schemaless_reader(BytesIO(r.value[5:]), orders.schema()) for r in records]
+
+    def rows(self) -> dict[bytes, bytes]:
+        """What compaction would leave of the topic of waiting keys."""
+        records = kafka.read_all(self.site.bootstrap, f"{self.site.namespace}.waiting")
+        return {key: value for key, value in {r.key: r.value for r in records}.items() if value}
 
     def published(self, topic=None) -> str:
         records = kafka.read_all(self.site.bootstrap, topic or self.site.published)

@@ -11,7 +11,6 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from enforcer.contract.contract import Contract
 from enforcer.journal.queues import ANY_KEY, MOST_RUNS, Claim, Queue, Runs, first_uncleared
 from enforcer.ops.dlq.cleared import shares_of
 from enforcer.ops.dlq.letters import DeadLetter
@@ -29,7 +28,6 @@ class Release:
     def __init__(
         self,
         database: sqlite3.Connection,
-        contract: Contract,
         request: ReplayRequest,
         queues: KeyQueues,
         marks: Marks,
@@ -41,7 +39,6 @@ class Release:
         self._backlog = Backlog(database)
         self._request, self._queues, self._marks = request, queues, marks
         self._later, self._preparer = later, preparer
-        self._has_envelope = contract.has_envelope
         self._chosen: set[str] = set()  # the keys, as `_name_of` gives them
         self._sent_from: dict[str, int] = {}  # by queue, its `next` when it was last sent
         self._forwarded: dict[str, list[tuple[int, int]]] = {}  # the turns that a successor has
@@ -231,12 +228,9 @@ class Release:
         return [queue for queue in self._queues.live() if _name_of(queue) in self._chosen]
 
     def _watch(self, letter: DeadLetter, origin: int) -> Watched | None:
-        """The key's own later records wait too, so they overtake nothing on this ingress."""
         if self._preparer.to:
             return self._later.watch(letter, origin)
-        return (
-            self._later.watch(letter, origin, only_truncates=True) if self._has_envelope else None
-        )
+        return self._later.watch_in_turn(letter, origin)
 
     def _overtaken(self, watched: Watched | None) -> Overtaken | None:
         if watched is None or self._request.allow_stale:

@@ -38,6 +38,9 @@ CREATE TABLE keys (
     key PRIMARY KEY,
     contested DEFAULT 0  -- the successor has it from elsewhere, in unknown order
 ) WITHOUT ROWID;
+CREATE TABLE encodings (  -- the alias stands for the key in any other bytes than these
+    key, bytes, alias, PRIMARY KEY (key, bytes)
+) WITHOUT ROWID;
 CREATE TABLE originals (partition, origin, timestamp, key, on_ingress DEFAULT 0);
 CREATE INDEX originals_by_place ON originals (partition, origin);
 CREATE TABLE later (  -- the last record of each kind
@@ -55,6 +58,10 @@ _COPY = """
 SELECT origin, timestamp FROM copies
 WHERE (partition, new_offset, new_timestamp, successor) = (?1, ?2, ?3, ?4)
     AND (on_ingress OR successor != '')
+"""
+_WATCHED = """
+SELECT key FROM keys WHERE key IN (?1, ?2)
+UNION ALL SELECT alias FROM encodings WHERE key = ?1 AND bytes != ?3
 """
 _NOTE_ORIGINAL = """
 UPDATE originals SET on_ingress = 1
@@ -112,11 +119,28 @@ class LaterRecords:
         partition, _, timestamp = letter.source
         return Watched(key, partition, origin, timestamp, *change)
 
-    def watch(self, letter: DeadLetter, origin: int, *, only_truncates: bool = False) -> Watched:
+    def watch(self, letter: DeadLetter, origin: int) -> Watched:
         """Has the later records of its key noted."""
-        watched = self.describe(letter, origin)
-        if only_truncates and watched.key is not None:
-            watched = watched._replace(key=_TRUNCATES)
+        return self._watch(letter, self.describe(letter, origin))
+
+    def watch_in_turn(self, letter: DeadLetter, origin: int) -> Watched | None:
+        """Like `watch`, for a letter behind which the records with the same key bytes wait.
+
+        A truncate can still overtake it, and so can its key in other bytes: with another schema id,
+        for example. None if neither is possible.
+        """
+        key = self._meanings.key(letter.key or b"", letter.headers)
+        if not (isinstance(key, str) and self._meanings.keys_vary):
+            if not self._meanings.has_envelope:
+                return None
+            return self._watch(letter, self.describe(letter, origin)._replace(key=_TRUNCATES))
+        alias = f"{key} {(letter.key or b'').hex()}"
+        row = (key, letter.key, alias)
+        self._database.execute("INSERT OR IGNORE INTO encodings VALUES (?, ?, ?)", row)
+        return self._watch(letter, self.describe(letter, origin)._replace(key=alias))
+
+    def _watch(self, letter: DeadLetter, watched: Watched) -> Watched:
+        origin = watched.origin
         key, partition, _, timestamp, kind, *_ = watched
         # Under `any` nothing overtakes, but a delete still has to find its tombstone.
         if key is None or (self._order == "any" and kind != "delete"):
@@ -269,8 +293,7 @@ class LaterRecords:
         key: _Key | None = _TRUNCATES if record.key is None else record.key
         if record.key is not None and self._decodes_keys:
             key = self._meanings.key(record.key, record.headers)
-        query = "SELECT key FROM keys WHERE key IN (?, ?)"
-        keys = [one for (one,) in self._database.execute(query, (key, _ROWS))]
+        keys = [one for (one,) in self._database.execute(_WATCHED, (key, _ROWS, record.key))]
         if not keys:
             return None
         change = self._meanings.change(record.value, record.headers)

@@ -55,6 +55,8 @@ class Meanings:
         self.has_envelope = contract.has_envelope
         self._cdc = bool(contract.spec.cdc)
         self._format = contract.spec.key.format
+        # Whether two keys that name the same thing may have different bytes.
+        self.keys_vary = self._format != "string" and self._format not in KEY_WIDTHS
         self._keys = Decoder(contract, registry, "key")
         self._values = Decoder(contract, registry, "value")
         self._contract, self._registry = contract, registry
