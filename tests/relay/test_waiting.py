@@ -107,6 +107,7 @@ def test_another_mask_key_halts_instead_of_forgetting_who_waits(site, start_rela
     line.run()
     line.write("a1!")
     line.relay.terminate()
+    kafka.delete_topics(site.bootstrap, f"{site.namespace}.mask-key")  # or it refuses to start
     relay = line.run(env={"ENFORCER_MASK_KEY": "another secret, just as long"})
     line.arrive(line.event("a2"))
     relay.wait_until(lambda: relay.logs("key.waiting"), "the halt")

@@ -133,7 +133,7 @@ class ReplicatedTable:
         parent = folder / f"{prefix}_public_customers" / "contract.yaml"
         self.edit(parent, mode="enforce", **_COMPLETE)
         # Without a schema for the key, the key may widen.
-        self.edit(mode="enforce", key={"format": "any"}, **_COMPLETE | clauses)
+        self.edit(mode="enforce", **{"key": {"format": "any"}} | _COMPLETE | clauses)
         self.run("publish", folder)
         self.relay = start_relay(
             folder,

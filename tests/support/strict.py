@@ -4,6 +4,7 @@ import json
 from io import BytesIO
 
 import fastavro
+import yaml
 
 from tests.support import kafka, orders
 from tests.support.incident import Incident
@@ -59,7 +60,12 @@ class StrictLine(Incident):
     def break_to(self, schema):
         site = self.site
         (site.file.parent / "orders.avsc").write_text(json.dumps(schema))
-        site.edit(version="2.0.0", breaking={"version": "2.0.0", "why": "more decimals"})
+        consumers = yaml.safe_load(site.file.read_text())["consumers"]
+        site.edit(
+            version="2.0.0",
+            breaking={"version": "2.0.0", "why": "more decimals"},
+            consumers={name: one | {"accepts": "2.0.0"} for name, one in consumers.items()},
+        )
         site.publish()
         self.reload(version="2.0.0")
 
