@@ -8,6 +8,7 @@ from enforcer.journal.audit import AuditRecord
 from enforcer.journal.entry import UnreadableEntry
 from enforcer.journal.events import Event
 from enforcer.journal.halts import Halt, Resume
+from enforcer.journal.queues import Cleared, Queue
 
 HALTED = b'{"rule":"r","offset":7,"timestamp":1,"since":2,"path":"p","expected":"e","observed":"o"}'
 FROZEN = {
@@ -22,6 +23,9 @@ FROZEN = {
     Halt: b'{"format":1,"contract":"c","digest":"d","topic":"c.in","partition":0,"halted":'
     + HALTED
     + b"}",
+    Queue: b'{"format":1,"id":"0-7-5","key":"ab","secret":"cd","rank":4,"since":5,"next":1,"end":3,'
+    b'"first":[0,7],"rules":["r"],"failed":1}',
+    Cleared: b'{"format":1,"turns":[[1,2]]}',
     Resume: b'{"format":1,"halt_offset":7,"until_offset":8,"at":3}',
     AuditRecord: b'{"format":1,"kind":"resume","contract":"c","summary":"s","version":"1.0.0",'
     b'"by":"b","at":1,"id":"i","details":{"from":7}}',

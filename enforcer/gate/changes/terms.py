@@ -110,9 +110,10 @@ def _key_changes(both: Comparison) -> Iterator[Change]:
         implied = both.before.key_order
         if implied == both.after.key_order:
             rule = Diff.DESCRIBED
+        elif new.order == "strict":  # it holds records, and checks their partition
+            rule = Diff.TIGHTENED
         else:
-            promises_more = implied is None or new.order == "strict"
-            rule = Diff.STRENGTHENED if promises_more else Diff.KEY_LOOSENED
+            rule = Diff.KEY_LOOSENED if implied else Diff.STRENGTHENED
         yield Change(rule, ("key", "order"), moved(("key", "order"), old.order, new.order))
     before, after = both.old.key_schema, both.new.key_schema
     if before and after and before.identity != after.identity:

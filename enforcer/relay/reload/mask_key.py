@@ -24,7 +24,8 @@ def why_key_is_needed(contract: Contract) -> str | None:
     for rule in remembering_rules(contract, Secrets(b"")):
         if rule.private:
             return f"remembers hashes of pii for {rule.rule}"
-    if contract.spec.key.order == "strict" and contract.key_is_private:
+    spec = contract.spec
+    if spec.key.order == "strict" and spec.mode != "observe" and contract.key_is_private:
         return "remembers hashes of the keys that wait, and its key may be pii"
     return None
 

@@ -82,6 +82,8 @@ check.tightened:
     - {was: {rules/has_lines/rollout: 10%}, rules/has_lines/rollout: null}
     - {stream/unique/fields: [order_id]}
     - {stream/unique/within: 2h}
+    - {key/order: strict}
+    - {was: {key/order: latest}, key/order: strict}
     - {stream/transitions: &steps {field: status, within: 1d, allow: {PLACED: [PAID]}}}
     - {on_violation: halt}
     - {was: {mode: observe}, mode: enforce}
@@ -211,6 +213,8 @@ key.loosened:
     - {key/equals: null}
     - {key/partitioner: custom}
     - {was: {key/partitioner: crc32}, key/partitioner: null}
+    - {was: {key/order: strict}, key/order: any}
+    - {was: {key/order: strict}, key/order: null}
   quiet: [{key/equals: currency}]
 key.changed:
   fires:

@@ -34,6 +34,9 @@ def keyed(key):
     return {"ENFORCER_MASK_KEY": key}
 
 
+STRICT = {"format": "string", "order": "strict"}
+
+
 def hashed(key):
     return hmac.digest(key.encode(), b"ann", "sha256").hex().encode()
 
@@ -46,6 +49,10 @@ def hashed(key):
         ({"stream": {"transitions": TRANSITIONS}, "fields": {"parent": PII}}, True),
         ({"stream": {"transitions": TRANSITIONS}}, False),
         ({"fields": {"parent": {"references": "people.id"} | PII}}, False),  # it stores nothing
+        ({"key": STRICT, "fields": {"parent": PII}}, True),
+        ({"key": STRICT | {"equals": "id"}, "fields": {"id": PII}}, True),
+        ({"key": STRICT | {"equals": "id"}, "fields": {"parent": PII}}, False),
+        ({"key": STRICT, "fields": {"parent": PII}, "mode": "observe"}, False),
     ],
 )
 def test_state_that_hashes_pii_needs_the_key(tmp_path, clauses, needs):
