@@ -140,7 +140,7 @@ class Diff(GateRule):
     KEY_LOOSENED = (
         "key.loosened",
         APPROVAL,
-        "A term of `key` is dropped or `custom`, or `order` changes.",
+        "A term of `key` is dropped or `custom`, or `order` changes to anything but `strict`.",
     )
     MEANING = "meaning.changed", APPROVAL, "`means` or `grain` is reworded or dropped."
     PII = "pii.dropped", APPROVAL, "A field is no longer `pii`."
