@@ -9,11 +9,25 @@ def why_duplicates_scatter(contract: Contract) -> str | None:
     unique = contract.spec.stream.unique
     if unique is None or _key_follows(contract, unique.fields):
         return None
+    if contract.spec.cdc:
+        return (
+            "stream.unique looks within each partition, and a table's rows are spread by their "
+            f"primary key, not by {' and '.join(unique.fields)}: give its topics one partition"
+        )
     return (
         "stream.unique looks within each partition, and nothing sends equal "
         f"{' and '.join(unique.fields)} to the same one: key records by one of these fields, "
         "and say so with key.equals"
     )
+
+
+def is_key_private(contract: Contract) -> bool:
+    """Whether a table's key may hold pii. One that no column accounts for may hold any."""
+    equals, schema = contract.spec.key.equals, contract.key_schema
+    if schema and isinstance(schema.parsed, Record):
+        row = "after." if contract.has_envelope else ""
+        return any(contract.is_pii(row + column.name) for column in schema.parsed.fields)
+    return contract.is_pii(equals) if equals else contract.has_pii
 
 
 def _key_follows(contract: Contract, fields: list[str]) -> bool:

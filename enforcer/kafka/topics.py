@@ -62,6 +62,12 @@ def retention_ms(config: Mapping[str, str] | None) -> int | None:
     return kept if kept >= 0 else None
 
 
+def retention_limits(config: Mapping[str, str]) -> list[str]:
+    """The settings by which the topic drops old records, each as NAME=VALUE."""
+    names = ("retention.ms", "retention.bytes")
+    return [f"{name}={config[name]}" for name in names if int(config.get(name, -1)) >= 0]
+
+
 def contract_topics(
     contract: Contract,
     counts: Mapping[str, int],

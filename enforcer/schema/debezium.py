@@ -55,6 +55,11 @@ def is_unwrapped(schema: Schema, headers: Collection[str]) -> bool:
     return is_named_so or has_additions or _has_context(headers)
 
 
+def is_addition(path: str) -> bool:
+    """Whether the unwrap transform has added this field to a row."""
+    return _ADDED.fullmatch(path) is not None
+
+
 def is_outbox(schema: Schema, topic: str, headers: Collection[str]) -> bool:
     """Whether the outbox event router wrote it. A file's records may come without headers."""
     names = {getattr(one, "connect_name", None) for one in branches_of(schema)}

@@ -93,7 +93,7 @@ owner: team-other
         ("fields: {email: {mask: remove}}", "never null"),
         ("fields: {email: {mask: hash}}\nkey: {equals: email}", "unmasked"),
         ("fields: {customer_id: {references: customers}}", "CONTRACT.PATH"),
-        ("fields: {customer_id: {references: orders.order_id}}", "cycle"),
+        ("fields: {customer_id: {references: orders.customer_id}}", "itself"),
         ("key: {equals: lines.*.sku}", "has many"),
         ("key: {format: avro}", "go together"),
         ("retention: 30", "not a duration"),

@@ -50,8 +50,8 @@ def spec_faults(spec: ContractSpec) -> Iterator[Fault]:
         keys = ("fields", path, "references")
         if not NAME.fullmatch(parent) or not parent_path:
             yield Fault(keys, "write CONTRACT.PATH, like customers.customer_id", "reference")
-        elif parent == spec.contract:
-            yield Fault(keys, "a contract cannot reference itself: that is a cycle", "reference")
+        elif parent == spec.contract and parent_path == path:
+            yield Fault(keys, "a field cannot reference itself; name the row's id", "reference")
 
 
 def format_faults(spec: ContractSpec) -> Iterator[Fault]:

@@ -69,7 +69,8 @@ def reference_problems(contracts: Mapping[str, Contract]) -> Iterator[Problem]:
         for path, clause in contract.spec.fields.items():
             if clause.referenced and clause.referenced[0] in contracts:
                 parent, parent_path = clause.referenced
-                parents[name][parent] = path
+                if parent != name:  # the relay looks ahead for a contract's own rows
+                    parents[name][parent] = path
                 if why := _reference_misfit(contract, path, contracts[parent], parent_path):
                     yield contract.problem(("fields", path, "references"), why, "reference")
     for cycle in cycles(parents):

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -14,10 +15,12 @@ from enforcer.gate.cases.headers import case_headers, without_headers
 from enforcer.gate.cases.model import Case, CaseList
 from enforcer.judge.unframed import UnframedJudge, Unwritable
 from enforcer.judge.verdict import Headers, Ruling, Violation
+from enforcer.rules.stream.events import Event, Events
 from enforcer.rules.stream.memory import Change, Memory
 from enforcer.rules.stream.rules import Secrets, remembering_rules
 from enforcer.rules.stream.values import FieldValues
 from enforcer.rules.values import plain
+from enforcer.schema.debezium import is_placeholder
 from enforcer.schema.kinds import branches_of
 from enforcer.schema.model import Record
 from enforcer.schema.paths import find
@@ -41,7 +44,16 @@ class CaseStream:
         self._unframed = UnframedJudge.of(contract)
         self._judge = self._unframed.judge
         self._rules = remembering_rules(contract, Secrets(b""))
-        self._memory = Memory({rule.tag: rule.window_ms for rule in self._rules})
+        self._memory = Memory({tag: rule.window_ms for rule in self._rules for tag in rule.tags})
+        self._events = Events(contract)
+        self._read_event = self._judge.reader(self._events.paths)
+        self._known = {path: set(map(str, known)) for path, known in cases.references.items()}
+        # Where the contract refers to itself, the records of earlier cases are parents too.
+        self._own_targets = {
+            path: clause.referenced[1]
+            for path, clause in contract.spec.fields.items()
+            if path in self._known and clause.referenced and clause.referenced[0] == contract.name
+        }
         self._readers = [self._judge.reader([one.path for one in r.fields]) for r in self._rules]
         self._time_ms = now_ms
         self._type_header: Headers | None = None  # of the case at hand, to read its record again
@@ -65,10 +77,15 @@ class CaseStream:
             given = case.key if "key" in case.model_fields_set else self._implied_key(value)
             key = self._unframed.key_bytes(given)
         except Unwritable as refused:
+            with suppress(Unwritable):
+                if "key" in case.model_fields_set:
+                    self._note_letter(None, self._unframed.key_bytes(case.key))
             return StreamOutcome(refused.ruling.violations, frozenset())
         ruling = self._unframed.written(value, self._time_ms, key, headers, named)
         if ruling.action in _PASSING:
             ruling = self._in_stream(ruling, value, None if key is MISSING else key)
+        if ruling.action not in _PASSING:
+            self._note_letter(value if ruling.readable else None, None if key is MISSING else key)
         skipped = set(self._unframed.unchecked_with(key, headers)) - set(self._judge.unchecked)
         return StreamOutcome(ruling.violations, frozenset(skipped | self._never_checked))
 
@@ -151,24 +168,51 @@ class CaseStream:
     def _in_stream(self, ruling: Ruling, value: bytes | None, key: bytes | None) -> Ruling:
         found: list[Violation] = []
         changes: list[Change] = []
-        for path, known in self._cases.references.items():
+        event = self._event(value)
+        own = {
+            path: set() if value is None else set(map(str, self._values(target, value)))
+            for path, target in self._own_targets.items()
+        }
+        for path, known in self._known.items():
             expected = f"a value of {self._contract.spec.fields[path].references}"
             found += (
                 Violation(f"{path}:references", path, expected, str(one))
-                for one in (() if value is None else self._values(path, value))
-                if str(one) not in map(str, known)
+                for one in (
+                    self._values(path, value)
+                    if value is not None and event.operation != "d"
+                    else ()
+                )
+                if str(one) not in known and str(one) not in own.get(path, ())
+                if not (self._contract.spec.cdc and is_placeholder(one))
             )
         for rule, read in zip(self._rules, self._readers, strict=True):
             values = None if value is None else read(value, self._type_header)
-            violation, change = rule.check(self._memory, values, key, self._time_ms)
+            violation = rule.propose(self._memory, values, key, self._time_ms, event, changes)
             found += [violation] if violation else []
-            changes += [change] if change else []
         explained = [self._judge.violation(*one[:4]) for one in found]
         ruling = self._judge.amend(ruling, explained, key, self._time_ms)
         if ruling.action in _PASSING:
-            self._memory.accept(changes, self._time_ms, produce=None, topic=None, partition=None)
-            self._memory.commit()
+            self._remember(changes)
+            for path, values_of_row in own.items():
+                self._known[path] |= values_of_row
         return ruling
+
+    def _note_letter(self, value: bytes | None, key: bytes | None) -> None:
+        event = self._event(value)
+        for rule, read in zip(self._rules, self._readers, strict=True):
+            values = None if value is None else read(value, self._type_header)
+            self._remember(rule.after_refusal(self._memory, values, key, self._time_ms, event))
+
+    def _event(self, value: bytes | None) -> Event:
+        if value is None:
+            return self._events.of(None)
+        return self._events.of(
+            self._read_event(value, self._type_header) if self._events.paths else ()
+        )
+
+    def _remember(self, changes: list[Change]) -> None:
+        self._memory.accept(changes, self._time_ms, produce=None, topic=None, partition=None)
+        self._memory.commit()
 
 
 def _merged(base: Any, own: Any) -> Any:

@@ -17,6 +17,7 @@ from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.doctor.acls import acl_findings, read_acls, relay_principals
 from enforcer.ops.doctor.direct_writes import DirectWriteWatch
 from enforcer.ops.doctor.durability import durability_findings
+from enforcer.ops.doctor.references import reference_findings
 from enforcer.ops.doctor.repeated_values import repeat_findings
 from enforcer.ops.doctor.subjects import subject_findings
 from enforcer.ops.doctor.topics import mask_findings, own_topic_findings, topic_findings
@@ -55,6 +56,8 @@ class Doctor:
         for contract in self._contracts:
             self._findings += topic_findings(self._topics, contract)
             self._findings += mask_findings(self._topics, contract)
+        bootstrap = self._cluster.settings.bootstrap
+        self._findings += reference_findings(self._topics, self._contracts, bootstrap)
         _, replicas = self._cluster.replication()
         self._findings += durability_findings(self._topics, replicas, self._contracts)
         self._findings += list(self._subjects())

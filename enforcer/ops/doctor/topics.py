@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from enforcer.contract.contract import Contract
 from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.gate.findings import Finding, Severity
-from enforcer.kafka.topics import ROLES, TRIMMED_BY_MONITOR, TopicPlan, is_compacted, missing_advice
+from enforcer.kafka.topics import (
+    ROLES,
+    TRIMMED_BY_MONITOR,
+    TopicPlan,
+    is_compacted,
+    missing_advice,
+    retention_limits,
+)
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause, at_cluster
 
@@ -39,9 +46,7 @@ def topic_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
 
 def _letters_are_kept(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
     topic = contract.spec.topics.dead_letter
-    config = topics.configs.get(topic, {})
-    names = ("retention.ms", "retention.bytes")
-    limits = [f"{name}={config[name]}" for name in names if int(config.get(name, -1)) >= 0]
+    limits = retention_limits(topics.configs.get(topic, {}))
     if limits and contract.spec.retention.dead_letter is None:
         settings = ",".join(map("=".join, TRIMMED_BY_MONITOR.items()))
         message = (

@@ -369,10 +369,25 @@ cdef class ForwardingLoop:
             ruling = self.our_bug("dead-letter writer", error)
             write(self.produce, ruling, original, place, shrinks, self.now, turn)
         if self.stream is not None:
+            self.note_letter(record, ruling)
             self.stream.reject(self.produce)
         if turn is not None and is_held(ruling) and not record.has_our_headers:
             self.order.latecomers.keep(*turn[:2], (record.offset, record.timestamp, *original))
         return ruling
+
+    cdef int note_letter(self, RecordView *record, Ruling ruling) except -1:
+        key, value = bytes_of(record.key), bytes_of(record.value) if ruling.readable else None
+        headers = self.source.headers(record, None)
+        headers = headers if type(headers) is list else None
+        timestamp = <object>record.timestamp if record.timestamp >= 0 else None
+        try:
+            note = self.stream.note_letter
+            note(self.produce, value, key, headers, timestamp, self.now, record.offset)
+        except (KafkaException, BufferError):
+            raise
+        except Exception as error:
+            self.pipeline.note_bug("stream check", error)
+        return 0
 
     cdef list theirs(self, RecordView *record):
         """A new list of the record's headers, less any that claim to be ours."""

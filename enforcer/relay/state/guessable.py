@@ -23,7 +23,10 @@ class GuessableEntries:
 
     def __init__(self, contract: Contract, secrets: Secrets) -> None:
         keyless = remembering_rules(contract, Secrets(secrets.salt)) if secrets.mask_key else []
-        self._tables = {rule.tag: DigestTable(0) for rule in keyless if rule.private}
+        # A tag that does not depend on the mask key covers no pii.
+        in_force = {tag for rule in remembering_rules(contract, secrets) for tag in rule.tags}
+        tags = {tag for rule in keyless for tag in rule.tags} - in_force
+        self._tables = {tag: DigestTable(0) for tag in tags}
 
     def __len__(self) -> int:
         return sum(map(len, self._tables.values()))

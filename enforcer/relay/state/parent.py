@@ -3,13 +3,14 @@
 Invariant: every value that the parent's relay publishes for a record timed up to `through_ms`
 is in the table before `through_ms` says so. Values are only added: removing one at a tombstone
 would make an orphan of an older child that we happened to judge late.
+
+For a contract that refers to itself, such a value may instead still be in its `Lookahead`.
 """
 
 import threading
 import time
 from collections import deque
 from contextlib import closing
-from hashlib import blake2b
 
 import structlog
 from confluent_kafka import Message
@@ -18,15 +19,13 @@ from enforcer import clock
 from enforcer.backoff import Backoff
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
-from enforcer.judge.judge import ContractJudge
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.follower import Follower
-from enforcer.kafka.headers import UnreadableHeaders, headers_of
-from enforcer.registry.client import Registry
-from enforcer.registry.judging import judge_fetching
+from enforcer.relay.state.lookahead import Lookahead, Probe
 from enforcer.relay.state.progress import NEVER, ParentProgress
-from enforcer.rules.stream.table import DIGEST_BYTES, DigestTable
-from enforcer.rules.stream.values import FieldValues
+from enforcer.relay.state.reader import FieldReader, Found
+from enforcer.rules.stream.table import DigestTable
+from enforcer.rules.stream.values import FieldValues, digest_of
 
 log = structlog.get_logger()
 
@@ -38,15 +37,14 @@ NEAR_MS = 3000  # a parent that is further behind is asked less often
 LINGER_SECONDS = 60.0
 
 
-def _digest(spelled: bytes) -> bytes:
-    return blake2b(spelled, digest_size=DIGEST_BYTES).digest()
-
-
 class ParentValues:
     """Starts with one user, who must `release` it."""
 
-    def __init__(self, cluster: Cluster, contract: Contract, path: str) -> None:
+    def __init__(
+        self, cluster: Cluster, contract: Contract, path: str, ahead: Lookahead | None = None
+    ) -> None:
         self.field = FieldValues(contract, path)
+        self.ahead = ahead
         self.loaded = False  # it has read all that the topic held at the start
         self.through_ms = NEVER
         self.error: str | None = None
@@ -71,7 +69,10 @@ class ParentValues:
         return self._stop.is_set()
 
     def has(self, spelled: bytes) -> bool:
-        return _digest(spelled) in self._values
+        return digest_of(spelled) in self._values
+
+    def has_digest(self, digest: bytes) -> bool:
+        return digest in self._values
 
     def want(self, record_ms: int) -> None:
         """Asks for `through_ms` to be brought up to this time."""
@@ -115,63 +116,49 @@ class ParentValues:
                     self._backoff.failed(time.monotonic())
                     self._stop.wait(self._backoff.delay(self._backoff.failures))
         self._values = DigestTable(0)
+        if self.ahead is not None:
+            self.ahead.close()
 
     def _follow(self, follower: Follower) -> None:
         """Returns when the topic was recreated, since the ends that it waits for are void."""
         # Past open transactions too: one may have committed its offsets but not yet its records.
+        ahead = self.ahead
+        probe: Probe | None = ahead.probe() if ahead else None
         ends, topic_id = follower.refresh(), follower.topic_id
-        reader = _FieldReader(self._cluster, self._contract, self.field)
+        reader = FieldReader(self._cluster, self._contract, [self.field.path])
         progress = ParentProgress(self._cluster, self._contract)
         target: int | None = NEVER  # what `through_ms` becomes once `ends` are reached
         probe_at = 0.0
         while self._running():
-            asked = self._wanted_ms > self.through_ms
+            # A row that is on its way must stop counting soon after it is dead-lettered.
+            asked = self._wanted_ms > self.through_ms or (ahead is not None and ahead.holds_rows)
             if asked and target is None and time.monotonic() >= probe_at:
                 # In this order, the ends cover all that was relayed.
-                target, ends = progress.through_ms(), follower.refresh()
+                probe = ahead.probe() if ahead else None
+                target = probe.through_ms if probe else progress.through_ms()
+                ends = follower.refresh()
                 near = clock.now_ms() - target < NEAR_MS
                 probe_at = time.monotonic() + (POLL_SECONDS if near else RETRY_SECONDS)
                 reader.judge.forget_unknown()
             if follower.topic_id != topic_id:
                 return
             while self._unread:
-                self._add(reader.values(self._unread[0]))
+                self._add(reader.read(self._unread[0]))
                 self._unread.popleft()
+            is_busy = ahead is not None and ahead.read(self.has_digest)
             if target is not None and follower.reached(ends):
-                self.through_ms, target = max(self.through_ms, target), None
-                self.loaded, self.error = True, None
-                self._backoff.reset()
-            self._unread.extend(follower.poll(POLL_SECONDS))
+                self.loaded = True
+                if ahead is None or probe is None or ahead.settle(probe):
+                    self.through_ms, target = max(self.through_ms, target), None
+                    self.error = None
+                    self._backoff.reset()
+            self._unread.extend(follower.poll(0 if is_busy else POLL_SECONDS))
 
-    def _add(self, values: list[bytes]) -> None:
-        for spelled in values:
+    def _add(self, found: Found | None) -> None:
+        for _, value in self.field.each(found.values[0]) if found else ():
+            spelled = self.field.spelled(value)
             if len(self._values) < MAX_VALUES:
-                self._values.put(_digest(spelled), b"")
+                self._values.put(digest_of(spelled), b"")
             elif self.overflow is None and not self.has(spelled):
                 self.overflow = f"{self._topic} has more than {MAX_VALUES:,} distinct values"
                 log.error("a referenced contract is too large", why=self.overflow)
-
-
-class _FieldReader:
-    def __init__(self, cluster: Cluster, contract: Contract, field: FieldValues) -> None:
-        self.judge = ContractJudge(contract)
-        self._read = self.judge.reader([field.path])
-        self._registry = Registry.if_configured(cluster.settings)
-        self._field = field
-
-    def values(self, message: Message) -> list[bytes]:
-        """Nothing for a tombstone, or for what no consumer could read."""
-        value = message.value()
-        try:
-            headers = headers_of(message)
-        except UnreadableHeaders:
-            headers = []
-        if value is None:
-            return []
-        ruling = judge_fetching(
-            self.judge, self._registry, value, message.key(), headers, clock.now_ms()
-        )
-        if not ruling.readable:
-            return []
-        (read,) = self._read(value, headers)
-        return [self._field.spelled(value) for _, value in self._field.each(read)]

@@ -4,7 +4,6 @@
 from libc.stdint cimport int64_t
 
 from enforcer.rules.stream.memory cimport Memory
-from enforcer.rules.stream.rules cimport RememberingRule
 from enforcer.rules.stream.time cimport StreamTime
 
 import threading
@@ -14,13 +13,17 @@ import structlog
 
 from enforcer.backoff import Backoff
 from enforcer.errors import EnforcerError
+from enforcer.judge.headers import REPLAY
 from enforcer.judge.verdict import MAX_VIOLATIONS, Violation
 from enforcer.relay.state.placement import MISPLACED, WAIT
+from enforcer.relay.state.references import Child
+from enforcer.rules.stream.events import Event, Events
 from enforcer.rules.stream.rules import UNCHECKED, Secrets, remembering_rules
 
 log = structlog.get_logger()
 
 _TOO_LARGE = Violation(UNCHECKED, "", "stream rules checked", "too many values to read")
+_NO_EVENT = Event()
 _NO_KEY = Violation(
     "key.missing", "", "a key, which stream.unique needs on a topic of several partitions", "no key"
 )
@@ -39,7 +42,8 @@ cdef class PartitionState:
     cdef object _changelog  # its topic, or None while observing
     cdef list _rules
     cdef StreamTime _time
-    cdef object _read  # gives the references' values and then the rules'; None until it is ready
+    cdef object _read  # gives the values at `stream_paths`; None until it is ready
+    cdef object _events  # None without `cdc`
     cdef object _witness  # the position of a value that is None only if the reader gave up
     # Of the record last checked: what it changes, its own time, the wall clock, its offset, and
     # whether a rule could not be checked.
@@ -47,6 +51,7 @@ cdef class PartitionState:
     cdef object _record_time
     cdef int64_t _now_ms, _offset
     cdef bint _unchecked
+    cdef object _values, _headers  # for `_child`, which only a missing parent calls for
 
     def __init__(
         self, contract, catalog, judge, partition, generation, changelogs, open_references
@@ -115,6 +120,7 @@ cdef class PartitionState:
         self._read = self._judge.reader(paths) if paths else _read_nothing
         witnesses = [at for at, field in enumerate(fields) if field.always_read]
         self._witness = witnesses[0] if witnesses else None
+        self._events = Events(self._contract) if self._contract.spec.cdc else None
         return True
 
     def check(self, value, bytes key, headers, record_time, int64_t now_ms, int64_t offset=0):
@@ -143,34 +149,45 @@ cdef class PartitionState:
             # A guess that is too early would make an orphan, so here the guess is the clock.
             by_ms = now_ms if record_time is None else min(record_time, now_ms)
             # Every reference is asked each time, so that their waits run side by side.
-            answers = [ref.check(values[at], by_ms) for at, ref in enumerate(self._references)]
+            self._values, self._headers, child = values, headers, self._child
+            answers = [
+                ref.check(values[at], by_ms, child) for at, ref in enumerate(self._references)
+            ]
             for reference, answer in zip(self._references, answers, strict=True):
                 if answer is None:
-                    self.why = f"waiting for {reference.parent_name} to catch up"
+                    self.why = reference.why
                     return None
                 violations += answer
             for reference in self._references:
                 reference.move_on()
         if self._memory is not None:
-            self._check_rules(values, key, violations)
+            event = self._event(values, headers)
+            self._check_rules(values, key, event, violations)
             if key is None and placement is not None and placement.partitions > 1:
-                self._need_key(violations)
+                if event is _NO_EVENT or event.operation != "t":
+                    self._need_key(violations)
         if not violations:
             return violations
         return [self._explained(violation, key) for violation in violations[:MAX_VIOLATIONS]]
 
-    cdef _check_rules(self, tuple values, bytes key, list violations):
+    def _child(self):
+        return Child(self._event(self._values, self._headers), self._partition, self._offset)
+
+    cdef _event(self, tuple values, headers):
+        if self._events is None:
+            return _NO_EVENT
+        replayed = bool(headers) and REPLAY in [header[0] for header in headers]
+        return self._events.of(values, replayed)
+
+    cdef _check_rules(self, tuple values, bytes key, event, list violations):
         cdef int64_t at_ms = self._time.time_of(self._record_time, self._now_ms)
         cdef Py_ssize_t start, end = len(self._references)
-        cdef RememberingRule rule
         for rule in self._rules:
             start, end = end, end + len(rule.fields)
             own = None if values is None else values[start:end]
-            violation, change = rule.check(self._memory, own, key, at_ms)
+            violation = rule.propose(self._memory, own, key, at_ms, event, self._changes)
             if violation is not None:
                 violations.append(violation)
-            if change is not None:
-                self._changes.append(change)
 
     def accept(self, produce):
         """The record last checked is being forwarded, in the transaction of `produce`."""
@@ -179,6 +196,29 @@ cdef class PartitionState:
             changes, self._changes = self._changes, []
             time_ms = self._time.advance(self._record_time, self._now_ms)
             memory.accept(changes, time_ms, produce, self._changelog, self._partition)
+
+    def note_letter(self, produce, value, bytes key, headers, record_time, now_ms, offset):
+        """Goes before `reject`, for a record that was judged. `value` is None if it is unreadable.
+
+        The database has made a change that is dead-lettered, and its next one starts from there.
+        """
+        for reference in self._references:
+            reference.note_letter(self._partition, offset)
+        if self._events is None or self._read is None or not self._rules:
+            return
+        cdef tuple values = None if value is None else self._read(value, headers)
+        if values is not None and values.count(None) == len(values):  # too many values to read
+            values = None
+        cdef list changes = []
+        event, at_ms = self._event(values, headers), self._time.time_of(record_time, now_ms)
+        cdef Py_ssize_t start, end = len(self._references)
+        for rule in self._rules:
+            start, end = end, end + len(rule.fields)
+            own = None if values is None else values[start:end]
+            changes += rule.after_refusal(self._memory, own, key, at_ms, event)
+        if changes:
+            time_ms = self._time.latest
+            self._memory.accept(changes, time_ms, produce, self._changelog, self._partition)
 
     def reject(self, produce):
         """A record is being dead-lettered, in the transaction of `produce`."""
@@ -239,7 +279,7 @@ cdef class PartitionState:
         memory = self._memory
         rules = remembering_rules(self._contract, self._secrets)
         tags = set(memory.windows_ms)
-        memory.windows_ms = {rule.tag: rule.window_ms for rule in rules}
+        memory.windows_ms = {tag: rule.window_ms for rule in rules for tag in rule.tags}
         if tags != set(memory.windows_ms) and memory.retired_keys:
             log.warning(
                 "some stream state no longer applies: a rule's fields, their pii marks or "
@@ -273,7 +313,8 @@ def stream_paths(contract):
     """The fields that its stream rules read, in the order in which `check` takes them."""
     paths = [path for path, clause in contract.spec.fields.items() if clause.referenced]
     rules = remembering_rules(contract, Secrets(b""))
-    return paths + [field.path for rule in rules for field in rule.fields]
+    paths += [field.path for rule in rules for field in rule.fields]
+    return paths and paths + Events(contract).paths
 
 
 def _read_nothing(value, headers):

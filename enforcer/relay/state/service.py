@@ -1,15 +1,19 @@
 """What the partitions of one process share: rebuild threads, the salt, and parents' values."""
 
 import threading
+from functools import partial
 
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.judge.judge import ContractJudge
 from enforcer.kafka.cluster import Cluster
 from enforcer.relay.state.changelog import Changelogs
+from enforcer.relay.state.lookahead import Lookahead
 from enforcer.relay.state.parent import ParentValues
 from enforcer.relay.state.partition import PartitionState, has_state
 from enforcer.relay.state.references import ReferenceCheck
+from enforcer.relay.state.snapshots import SnapshotWait
+from enforcer.relay.state.tails import Tails
 
 # These clauses have no say in which records can be read, or in what is read from them.
 _VERDICTS_ONLY = frozenset(
@@ -24,6 +28,7 @@ class StreamRules:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._changelogs = Changelogs(cluster)
+        self._tails = Tails(cluster)
         self._parents: dict[tuple[object, ...], ParentValues] = {}
         self._lock = threading.Lock()
 
@@ -48,6 +53,7 @@ class StreamRules:
 
     def close(self) -> None:
         self._changelogs.close()
+        self._tails.close()
         with self._lock:
             parents, self._parents = list(self._parents.values()), {}
         for parent in parents:
@@ -57,21 +63,36 @@ class StreamRules:
 
     def _references(self, contract: Contract, catalog: Catalog) -> list[ReferenceCheck]:
         return [
-            ReferenceCheck(contract, path, self._parent(catalog, *clause.referenced))
+            self._reference(contract, catalog, path, *clause.referenced)
             for path, clause in contract.spec.fields.items()
             if clause.referenced
         ]
 
-    def _parent(self, catalog: Catalog, name: str, path: str) -> ParentValues | None:
-        contract = catalog.contracts.get(name)
-        if contract is None:
-            return None
-        source = _source(contract, path)
+    def _reference(
+        self, child: Contract, catalog: Catalog, path: str, name: str, target: str
+    ) -> ReferenceCheck:
+        parent = child if name == child.name else catalog.contracts.get(name)
+        if parent is None:
+            return ReferenceCheck(child, path, None)
+        snapshots = None
+        if parent.spec.cdc:
+            tables = [one for one in catalog.contracts.values() if one.spec.cdc]
+            look = partial(self._tails.look, [child, parent], tables)
+            snapshots = SnapshotWait(child, name, look)
+        looks_ahead = parent is child and child.spec.mode != "observe"
+        values = self._parent(parent, target, path if looks_ahead else None)
+        return ReferenceCheck(child, path, values, snapshots)
+
+    def _parent(self, contract: Contract, path: str, own_child: str | None) -> ParentValues:
+        """`own_child` is the field by which the contract refers to itself."""
+        # Looking ahead judges records, so there every clause has a say.
+        source = (path, own_child, contract.digest) if own_child else _source(contract, path)
         with self._lock:
             self._parents = {key: p for key, p in self._parents.items() if not p.stopped}
             parent = self._parents.get(source)
             if parent is None or not parent.retain():
-                parent = ParentValues(self._cluster, contract, path)
+                ahead = Lookahead(self._cluster, contract, path, own_child) if own_child else None
+                parent = ParentValues(self._cluster, contract, path, ahead)
                 self._parents[source] = parent
             return parent
 

@@ -13,7 +13,7 @@ cdef class Memory:
     cdef list _undo  # a table, a digest and its old value, over and over
     cdef int _until_sweep
 
-    cdef bint is_full(self, bytes tag) except -1
+    cpdef bint is_full(self, bytes tag) except -1
     cpdef tuple recall(self, bytes tag, bytes digest)
     cpdef accept(self, list changes, int64_t time_ms, produce, topic, partition)
     cdef list _sweep(self)

@@ -4,6 +4,7 @@
 A stored key is a 4-byte tag, which stands for the rule, its fields and the secret, then a
 16-byte keyed hash. A stored value is the format number, the record's time, the partition's time
 (both 8 bytes, big-endian milliseconds), and for `transitions` an 8-byte keyed hash of the state.
+Under `cdc` a rule has further tags, whose 8 bytes `rows.py` explains.
 
 The partition's time is the latest `StreamTime` so far. An entry is dropped only once that has
 moved a whole window on from both of its times, so neither a backlog nor a late record shortens
@@ -62,7 +63,7 @@ cdef class Memory:
         """Those of rules that are no longer in force. They expire like the others."""
         return sum([len(t) for tag, t in self._tables.items() if tag not in self.windows_ms])
 
-    cdef bint is_full(self, bytes tag) except -1:
+    cpdef bint is_full(self, bytes tag) except -1:
         cdef DigestTable table = self._tables.get(tag)
         return (0 if table is None else table.count) >= <Py_ssize_t>MAX_KEYS
 

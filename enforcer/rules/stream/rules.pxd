@@ -12,5 +12,5 @@ cdef class RememberingRule:
     cdef object _new_hasher
 
     cpdef tuple check(self, Memory memory, tuple values, bytes key, int64_t time_ms)
-    cdef bytes _hash(self, list parts)
+    cpdef bytes hashed(self, list parts)
     cdef tuple _first_seen(self, Memory memory, bytes digest, int64_t time_ms, bytes state)

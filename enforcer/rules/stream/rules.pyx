@@ -10,9 +10,12 @@ from datetime import timedelta
 from hashlib import blake2b
 from typing import NamedTuple
 
+from enforcer.contract.keying import is_key_private
 from enforcer.contract.values import format_duration
 from enforcer.rules.stream import memory as stream_memory
+from enforcer.rules.stream.events import is_column
 from enforcer.rules.stream.memory import CLEARED, STATE_BYTES, TAG_BYTES
+from enforcer.rules.stream.rows import RowTransitions, UniqueRows
 from enforcer.rules.stream.values import FieldValues
 from enforcer.rules.values import shortened
 from enforcer.violation import Violation
@@ -51,13 +54,28 @@ cdef class RememberingRule:
         self.window_ms = max(within // timedelta(milliseconds=1), 1)
         prefix = " ".join([rule, *[field.path for field in fields], ""])
         self._new_hasher = blake2b(prefix.encode(), key=key, digest_size=DIGEST_SIZE).copy
-        self.tag = self._hash([])[:TAG_BYTES]
+        self.tag = self.hashed([])[:TAG_BYTES]
 
     cpdef tuple check(self, Memory memory, tuple values, bytes key, int64_t time_ms):
         """Returns a violation and a `Change`, or None for either. A tombstone has no `values`."""
         raise NotImplementedError
 
-    cdef bytes _hash(self, list parts):
+    @property
+    def tags(self):
+        return [self.tag]
+
+    def propose(self, Memory memory, tuple values, bytes key, int64_t time_ms, event, list changes):
+        """`check`, as the rules of a table are asked: it adds its change to `changes`."""
+        violation, change = self.check(memory, values, key, time_ms)
+        if change is not None:
+            changes.append(change)
+        return violation
+
+    def after_refusal(self, memory, values, key, time_ms, event):
+        """A dead letter leaves no state."""
+        return []
+
+    cpdef bytes hashed(self, list parts):
         """Each part goes in as its length, a colon and its bytes. Stored state depends on that."""
         cdef bytes part
         hasher = self._new_hasher()
@@ -69,33 +87,32 @@ cdef class RememberingRule:
     cdef tuple _first_seen(self, Memory memory, bytes digest, int64_t time_ms, bytes state):
         if not memory.is_full(self.tag):
             return None, (self.tag, digest, time_ms, state)
+        return self.no_room(), None
+
+    def no_room(self):
         limit = f"{stream_memory.MAX_KEYS:,}"
         expected = f"room for {self.rule} to remember this record"
         observed = f"{limit} keys in this partition already; add partitions or shorten `within`"
-        return Violation(UNCHECKED, "", expected, observed), None
+        return Violation(UNCHECKED, "", expected, observed)
 
 
 @cython.final
 cdef class UniqueRule(RememberingRule):
     cdef list _spellers
 
-    def __init__(self, contract, clause, secrets):
+    def __init__(self, contract, clause, secrets, private=False):
         # Sorted, so that reordering the fields keeps the state.
         fields = [FieldValues(contract, path) for path in sorted(set(clause.fields))]
-        self.private = any([field.private for field in fields])
+        self.private = private or any([field.private for field in fields])
         key = secrets.key(private=self.private)
         super().__init__("stream.unique", fields, clause.within, key)
         self._spellers = [field.spelled for field in fields]
 
     cpdef tuple check(self, Memory memory, tuple values, bytes key, int64_t time_ms):
-        if values is None:
+        parts = None if values is None else self.parts(values)
+        if parts is None:
             return NOTHING
-        cdef list parts = []
-        for value in values:
-            if value is None:
-                return NOTHING
-            parts.append(self._spellers[len(parts)](value))
-        digest = self._hash(parts)
+        digest = self.hashed(parts)
         seen = memory.recall(self.tag, digest)
         if seen is None:
             return self._first_seen(memory, digest, time_ms, b"")
@@ -104,12 +121,24 @@ cdef class UniqueRule(RememberingRule):
         cdef uint64_t apart = _apart(time_ms, seen_ms)
         if apart >= <uint64_t>self.window_ms:
             return None, change
+        return self.duplicate(values, apart), change
+
+    cpdef list parts(self, tuple values):
+        """The values as they are hashed, or None if one of them is null."""
+        cdef list parts = []
+        for value in values:
+            if value is None:
+                return None
+            parts.append(self._spellers[len(parts)](value))
+        return parts
+
+    def duplicate(self, tuple values, apart):
         names = " and ".join([field.path for field in self.fields])
         pairs = zip(self.fields, values, strict=True)
         shown = ", ".join([f"{field.path}={field.shown(value)}" for field, value in pairs])
         expected = f"no other record with this {names} within {span(self.window_ms)}"
         observed = f"{shown} again, {span(apart)} apart"
-        return Violation(self.rule, self.fields[0].path, expected, observed), change
+        return Violation(self.rule, self.fields[0].path, expected, observed)
 
 
 @cython.final
@@ -135,32 +164,37 @@ cdef class TransitionsRule(RememberingRule):
             return Violation("key.missing", "", f"a key, which {self.rule} needs", "no key"), None
         if values is not None and values[0] is None:
             return NOTHING
-        digest = self._hash([key])
+        digest = self.hashed([key])
         if values is None:
             return None, (self.tag, digest, time_ms, None)
-        name = str(values[0]).lower() if type(values[0]) is bool else str(values[0])
-        state = self._state_hash(name)
+        state = self.state_of(values[0])
         seen = memory.recall(self.tag, digest)
         if seen is None:
             return self._first_seen(memory, digest, time_ms, state)
         cdef int64_t seen_ms = seen[0]
         change = (self.tag, digest, max(time_ms, seen_ms), state)
         lapsed = time_ms > seen_ms and _apart(time_ms, seen_ms) >= <uint64_t>self.window_ms
-        if lapsed or seen[1] in (state, CLEARED):
+        if lapsed or seen[1] == CLEARED or self.allows(seen[1], state):
             return None, change
-        previous = self._names.get(seen[1])
-        if previous is not None and name in self._allow.get(previous, ()):
-            return None, change
+        return self.refusal(seen[1], values[0]), change
+
+    cpdef bytes state_of(self, value):
+        return self._state_hash(str(value).lower() if type(value) is bool else str(value))
+
+    cpdef bint allows(self, bytes previous, bytes state) except -1:
+        if previous == state:
+            return True
+        return self._names.get(state) in self._allow.get(self._names.get(previous), ())
+
+    def refusal(self, bytes previous, value):
         field = self.fields[0]
-        violation = Violation(
-            self.rule, field.path, self._expected(previous), field.shown(values[0])
-        )
-        return violation, change
+        expected = self._expected(self._names.get(previous))
+        return Violation(self.rule, field.path, expected, field.shown(value))
 
     cdef bytes _state_hash(self, str name):
         state = self._states.get(name)
         if state is None:
-            state = self._hash([b"state", name.encode()])[:STATE_BYTES]
+            state = self.hashed([b"state", name.encode()])[:STATE_BYTES]
             if len(self._states) < MOST_CACHED_STATES and len(name) <= MOST_CACHED_STATE_LENGTH:
                 self._states[name] = state
         return state
@@ -183,8 +217,15 @@ cdef inline uint64_t _apart(int64_t one_ms, int64_t other_ms) noexcept:
 def remembering_rules(contract, secrets):
     stream = contract.spec.stream
     rules = []
+    # A rule that reads more than the row, such as its place in the log, compares change events.
     if stream.unique:
-        rules.append(UniqueRule(contract, stream.unique, secrets))
+        rule = UniqueRule(contract, stream.unique, secrets)
+        if all([is_column(contract, path) for path in stream.unique.fields]):
+            keyed = UniqueRule(contract, stream.unique, secrets, is_key_private(contract))
+            rule = UniqueRows(contract, rule, keyed)
+        rules.append(rule)
     if stream.transitions:
-        rules.append(TransitionsRule(contract, stream.transitions, secrets))
+        rule = TransitionsRule(contract, stream.transitions, secrets)
+        is_of_row = is_column(contract, stream.transitions.field)
+        rules.append(RowTransitions(contract, rule) if is_of_row else rule)
     return rules

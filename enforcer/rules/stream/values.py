@@ -1,12 +1,19 @@
 """A field's values as stream rules see them: equal values have one spelling, whatever the type."""
 
+from hashlib import blake2b
 from typing import Any
 
 from enforcer.contract.contract import Contract
+from enforcer.rules.stream.table import DIGEST_BYTES
 from enforcer.rules.values import WITHHELD, shortened, shown
 from enforcer.schema.kinds import kind_of, logical_of, tick_nanos
 from enforcer.schema.model import Array, Schema
 from enforcer.schema.paths import resolve
+
+
+def digest_of(spelled: bytes) -> bytes:
+    """It has no key, so it must never be stored."""
+    return blake2b(spelled, digest_size=DIGEST_BYTES).digest()
 
 
 class FieldValues:

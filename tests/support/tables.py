@@ -1,0 +1,53 @@
+"""A small table's change events in Connect's JSON, in an envelope or flattened."""
+
+import json
+from itertools import count
+from pathlib import Path
+
+import yaml
+
+from tests.support.kafka import Record
+
+COLUMNS = {"id": "integer", "ref": "string", "status": "string", "boss": "integer", "n": "integer"}
+SOURCE = {"name": "string", "ts_ms": "integer", "snapshot": "string"}
+SOURCE |= {"txId": "integer", "lsn": "integer"}
+_positions = count(1)
+
+
+def _object(kinds, **more):
+    properties = {name: {"type": [kind, "null"]} for name, kind in kinds.items()}
+    return {"type": ["object", "null"], "properties": properties | more}
+
+
+ENVELOPE = {
+    "type": "object",
+    "required": ["op"],
+    "properties": {
+        "before": _object(COLUMNS),
+        "after": _object(COLUMNS),
+        "source": _object(SOURCE),
+        "op": {"type": "string"},
+    },
+}
+
+
+def write_table(file: Path):
+    """Turns the contract of a `Flow` into that of a table."""
+    (file.parent / "table.json").write_text(json.dumps(ENVELOPE))
+    document = yaml.safe_load(file.read_text())
+    document |= {"schema": "table.json", "format": "json", "cdc": "debezium"}
+    file.write_text(yaml.safe_dump(document))
+
+
+def row(id, op="c", snapshot="false", source=None, partition=0, **columns) -> Record:
+    position = next(_positions)
+    origin = {"name": "shop", "ts_ms": position, "txId": position, "lsn": position}
+    origin |= {"snapshot": snapshot, **(source or {})}
+    event = {"before": None, "after": {"id": id, **columns}, "source": origin, "op": op}
+    return Record(json.dumps(event).encode(), b"%d" % id, partition=partition)
+
+
+def read(id, marker="true", lsn=0, **more) -> Record:
+    """A row of the snapshot that was taken at `lsn`."""
+    source = {"ts_ms": lsn, "txId": lsn, "lsn": lsn, **more.pop("source", {})}
+    return row(id, "r", marker, source, **more)
