@@ -21,7 +21,7 @@ def why_duplicates_scatter(contract: Contract) -> str | None:
     )
 
 
-def is_key_private(contract: Contract) -> bool:
+def is_row_key_private(contract: Contract) -> bool:
     """Whether a table's key may hold pii. One that no column accounts for may hold any."""
     equals, schema = contract.spec.key.equals, contract.key_schema
     if schema and isinstance(schema.parsed, Record):

@@ -17,6 +17,7 @@ from enforcer.judge.unframed import UnframedJudge, Unwritable
 from enforcer.judge.verdict import Headers, Ruling, Violation
 from enforcer.rules.stream.events import Event, Events
 from enforcer.rules.stream.memory import Change, Memory
+from enforcer.rules.stream.rows import RowRule, RowTransitions
 from enforcer.rules.stream.rules import Secrets, remembering_rules
 from enforcer.rules.stream.values import FieldValues
 from enforcer.rules.values import plain
@@ -79,13 +80,13 @@ class CaseStream:
         except Unwritable as refused:
             with suppress(Unwritable):
                 if "key" in case.model_fields_set:
-                    self._note_letter(None, self._unframed.key_bytes(case.key))
+                    self._follow_letter(None, self._unframed.key_bytes(case.key))
             return StreamOutcome(refused.ruling.violations, frozenset())
         ruling = self._unframed.written(value, self._time_ms, key, headers, named)
         if ruling.action in _PASSING:
             ruling = self._in_stream(ruling, value, None if key is MISSING else key)
         if ruling.action not in _PASSING:
-            self._note_letter(value if ruling.readable else None, None if key is MISSING else key)
+            self._follow_letter(value if ruling.readable else None, None if key is MISSING else key)
         skipped = set(self._unframed.unchecked_with(key, headers)) - set(self._judge.unchecked)
         return StreamOutcome(ruling.violations, frozenset(skipped | self._never_checked))
 
@@ -173,21 +174,23 @@ class CaseStream:
             path: set() if value is None else set(map(str, self._values(target, value)))
             for path, target in self._own_targets.items()
         }
-        for path, known in self._known.items():
-            expected = f"a value of {self._contract.spec.fields[path].references}"
-            found += (
-                Violation(f"{path}:references", path, expected, str(one))
-                for one in (
-                    self._values(path, value)
-                    if value is not None and event.operation != "d"
-                    else ()
+        if value is not None and event.operation != "d":
+            for path, known in self._known.items():
+                expected = f"a value of {self._contract.spec.fields[path].references}"
+                found += (
+                    Violation(f"{path}:references", path, expected, str(one))
+                    for one in self._values(path, value)
+                    if str(one) not in known and str(one) not in own.get(path, ())
+                    if not (self._contract.spec.cdc and is_placeholder(one))
                 )
-                if str(one) not in known and str(one) not in own.get(path, ())
-                if not (self._contract.spec.cdc and is_placeholder(one))
-            )
         for rule, read in zip(self._rules, self._readers, strict=True):
             values = None if value is None else read(value, self._type_header)
-            violation = rule.propose(self._memory, values, key, self._time_ms, event, changes)
+            if isinstance(rule, RowRule):
+                violation, proposed = rule.propose(self._memory, values, key, self._time_ms, event)
+                changes += proposed
+            else:
+                violation, change = rule.check(self._memory, values, key, self._time_ms)
+                changes += [change] if change else []
             found += [violation] if violation else []
         explained = [self._judge.violation(*one[:4]) for one in found]
         ruling = self._judge.amend(ruling, explained, key, self._time_ms)
@@ -197,11 +200,14 @@ class CaseStream:
                 self._known[path] |= values_of_row
         return ruling
 
-    def _note_letter(self, value: bytes | None, key: bytes | None) -> None:
-        event = self._event(value)
+    def _follow_letter(self, value: bytes | None, key: bytes | None) -> None:
+        if self._contract.spec.key.order == "strict":
+            return
         for rule, read in zip(self._rules, self._readers, strict=True):
-            values = None if value is None else read(value, self._type_header)
-            self._remember(rule.after_refusal(self._memory, values, key, self._time_ms, event))
+            if isinstance(rule, RowTransitions):
+                values = None if value is None else read(value, self._type_header)
+                event = self._event(value)
+                self._remember(rule.follow(self._memory, values, key, self._time_ms, event))
 
     def _event(self, value: bytes | None) -> Event:
         if value is None:

@@ -369,20 +369,22 @@ cdef class ForwardingLoop:
             ruling = self.our_bug("dead-letter writer", error)
             write(self.produce, ruling, original, place, shrinks, self.now, turn)
         if self.stream is not None:
-            self.note_letter(record, ruling)
+            if self.has_stream_rules:
+                self.stream.note_letter(record.offset)
+                if turn is None:
+                    self.follow_letter(record, ruling)
             self.stream.reject(self.produce)
         if turn is not None and is_held(ruling) and not record.has_our_headers:
             self.order.latecomers.keep(*turn[:2], (record.offset, record.timestamp, *original))
         return ruling
 
-    cdef int note_letter(self, RecordView *record, Ruling ruling) except -1:
+    cdef int follow_letter(self, RecordView *record, Ruling ruling) except -1:
         key, value = bytes_of(record.key), bytes_of(record.value) if ruling.readable else None
         headers = self.source.headers(record, None)
         headers = headers if type(headers) is list else None
         timestamp = <object>record.timestamp if record.timestamp >= 0 else None
         try:
-            note = self.stream.note_letter
-            note(self.produce, value, key, headers, timestamp, self.now, record.offset)
+            self.stream.follow_letter(self.produce, value, key, headers, timestamp, self.now)
         except (KafkaException, BufferError):
             raise
         except Exception as error:

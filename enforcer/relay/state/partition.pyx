@@ -4,6 +4,7 @@
 from libc.stdint cimport int64_t
 
 from enforcer.rules.stream.memory cimport Memory
+from enforcer.rules.stream.rules cimport RememberingRule
 from enforcer.rules.stream.time cimport StreamTime
 
 import threading
@@ -18,6 +19,7 @@ from enforcer.judge.verdict import MAX_VIOLATIONS, Violation
 from enforcer.relay.state.placement import MISPLACED, WAIT
 from enforcer.relay.state.references import Child
 from enforcer.rules.stream.events import Event, Events
+from enforcer.rules.stream.rows import RowTransitions
 from enforcer.rules.stream.rules import UNCHECKED, Secrets, remembering_rules
 
 log = structlog.get_logger()
@@ -43,7 +45,7 @@ cdef class PartitionState:
     cdef list _rules
     cdef StreamTime _time
     cdef object _read  # gives the values at `stream_paths`; None until it is ready
-    cdef object _events  # None without `cdc`
+    cdef object _events  # None unless a rule reads a table
     cdef object _witness  # the position of a value that is None only if the reader gave up
     # Of the record last checked: what it changes, its own time, the wall clock, its offset, and
     # whether a rule could not be checked.
@@ -120,7 +122,7 @@ cdef class PartitionState:
         self._read = self._judge.reader(paths) if paths else _read_nothing
         witnesses = [at for at, field in enumerate(fields) if field.always_read]
         self._witness = witnesses[0] if witnesses else None
-        self._events = Events(self._contract) if self._contract.spec.cdc else None
+        self._events = Events(self._contract) if paths and self._contract.spec.cdc else None
         return True
 
     def check(self, value, bytes key, headers, record_time, int64_t now_ms, int64_t offset=0):
@@ -185,7 +187,13 @@ cdef class PartitionState:
         for rule in self._rules:
             start, end = end, end + len(rule.fields)
             own = None if values is None else values[start:end]
-            violation = rule.propose(self._memory, own, key, at_ms, event, self._changes)
+            if isinstance(rule, RememberingRule):
+                violation, change = (<RememberingRule>rule).check(self._memory, own, key, at_ms)
+                if change is not None:
+                    self._changes.append(change)
+            else:
+                violation, changes = rule.propose(self._memory, own, key, at_ms, event)
+                self._changes += changes
             if violation is not None:
                 violations.append(violation)
 
@@ -197,28 +205,29 @@ cdef class PartitionState:
             time_ms = self._time.advance(self._record_time, self._now_ms)
             memory.accept(changes, time_ms, produce, self._changelog, self._partition)
 
-    def note_letter(self, produce, value, bytes key, headers, record_time, now_ms, offset):
-        """Goes before `reject`, for a record that was judged. `value` is None if it is unreadable.
+    def follow_letter(self, produce, value, bytes key, headers, record_time, now_ms):
+        """Goes before `reject`, unless the key waits behind the letter.
 
         The database has made a change that is dead-lettered, and its next one starts from there.
+        `value` is None if it is unreadable.
         """
-        for reference in self._references:
-            reference.note_letter(self._partition, offset)
-        if self._events is None or self._read is None or not self._rules:
+        if self._read is None or not self._rules or type(self._rules[-1]) is not RowTransitions:
             return
         cdef tuple values = None if value is None else self._read(value, headers)
         if values is not None and values.count(None) == len(values):  # too many values to read
             values = None
-        cdef list changes = []
+        at = len(self._references) + sum([len(rule.fields) for rule in self._rules[:-1]])
+        own = None if values is None else values[at : at + 1]
         event, at_ms = self._event(values, headers), self._time.time_of(record_time, now_ms)
-        cdef Py_ssize_t start, end = len(self._references)
-        for rule in self._rules:
-            start, end = end, end + len(rule.fields)
-            own = None if values is None else values[start:end]
-            changes += rule.after_refusal(self._memory, own, key, at_ms, event)
+        changes = self._rules[-1].follow(self._memory, own, key, at_ms, event)
         if changes:
             time_ms = self._time.latest
             self._memory.accept(changes, time_ms, produce, self._changelog, self._partition)
+
+    def note_letter(self, offset):
+        """The record at this offset will not be published, so it is nobody's parent."""
+        for reference in self._references:
+            reference.note_letter(self._partition, offset)
 
     def reject(self, produce):
         """A record is being dead-lettered, in the transaction of `produce`."""

@@ -1,4 +1,4 @@
-"""Reads some fields of another topic's records. It waits for the registry, so not in the loop."""
+"""Reads some fields of a topic's records. It waits for the registry, so the loop must not."""
 
 from typing import Any, NamedTuple
 
@@ -6,6 +6,7 @@ from confluent_kafka import Message
 
 from enforcer import clock
 from enforcer.contract.contract import Contract
+from enforcer.judge.headers import REPLAY
 from enforcer.judge.judge import ContractJudge
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.headers import UnreadableHeaders, headers_of
@@ -16,6 +17,7 @@ from enforcer.registry.judging import judge_fetching
 class Found(NamedTuple):
     values: tuple[Any, ...]
     passes: bool  # the judge would forward the record
+    replayed: bool
 
 
 class FieldReader:
@@ -38,4 +40,5 @@ class FieldReader:
         ruling = judge_fetching(self.judge, self._registry, value, message.key(), headers, time_ms)
         if not ruling.readable:
             return None
-        return Found(self._read(value, headers), ruling.action in ("forward", "warn"))
+        passes, replayed = ruling.action in ("forward", "warn"), REPLAY in dict(headers or ())
+        return Found(self._read(value, headers), passes, replayed)

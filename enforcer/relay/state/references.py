@@ -39,6 +39,7 @@ class _Wait:
     since_ms: int
     through_ms: int | None = None  # how far the parent must catch up, once that is known
     why: str = ""  # until then
+    given_up: bool = False
 
 
 class ReferenceCheck:
@@ -110,6 +111,8 @@ class ReferenceCheck:
         if (needed_ms := self._needed_ms(wait)) is None:
             return None
         if needed_ms <= through_ms and is_decided:
+            if wait.given_up:
+                return self._unchecked(wait.why)
             rule, expected = f"{self.field.path}:references", f"a value of {self._target}"
             return [
                 Violation(rule, self.field.path_at(at), expected, self.field.shown(value))
@@ -125,8 +128,9 @@ class ReferenceCheck:
         if wait.through_ms is None:
             # What would show the end of an old letter's snapshot may have left ingress long ago.
             event = Event() if wait.child.event.replayed else wait.child.event
-            through_ms, wait.why = self._snapshots.outlook(Seen(wait.record_ms, event))
-            wait.through_ms = None if wait.why else through_ms
+            found = self._snapshots.outlook(Seen(wait.record_ms, event))
+            wait.why, wait.given_up = found.why, found.given_up
+            wait.through_ms = None if found.why and not found.given_up else found.through_ms
         return wait.through_ms
 
     def _is_coming(

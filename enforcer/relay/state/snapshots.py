@@ -8,6 +8,9 @@ table is yet to be read. The newest records of the connector's tables tell when 
   table has no record, and the only row of a table may be marked as a first one.
 - An incremental snapshot runs beside the stream and marks no end, so it counts as over once it
   has sent nothing for a while.
+- A streamed row may come before its parent within one transaction.
+
+A snapshot that shows no end and has long sent nothing is given up on.
 
 Record times are compared only as the connector, which sends all of them, has given them.
 """
@@ -25,6 +28,8 @@ from enforcer.rules.stream.rules import span
 # One transaction's changes are sent together, but not in one batch.
 TRANSACTION_QUIET_MS = 5000
 LEAST_SNAPSHOT_QUIET_MS = 60_000
+# The connector may be reading a large table that has no contract.
+LEAST_PATIENCE_MS = 30 * 60_000
 
 _TABLE_ENDS = ("last_in_data_collection", "last")
 
@@ -44,6 +49,7 @@ class Look(NamedTuple):
 class Outlook(NamedTuple):
     through_ms: int  # the parent's records up to this time decide
     why: str = ""  # unless more of them may come, for this reason
+    given_up: bool = False  # on learning whether they will
 
 
 class SnapshotWait:
@@ -55,25 +61,38 @@ class SnapshotWait:
         self._asked: Future[Look] | None = None
         self._look: Look | None = None
         self._error = ""
+        self._news_ms = 0  # when a look last showed a snapshot's progress, by the clock
 
     def outlook(self, row: Seen) -> Outlook:
         """One look serves every record that had arrived before it."""
         found = self._from_last_look(row)
-        if found.why and self._asked is None:
-            self._asked = self._ask()
-        if found.why and self._asked is not None and self._asked.done():
+        if not found.why:
+            return found
+        self._asked = self._asked or self._ask()
+        if self._asked.done():
             asked, self._asked = self._asked, None
             if (error := asked.exception()) is None:
-                self._look, self._error = asked.result(), ""
-                return self._from_last_look(row)
+                return self._take(asked.result(), row)
             # The text of an error that isn't ours might quote a record.
             self._error = str(error) if isinstance(error, EnforcerError) else type(error).__name__
-        return found._replace(why=self._error) if found.why and self._error else found
+        return found._replace(why=self._error) if self._error else found
+
+    def _take(self, look: Look, row: Seen) -> Outlook:
+        if self._look is None or _progress(look) != _progress(self._look):
+            self._news_ms = look.at_ms
+        self._look, self._error = look, ""
+        return self._from_last_look(row)
 
     def _from_last_look(self, row: Seen) -> Outlook:
         if self._look is None or self._look.at_ms < row.time_ms:
             return Outlook(row.time_ms, f"it is not known yet whether {self._parent} is complete")
-        return outlook(self._child, row, self._parent, self._look, self._quiet_ms)
+        found = outlook(self._child, row, self._parent, self._look, self._quiet_ms)
+        patience_ms = max(self._quiet_ms, LEAST_PATIENCE_MS)
+        is_stalled = self._look.at_ms >= self._news_ms + patience_ms
+        if is_stalled and (why := _whole_snapshot(row, self._parent, self._look).why):
+            why += f", and has sent nothing for {span(patience_ms)}"
+            return Outlook(row.time_ms, why, given_up=True)
+        return found
 
 
 def outlook(child: str, row: Seen, parent: str, look: Look, quiet_ms: int) -> Outlook:
@@ -81,9 +100,16 @@ def outlook(child: str, row: Seen, parent: str, look: Look, quiet_ms: int) -> Ou
     found = [
         _whole_snapshot(row, parent, look),
         _incremental_snapshot(child, row, parent, look, quiet_ms),
-        *([_transaction(row, look.tables[parent], look.at_ms)] if child == parent else ()),
+        _transaction(row, [*look.tables[child], *look.tables[parent]], look.at_ms),
     ]
     return next((one for one in found if one.why), max(found))
+
+
+def _progress(look: Look) -> dict[str, list[Seen]]:
+    return {
+        name: [one for one in records if _is_whole(one.event)]
+        for name, records in look.tables.items()
+    }
 
 
 def _whole_snapshot(row: Seen, parent: str, look: Look) -> Outlook:
@@ -109,8 +135,8 @@ def _ends_snapshot(one: Seen, since: Seen, *, is_parent: bool) -> bool:
     """Whether `one` shows that the snapshot of `since` will bring no more of the parent."""
     event, ours = one.event, since.event
     if is_parent and event.snapshot in _TABLE_ENDS:
-        # All rows of a snapshot have the position at which it was taken.
-        is_same = ours.position is not None and ours.position == event.position
+        # All rows of a snapshot have the transaction in which it was taken.
+        is_same = ours.transaction is not None and ours.transaction == event.transaction
         return is_same or one.time_ms >= since.time_ms
     if not is_parent and event.connector != ours.connector:
         return False
@@ -143,14 +169,12 @@ def _transaction(row: Seen, records: list[Seen], at_ms: int) -> Outlook:
     """Under a deferred constraint, or within one statement, a row may come before its parent."""
     if row.event.snapshot or row.event.operation == "r":
         return Outlook(row.time_ms)
-    ours = row.event.transaction
-    last_ms = max([row.time_ms, *(one.time_ms for one in records if one.event.transaction == ours)])
-    if ours is None:
-        last_ms = row.time_ms
-    else:
-        others = (one for one in records if one.event.transaction not in (None, ours))
-        if later := [one.time_ms for one in others if one.time_ms > last_ms]:
-            return Outlook(min(later))
+    ours, last_ms = row.event.transaction, row.time_ms
+    for one in sorted(records, key=lambda one: one.time_ms) if ours is not None else ():
+        if one.event.transaction == ours:
+            last_ms = max(last_ms, one.time_ms)
+        elif one.event.transaction is not None and one.time_ms > last_ms:
+            return Outlook(one.time_ms)
     if at_ms < last_ms + TRANSACTION_QUIET_MS:
         return Outlook(last_ms, "the rest of its transaction may still bring the row")
     return Outlook(last_ms + TRANSACTION_QUIET_MS)

@@ -18,6 +18,7 @@ from enforcer.rules.stream.events import Events
 # On each partition. Markers, tombstones and replayed letters may lie after the record that tells.
 TAIL_OFFSETS = 100
 LOOK_EVERY_MS = 500
+MOST_MARKERS = 16  # Debezium has 7
 
 
 class Tails:
@@ -82,10 +83,11 @@ class _Tail:
         self._reader.judge.forget_unknown()
         messages = read_topic(self._cluster, self._topic, start=start, end=ends) if start else ()
         for message in messages:
-            if (found := self._reader.read(message)) is not None:
+            # A replayed letter tells nothing of what the connector is doing now.
+            if (found := self._reader.read(message)) is not None and not found.replayed:
                 seen = Seen(min(message.timestamp()[1], now_ms), self._events.of(found.values))
                 if seen.time_ms >= latest.setdefault(seen.event.snapshot, seen).time_ms:
                     latest[seen.event.snapshot] = seen
         self._ends = ends
-        self._seen = sorted(latest.values(), key=lambda one: one.time_ms)[-TAIL_OFFSETS:]
+        self._seen = sorted(latest.values(), key=lambda one: one.time_ms)[-MOST_MARKERS:]
         return self._seen

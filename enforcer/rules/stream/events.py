@@ -8,9 +8,8 @@ from enforcer.schema.debezium import is_addition
 from enforcer.schema.kinds import kind_of
 from enforcer.schema.paths import find
 
-_IN_SOURCE = ("snapshot", "name", "ts_ms", "txId", "lsn", "file", "pos")
+_IN_SOURCE = ("snapshot", "name", "ts_ms", "txId")
 _CONTAINERS = frozenset({"record", "array", "map"})
-_LARGEST = 2**63 - 1
 
 
 class Event(NamedTuple):
@@ -19,9 +18,7 @@ class Event(NamedTuple):
     operation: str | None = None  # Debezium's `op`: c, u, d, r for a snapshot's row, t or m
     snapshot: str | None = None  # `source.snapshot`, unless that is false
     connector: str | None = None  # `source.name`, which all tables of a connector share
-    source_ms: int | None = None  # the database's own time
-    position: int | None = None  # in the database's log
-    transaction: object = None
+    transaction: object = None  # its id, or else its time in the database
     replayed: bool = False  # `dlq replay` sent it
 
 
@@ -33,7 +30,7 @@ class Events:
             choices = [["op"], [], *([f"source.{name}"] for name in _IN_SOURCE)]
         else:  # as `add.fields` of ExtractNewRecordState names them
             choices = [["__op"], ["__deleted"]]
-            # `__ts_ms` is the connector's clock, which a redelivered change reads anew.
+            # `__ts_ms` is the connector's clock, which moves on within a transaction.
             for name in _IN_SOURCE:
                 choices.append([f"__source_{name}", *([f"__{name}"] if name != "ts_ms" else ())])
         found = [next((one for one in some if _is_plain(contract, one)), None) for some in choices]
@@ -50,17 +47,14 @@ class Events:
             return Event("d", replayed=replayed)
         padded = (*values, None)
         parts = [padded[at] for at in self._places]
-        operation, deleted, snapshot, connector, source_ms, transaction, lsn, file, pos = parts
+        operation, deleted, snapshot, connector, source_ms, transaction = parts
         # Old connectors write booleans where new ones write text.
         snapshot = "true" if snapshot is True else None if snapshot == "false" else snapshot
-        source_ms = _count(source_ms)
         return Event(
             "d" if deleted in (True, "true") else operation or None,
             snapshot or None,
             connector or None,
-            source_ms,
-            _count(lsn) or _binlog_position(file, pos),
-            transaction or source_ms,
+            transaction or source_ms or None,  # Protobuf reads an unset number as zero
             replayed,
         )
 
@@ -82,16 +76,3 @@ def earlier_paths(contract: Contract, columns: list[str]) -> list[str]:
 def _is_plain(contract: Contract, path: str) -> bool:
     target = find(contract.schema.parsed, path)
     return target is not None and _CONTAINERS.isdisjoint(map(kind_of, target.nodes))
-
-
-def _count(value: object) -> int | None:
-    """Protobuf reads an unset number as zero."""
-    return value if type(value) is int and 0 < value <= _LARGEST else None
-
-
-def _binlog_position(file: object, offset: object) -> int | None:
-    """MySQL and MariaDB number their log files, as in mysql-bin.000003."""
-    if type(file) is not str or type(offset) is not int:
-        return None
-    number = file.rpartition(".")[2]
-    return _count((int(number) << 32) + offset) if number.isdecimal() and len(number) < 10 else None

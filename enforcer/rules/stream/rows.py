@@ -1,13 +1,13 @@
 """`unique` and `transitions` for a table, whose records are versions of the row that a key names.
 
-Each rule wraps the plain one, and keeps that one's entries as they are stored. What it knows
-beyond them goes into further tables of the same memory, each with a tag of its own and 8 bytes
-of state. `propose` and `after_refusal` change nothing: they say what to remember if the record
-is forwarded, and if it is dead-lettered.
+Each rule wraps the plain one, and still reads that one's entries as they are stored. What it knows
+beyond them goes into further tables of the same memory, each with a tag of its own and 8 bytes of
+state. Asking a rule changes nothing: it proposes what to remember.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from enforcer.contract.contract import Contract
@@ -21,164 +21,92 @@ if TYPE_CHECKING:
     from enforcer.rules.stream.rules import RememberingRule, TransitionsRule, UniqueRule
 
 Values = tuple[Any, ...] | None  # None for a tombstone
+Proposal = tuple[Violation | None, list[Change]]
 
 # States that are no hash.
 _UNKNOWN = b"\xff" * STATE_BYTES
 _NOBODY = b"\xfe" * STATE_BYTES
 
 
-class RowRule:
-    """Knows a change that the connector sends again after a restart, by its place in the log.
-
-    Such a change was judged when it first came. The row has moved on since, so it is forwarded
-    and leaves the state alone, unless this rule refused it then.
-    """
-
-    def __init__(self, contract: Contract, plain: RememberingRule, keyed: RememberingRule) -> None:
+class RowRule(ABC):
+    def __init__(self, plain: RememberingRule, keyed: RememberingRule) -> None:
         """The hashes of `keyed` are fit to cover the record's key."""
         self.rule, self.window_ms, self.private = plain.rule, plain.window_ms, keyed.private
-        self._columns = len(plain.fields)
-        earlier = earlier_paths(contract, [field.path for field in plain.fields])
-        self.fields = [*plain.fields, *(FieldValues(contract, path) for path in earlier)]
+        self.fields = list(plain.fields)
         self.tags = [plain.tag]
         self._hash = keyed.hashed
-        self._strict = contract.spec.key.order == "strict"
-        self._positions = self._table(b"positions")  # by key, of the last forwarded change
-        self._refusals = self._table(b"refusals")  # by key and position
 
+    @abstractmethod
     def propose(
-        self,
-        memory: Memory,
-        values: Values,
-        key: bytes | None,
-        time_ms: int,
-        event: Event,
-        changes: list[Change],
-    ) -> Violation | None:
-        """Adds to `changes` what to remember if the record is forwarded."""
-        row = None if key is None else self._hash([key])
-        if row is None or event.position is None or event.source_ms is None:
-            return self._judge(memory, values, row, time_ms, event, changes)
-        position = event.position.to_bytes(STATE_BYTES)
-        last = memory.recall(self._positions, row)
-        # Both must agree, since a restored database starts its log anew and a clock can go back.
-        is_old = last is not None and position < last[1] and event.source_ms <= last[0]
-        was_refused = self._recall(memory, self._refusals, row, position) is not None
-        judged = event._replace(replayed=True) if was_refused else event
-        if not is_old:
-            _remember(memory, changes, (self._positions, row, event.source_ms, position))
-        elif event.operation != "r":
-            # Under `strict`, letters keep their order, so an old one was sent twice as well.
-            if not was_refused and (self._strict or not event.replayed):
-                return None
-            changes = []
-        return self._judge(memory, values, row, time_ms, judged, changes)
-
-    def after_refusal(
         self, memory: Memory, values: Values, key: bytes | None, time_ms: int, event: Event
-    ) -> list[Change]:
-        """What to remember of a dead letter. One that can't be read comes as a tombstone does."""
-        changes: list[Change] = []
-        if key is None or event.replayed:
-            return changes
-        row = self._hash([key])
-        proposed: list[Change] = []
-        violation = self.propose(memory, values, key, time_ms, event, proposed)
-        is_refused = violation is not None and violation.rule == self.rule
-        if event.position is not None:
-            digest = self._hash([row, event.position.to_bytes(STATE_BYTES)])
-            if memory.recall(self._refusals, digest):
-                return changes
-            if is_refused:
-                _remember(memory, changes, (self._refusals, digest, time_ms, _UNKNOWN))
-        if not self._strict:
-            self._follow_table(memory, proposed, is_refused, changes)
-        return changes
-
-    def _judge(
-        self,
-        memory: Memory,
-        values: Values,
-        row: bytes | None,
-        time_ms: int,
-        event: Event,
-        changes: list[Change],
-    ) -> Violation | None:
-        raise NotImplementedError
-
-    def _follow_table(
-        self, memory: Memory, proposed: list[Change], is_refused: bool, changes: list[Change]
-    ) -> None:
-        """The database has made the change, although consumers do not get it."""
+    ) -> Proposal:
+        """A violation, if any, and what to remember if the record is forwarded."""
 
     def _table(self, name: bytes) -> bytes:
         self.tags.append(self._hash([b"table", name])[:TAG_BYTES])
         return self.tags[-1]
 
-    def _recall(self, memory: Memory, tag: bytes, *parts: bytes) -> tuple[int, bytes] | None:
-        return memory.recall(tag, self._hash(list(parts)))
-
 
 class UniqueRows(RowRule):
-    """A value is taken while the row that last had it still has it.
+    """A value is taken while the row that was last published with it still has it.
 
     One table gives each value's row, and another each row's value. So a row frees its value
     without naming it, which an update or a delete does only under REPLICA IDENTITY FULL.
     """
 
     def __init__(self, contract: Contract, plain: UniqueRule, keyed: UniqueRule) -> None:
-        super().__init__(contract, plain, keyed)
-        self._plain = plain
+        super().__init__(plain, keyed)
+        self._plain, self._columns = plain, len(plain.fields)
+        earlier = earlier_paths(contract, [field.path for field in plain.fields])
+        self.fields += [FieldValues(contract, path) for path in earlier]
         self._owners, self._holdings = self._table(b"owners"), self._table(b"holdings")
         # Its one entry salts the values' hashes, so a truncate frees them all at once.
         self._truncates, self._last_truncate = self._table(b"truncates"), self._hash([])
 
-    def _judge(
-        self,
-        memory: Memory,
-        values: Values,
-        row: bytes | None,
-        time_ms: int,
-        event: Event,
-        changes: list[Change],
-    ) -> Violation | None:
+    def propose(
+        self, memory: Memory, values: Values, key: bytes | None, time_ms: int, event: Event
+    ) -> Proposal:
         truncate = memory.recall(self._truncates, self._last_truncate)
         salt = b"" if truncate is None else truncate[1]
-        if event.operation in KEYLESS_OPERATIONS:
-            if event.operation == "t":
-                salt = self._hash([salt, b"%d" % time_ms])[:STATE_BYTES]
-                changes.append((self._truncates, self._last_truncate, time_ms, salt))
-            return None
+        if event.operation == "t":
+            salt = self._hash([salt, b"%d" % time_ms])[:STATE_BYTES]
+            return None, [(self._truncates, self._last_truncate, time_ms, salt)]
         own = () if values is None or event.operation == "d" else values[: self._columns]
-        if any(map(is_placeholder, own)):
-            return None
+        if event.operation in KEYLESS_OPERATIONS or any(map(is_placeholder, own)):
+            return None, []
         parts = self._plain.parts(own) if own else None
         earlier = self._plain.parts(values[self._columns :]) if values else None
-        if earlier and earlier != parts:
+        has_changed = bool(earlier) and earlier != parts
+        changes: list[Change] = []
+        if earlier and has_changed:
             digest, seen = self._claim(memory, earlier, salt)
             if seen is not None and seen[1] == _UNKNOWN:
                 changes.append((self._owners, digest, seen[0], _NOBODY))
-        owner = _UNKNOWN if row is None else row[:STATE_BYTES]
+        row = _UNKNOWN if key is None else self._hash([key])[:STATE_BYTES]
         if parts is None:
-            if row is not None:
-                changes.append((self._holdings, owner * 2, time_ms, None))
-            return None
+            return None, changes if key is None else [*changes, self._holding(row, time_ms, None)]
 
         digest, seen = self._claim(memory, parts, salt)
-        if seen is None and memory.is_full(self._owners):
-            return self._plain.no_room()
         at_ms = time_ms if seen is None else max(time_ms, seen[0])
-        changes.append((self._owners, digest, at_ms, owner))
-        if row is not None:
-            changes.append((self._holdings, owner * 2, at_ms, digest[:STATE_BYTES]))
+        changes.append((self._owners, digest, at_ms, row))
+        if key is not None:
+            changes.append(self._holding(row, at_ms, digest[:STATE_BYTES]))
+        if not all(_has_room(memory, change) for change in changes):
+            return self._plain.no_room(), []
         if seen is None or abs(time_ms - seen[0]) >= self.window_ms:
-            return None
-        if seen[1] == _UNKNOWN:  # it may be this row, unless that has just got the value
-            is_taken = event.operation == "c" or bool(earlier and earlier != parts)
+            return None, changes
+        if seen[1] == _UNKNOWN:
+            # A snapshot's row replaces its earlier version only if it has a key.
+            may_repeat = event.operation == "u" if key is None else event.operation != "c"
+            is_taken = has_changed or not may_repeat
         else:
-            holding = None if seen[1] == owner else memory.recall(self._holdings, seen[1] * 2)
+            holding = None if seen[1] == row else memory.recall(self._holdings, seen[1] * 2)
             is_taken = holding is not None and holding[1] == digest[:STATE_BYTES]
-        return self._plain.duplicate(own, abs(time_ms - seen[0])) if is_taken else None
+        return self._plain.duplicate(own, abs(time_ms - seen[0])) if is_taken else None, changes
+
+    def _holding(self, row: bytes, time_ms: int, value: bytes | None) -> Change:
+        # A row's hash is a state in the other table, and so half as long as a digest.
+        return self._holdings, row * 2, time_ms, value
 
     def _claim(
         self, memory: Memory, parts: list[bytes], salt: bytes
@@ -203,34 +131,27 @@ class RowTransitions(RowRule):
     may go on, or it may be put right with a step that the former allows.
     """
 
-    def __init__(self, contract: Contract, plain: TransitionsRule) -> None:
-        super().__init__(contract, plain, plain)
+    def __init__(self, plain: TransitionsRule) -> None:
+        super().__init__(plain, plain)
         self._plain = plain
         self._legal, self._illegal = self._table(b"legal"), self._table(b"illegal")
 
-    def _judge(
-        self,
-        memory: Memory,
-        values: Values,
-        row: bytes | None,
-        time_ms: int,
-        event: Event,
-        changes: list[Change],
-    ) -> Violation | None:
+    def propose(
+        self, memory: Memory, values: Values, key: bytes | None, time_ms: int, event: Event
+    ) -> Proposal:
         plain = self._plain
-        if row is None:
-            return plain.check(memory, values, None, time_ms)[0]
-        tags = (plain.tag, self._legal, self._illegal)
+        if key is None:
+            return plain.check(memory, values, None, time_ms)[0], []
+        row = self._hash([key])
         if values is None or event.operation == "d":
-            changes += [(tag, row, time_ms, None) for tag in tags]
-            return None
+            return None, [(tag, row, time_ms, None) for tag in self.tags]
         if values[0] is None or is_placeholder(values[0]):
-            return None
+            return None, []
         state = plain.state_of(values[0])
-        entries = [memory.recall(tag, row) for tag in tags]
-        if entries[0] is None and memory.is_full(plain.tag):
-            return plain.no_room()
-        changes.append((plain.tag, row, max(time_ms, (entries[0] or (time_ms,))[0]), state))
+        entries = [memory.recall(tag, row) for tag in self.tags]
+        changes: list[Change] = [(plain.tag, row, max(time_ms, (entries[0] or (0,))[0]), state)]
+        if not _has_room(memory, changes[0]):
+            return plain.no_room(), []
         forwarded, legal, illegal = (
             one[1] if one and one[1] != CLEARED and time_ms - one[0] < self.window_ms else None
             for one in entries
@@ -241,33 +162,39 @@ class RowTransitions(RowRule):
         if entries[2] and (not event.replayed or state == illegal):
             changes.append((self._illegal, row, time_ms, None))
         if event.operation in ("c", "r") or state == legal:
-            return None
+            return None, changes
+        origin = forwarded if event.replayed else legal or forwarded
+        if origin is None or origin == _UNKNOWN or plain.allows(origin, state):
+            return None, changes
+        if illegal and not event.replayed:
+            origin = illegal
+            if plain.allows(origin, state):
+                return None, changes
+        return plain.refusal(origin, values[0]), changes
 
-        # Unless the database logs whole rows, `before` has null or empty text in this column.
-        before = values[1] if len(values) > 1 and values[1] != "" else None
-        told = None if before is None or is_placeholder(before) else plain.state_of(before)
-        known = forwarded if event.replayed else legal or forwarded
-        origins = [one for one in (told, known) if one not in (None, _UNKNOWN)]
-        if origins and illegal and told is None and not event.replayed:
-            origins.insert(0, illegal)
-        if not origins or any(plain.allows(origin, state) for origin in origins):
-            return None
-        return plain.refusal(origins[0], values[0])
+    def follow(
+        self, memory: Memory, values: Values, key: bytes | None, time_ms: int, event: Event
+    ) -> list[Change]:
+        """What to remember of a dead letter that later changes pass: the database has made it.
 
-    def _follow_table(
-        self, memory: Memory, proposed: list[Change], is_refused: bool, changes: list[Change]
-    ) -> None:
-        for tag, row, time_ms, state in proposed:
-            if tag != self._plain.tag:
-                continue
-            if is_refused:
-                _remember(memory, changes, (self._illegal, row, time_ms, state))
-            elif state is not None or memory.recall(tag, row) or memory.recall(self._legal, row):
-                _remember(memory, changes, (self._legal, row, time_ms, state or _UNKNOWN))
-                changes.append((self._illegal, row, time_ms, None))
+        One that can't be read comes as a tombstone does, and leaves the row's state unknown.
+        """
+        if key is None or event.replayed:
+            return []
+        violation, proposed = self.propose(memory, values, key, time_ms, event)
+        if not proposed:
+            return []
+        _, row, at_ms, state = proposed[0]
+        changes: list[Change] = []
+        if violation is not None:
+            changes = [(self._illegal, row, at_ms, state)]
+        elif state is not None or any(memory.recall(tag, row) for tag in self.tags):
+            changes = [(self._legal, row, at_ms, state or _UNKNOWN)]
+            changes.append((self._illegal, row, at_ms, None))
+        # Without room the rule goes by the last forwarded state, which is only stricter.
+        return [change for change in changes if _has_room(memory, change)]
 
 
-def _remember(memory: Memory, changes: list[Change], change: Change) -> None:
-    """A table that is full takes no new key, which can only make the rule stricter."""
-    if not memory.is_full(change[0]) or memory.recall(change[0], change[1]):
-        changes.append(change)
+def _has_room(memory: Memory, change: Change) -> bool:
+    tag, digest, _, state = change
+    return state is None or not memory.is_full(tag) or memory.recall(tag, digest) is not None

@@ -1,7 +1,6 @@
 from typing import Any, NamedTuple
 
 from enforcer.contract.contract import Contract
-from enforcer.rules.stream.events import Event
 from enforcer.rules.stream.memory import Change, Memory
 from enforcer.rules.stream.rows import RowRule
 from enforcer.rules.stream.values import FieldValues
@@ -24,23 +23,6 @@ class RememberingRule:
     def check(
         self, memory: Memory, values: tuple[Any, ...] | None, key: bytes | None, time_ms: int
     ) -> tuple[Violation | None, Change | None]: ...
-    def propose(
-        self,
-        memory: Memory,
-        values: tuple[Any, ...] | None,
-        key: bytes | None,
-        time_ms: int,
-        event: Event,
-        changes: list[Change],
-    ) -> Violation | None: ...
-    def after_refusal(
-        self,
-        memory: Memory,
-        values: tuple[Any, ...] | None,
-        key: bytes | None,
-        time_ms: int,
-        event: Event,
-    ) -> list[Change]: ...
     def hashed(self, parts: list[bytes]) -> bytes: ...
     def no_room(self) -> Violation: ...
 

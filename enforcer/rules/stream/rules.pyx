@@ -10,7 +10,7 @@ from datetime import timedelta
 from hashlib import blake2b
 from typing import NamedTuple
 
-from enforcer.contract.keying import is_key_private
+from enforcer.contract.keying import is_row_key_private
 from enforcer.contract.values import format_duration
 from enforcer.rules.stream import memory as stream_memory
 from enforcer.rules.stream.events import is_column
@@ -63,17 +63,6 @@ cdef class RememberingRule:
     @property
     def tags(self):
         return [self.tag]
-
-    def propose(self, Memory memory, tuple values, bytes key, int64_t time_ms, event, list changes):
-        """`check`, as the rules of a table are asked: it adds its change to `changes`."""
-        violation, change = self.check(memory, values, key, time_ms)
-        if change is not None:
-            changes.append(change)
-        return violation
-
-    def after_refusal(self, memory, values, key, time_ms, event):
-        """A dead letter leaves no state."""
-        return []
 
     cpdef bytes hashed(self, list parts):
         """Each part goes in as its length, a colon and its bytes. Stored state depends on that."""
@@ -221,11 +210,12 @@ def remembering_rules(contract, secrets):
     if stream.unique:
         rule = UniqueRule(contract, stream.unique, secrets)
         if all([is_column(contract, path) for path in stream.unique.fields]):
-            keyed = UniqueRule(contract, stream.unique, secrets, is_key_private(contract))
+            keyed = UniqueRule(contract, stream.unique, secrets, is_row_key_private(contract))
             rule = UniqueRows(contract, rule, keyed)
         rules.append(rule)
     if stream.transitions:
         rule = TransitionsRule(contract, stream.transitions, secrets)
         is_of_row = is_column(contract, stream.transitions.field)
-        rules.append(RowTransitions(contract, rule) if is_of_row else rule)
+        # It comes last, where the relay looks for it after a dead letter.
+        rules.append(RowTransitions(rule) if is_of_row else rule)
     return rules
