@@ -9,6 +9,8 @@ from enforcer.gate.formats import FORMATS
 from tests.support.gate import findings, rules
 from tests.support.judging import array, contract_file, record
 from tests.support.processes import invoke
+from tests.support.streams import write_contract
+from tests.support.tables import change, story_clauses, story_steps, write_table
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = record(id="string", state="string", users=(array("long"), {"default": []}))
@@ -59,6 +61,38 @@ def test_cases_share_the_memory_of_stream_rules(run):
     fields = {"users.*": {"references": "users.id"}}
     said = run(cases, stream=stream, key={"equals": "id"}, fields=fields)
     assert said == [("test.passed", 4, "c passes 11 of 11 cases.")]
+
+
+def judge_table(folder, steps, **clauses):
+    file = write_contract(folder, "rows", **story_clauses("rows"), **clauses)
+    write_table(file)
+    cases = [
+        {
+            "name": name,
+            "key": record.key and record.key.decode(),
+            "record": record.value and json.loads(record.value),
+            "breaks": breaks,
+        }
+        for name, record, breaks in steps
+    ]
+    document = {"references": {"after.boss": []}, "cases": cases}
+    (file.parent / "cases.yaml").write_text(json.dumps(document))
+    return [one["message"] for one in findings("test", file) if one["rule"] != "test.uncovered"]
+
+
+def test_the_stories_of_a_table_end_as_they_do_in_the_relay(tmp_path):
+    steps = list(story_steps())
+    assert judge_table(tmp_path, steps) == [f"rows passes {len(steps)} of {len(steps)} cases."]
+
+
+def test_under_strict_order_a_refused_case_leaves_no_state(tmp_path):
+    steps = [
+        ("placed", change("c", 1, status="placed"), []),
+        ("refused", change("u", 1, status="paid", n=-1), ["after.n:min"]),
+        ("as if that were dismissed", change("u", 1, status="shipped"), ["stream.transitions"]),
+        ("mended", change("u", 1, status="paid"), []),
+    ]
+    assert judge_table(tmp_path, steps, key={"order": "strict"}) == ["rows passes 4 of 4 cases."]
 
 
 def test_a_failure_says_what_differed(run):

@@ -11,7 +11,7 @@ import yaml
 from tests.support import kafka
 from tests.support.drafts import recorded
 from tests.support.processes import invoke
-from tests.support.tables import read, row, write_table
+from tests.support.tables import change, read, row, story_clauses, story_steps, write_table
 
 CASES = Path(__file__).parents[2] / "cases" / "cdc"
 
@@ -80,6 +80,37 @@ def test_the_recorded_updates_pass_unique_and_transitions(bootstrap, load_case, 
     orders, letters = outcome(case.orders)
     assert [order["status"] for order in orders] == ["placed", "shipped", "delivered"]
     assert letters == ["after.total:min"]
+
+
+def test_the_stories_hold_across_a_restart(new_table, run, unique):
+    table = new_table("", **story_clauses(unique))
+    steps = list(story_steps())
+    # The relay is killed between a dead letter and the update that starts from it.
+    cut = 1 + next(at for at, (_, _, breaks) in enumerate(steps) if breaks == ["after.n:min"])
+
+    def judge(some, total):
+        table.send(*(record for _, record, _ in some))
+        relay.wait_until(lambda: len(table.published() + table.letters()) == total, "the steps")
+
+    relay = run()
+    judge(steps[:cut], cut)
+    relay.restart()
+    judge(steps[cut:], len(steps))
+    broken = {one.header("step"): [one.header("enforcer.rules")] for one in table.letters()}
+    assert broken == {name: breaks for name, _, breaks in steps if breaks}
+
+
+def test_under_strict_order_a_dead_letter_leaves_no_state(bootstrap, new_table, run, unique):
+    table = new_table("", key={"order": "strict"}, **story_clauses(unique))
+    table.send(change("c", 1, status="placed"))
+    run()
+    table.published(1)
+    changelog = f"{unique}.state.{table.ingress}"
+    stored = kafka.read_all(bootstrap, changelog, at_least=1)
+    table.send(change("u", 1, status="paid", n=-1), change("u", 1, status="shipped"))
+    rules = [letter.header("enforcer.rules") for letter in table.letters(2)]
+    assert rules == ["after.n:min", "key.held"]
+    assert kafka.read_all(bootstrap, changelog) == stored
 
 
 def test_the_recorded_address_waits_for_its_customer(bootstrap, load_case, directory, run):
