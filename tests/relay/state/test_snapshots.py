@@ -1,13 +1,16 @@
 """When a child stops waiting for a table's rows. Times are in seconds."""
 
 from concurrent.futures import Future
-from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 
+from enforcer.contract.loading import load_contract
+from enforcer.relay.state.references import Child, ReferenceCheck
 from enforcer.relay.state.snapshots import Look, Seen, SnapshotWait, outlook
 from enforcer.rules.stream.events import Event
+from tests.support.streams import write_contract
+from tests.support.tables import write_table
 
 
 def seen(at, marker=None, transaction=1, connector="shop"):
@@ -48,19 +51,24 @@ def test_the_time_up_to_which_the_parent_decides(row, found, decided_at):
     assert (None if answer.why else answer.through_ms / 1000) == decided_at
 
 
-def test_a_snapshot_is_given_up_on_only_after_a_long_silence():
+def test_a_snapshot_is_given_up_on_only_after_a_long_silence(tmp_path):
     def ask():
         answer = Future()
         answer.set_result(newest)
         return answer
 
-    spec = SimpleNamespace(stream=SimpleNamespace(reference_wait=timedelta(minutes=1)))
-    wait = SnapshotWait(SimpleNamespace(name="child", spec=spec), "parent", ask)
-    given_up = []
+    fields = {"after.boss": {"references": "parent.after.id"}}
+    write_table(file := write_contract(tmp_path, "child", fields=fields))
+    child = load_contract(file)
+    empty = SimpleNamespace(field=SimpleNamespace(private=False), has=lambda _: False)
+    empty.through_ms, empty.stopped, empty.overflow = READ.time_ms, False, None
+    check = ReferenceCheck(child, "after.boss", empty, SnapshotWait(child, "parent", ask))
+    answers = []
     # The first look is a day after the row, as in a backlog. The silence counts from that look.
     for minutes, progress in [(1440, 11), (1469, 11), (1471, 12), (1500, 12), (1501, 12)]:
         newest = look(minutes * 60, other=[seen(progress, "true")])
-        answer = wait.outlook(READ)
-        assert answer.why
-        given_up.append(answer.given_up)
-    assert given_up == [False, False, False, False, True]
+        answers.append(check.check(7, READ.time_ms, lambda: Child(READ.event)))
+    *waiting, [violation] = answers
+    assert waiting == [None] * 4
+    assert violation.rule == "stream.unchecked"
+    assert violation.observed.endswith("has not ended, and has sent nothing for 30m")

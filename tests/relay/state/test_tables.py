@@ -1,6 +1,7 @@
 """Stream rules under `cdc`, on a real broker."""
 
 import json
+import random
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -127,6 +128,29 @@ def test_the_recorded_address_waits_for_its_customer(bootstrap, load_case, direc
     assert letters.letters() == []
 
 
+def test_recorded_snapshots_of_each_kind_reject_only_what_is_wrong(bootstrap, load_case, run):
+    case = load_case("snapshot-kinds")
+
+    def letters(table, at_least=0):
+        found = kafka.read_all(bootstrap, f"{table.topic}.dlq", at_least=at_least)
+        return [(json.loads(one.key)["id"], one.header("enforcer.rules")) for one in found]
+
+    def send(table):
+        kafka.produce(bootstrap, f"{table.topic}.in", table.records)
+
+    send(case.addresses)
+    addresses = SimpleNamespace(letters=lambda: letters(case.addresses))
+    wait_for_hold(run(), "the snapshot of customers has not ended", addresses)
+    send(case.customers)
+    assert letters(case.addresses, 1) == [(9001, "after.customer_id:references")]
+    assert len(kafka.read_all(bootstrap, case.addresses.topic)) == 2
+
+    # Updates, a new primary key, a delete, a blocking and an incremental snapshot, and a truncate.
+    send(case.orders)
+    kafka.read_all(bootstrap, case.orders.topic, at_least=len(case.orders.records) - 2)
+    assert letters(case.orders) == [(1, "after.total:min"), (2, "stream.transitions")]
+
+
 def test_the_end_of_a_snapshot_tells_orphans_from_early_children(new_table, run):
     parent, empty, other = (new_table(name) for name in ("-parent", "-empty", "-other"))
     child = new_table("-child", **child_of(parent.name))
@@ -173,6 +197,19 @@ def test_a_table_refers_to_itself(new_table, run, unique):
     staff.send(row(21, boss=1, source=one_transaction), row(22, boss=9), row(23, boss=23))
     assert ids(staff.letters(5))[4:] == [22]
     assert ids(staff.published(10))[7:] == [20, 21, 23]
+
+
+def test_a_snapshot_may_give_a_tree_in_any_order(new_table, run, unique):
+    staff = new_table("-staff", partitions=3, **child_of(f"{unique}-staff"))
+    chance = random.Random(1)
+    bosses = [(id, chance.randint(max(1, id - 4), max(1, id - 1))) for id in range(1, 301)]
+    chance.shuffle(bosses)
+    rows = [read(id, boss=boss, partition=chance.randrange(3)) for id, boss in bosses]
+    staff.send(*rows[:150])
+    wait_for_hold(run(), f"the snapshot of {staff.name} has not ended", staff)
+    staff.send(*rows[150:], read(301, "last", boss=999))
+    assert ids(staff.published(300)) == list(range(1, 301))
+    assert ids(staff.letters(1)) == [301]
 
 
 def test_doctor_reports_a_parent_that_forgets(bootstrap, directory, unique, new_table):
