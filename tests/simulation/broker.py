@@ -28,6 +28,7 @@ class Record(NamedTuple):
     timestamp: int
     transaction: Transaction | None
     log: object
+    sequence: int  # among the records of all topics
 
     @property
     def committed(self):
@@ -113,6 +114,7 @@ class Broker:
         self.skips = lambda _transaction, _log: False
         self.hanging_offsets = []
         self.late_markers = 0.2  # how often
+        self.sequence = itertools.count()
         self._offsets_sent = defaultdict(float)
         self._ids = itertools.count(1)
 
@@ -151,9 +153,8 @@ class Broker:
             log.open[transaction] = log.end
             transaction.logs.append(log)
         timestamp = timestamp or self.scheduler.now_ms
-        log.entries.append(
-            Record(log.end, key, value, list(headers or ()), timestamp, transaction, log)
-        )
+        content = (key, value, list(headers or ()), timestamp)
+        log.entries.append(Record(log.end, *content, transaction, log, next(self.sequence)))
         if transaction is None:
             self.stir(log.topic)
 

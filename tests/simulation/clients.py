@@ -1,6 +1,7 @@
 """The clients that the relay is given. Each call may be slow, fail, or be its process's last."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 from confluent_kafka import OFFSET_INVALID, KafkaError, KafkaException, Message, TopicPartition
@@ -124,6 +125,13 @@ class FakeCluster(Client, Cluster):
             return {place: _marks(log, committed) for place, log in logs.items() if log}
 
         return self._ask("watermarks", answer)
+
+    def offsets_at(self, topic, time_ms):
+        def first(log):
+            later = (one for one in log.entries[log.start :] if one and one.timestamp >= time_ms)
+            return next((one.offset for one in later), log.stable_end)
+
+        return self._ask("watermarks", lambda: {one.number: first(one) for one in self._logs(topic)})
 
     def unstable(self, places, *, partial=False):
         def answer():
@@ -438,7 +446,8 @@ class Producer(Client):
             if self._error is None:
                 self._error = error
             if report is not None:
-                report(error, Message(topic, number, log.end - 1 if log else -1, content[0]))
+                place, stamp = (topic, number, log.end - 1 if log else -1), (1, content[3])
+                report(error, Message(*place, content[0], None, None, None, stamp))
 
 
 class Registry(Client):
@@ -454,7 +463,7 @@ class Registry(Client):
     def lookup(self, subject, schema, deleted=False):
         """Every subject holds every schema already, so nothing is registered."""
         self._reach()
-        return schema
+        return replace(schema, id=1)
 
     def _reach(self):
         if self.world.call("registry") or self.scheduler.now < self.world.registry_back_at:

@@ -29,6 +29,7 @@ class Process:
         self.name = name
         self.frozen_until = 0.0  # for ever once it is killed
         self.dozing = set()
+        self.lock = _Lock()
 
 
 class Scheduler:
@@ -159,6 +160,29 @@ class _Lock:
     __enter__, __exit__ = acquire, release
 
 
+class _Event:
+    _set = False
+
+    def set(self):
+        self._set = True
+
+    def is_set(self):
+        return self._set
+
+    def wait(self, seconds):
+        return Scheduler.current.wait(self.is_set, seconds, 0.1)
+
+
+class _LockOfEachProcess:
+    """Stands for a module's own lock, which the simulated processes would otherwise share."""
+
+    def __enter__(self):
+        Scheduler.current.process.lock.acquire()
+
+    def __exit__(self, *_):
+        Scheduler.current.process.lock.release()
+
+
 def _timer(seconds, work, args):
     """A real one would fire into whichever world runs by then, and change its schedule."""
     return SimpleNamespace(
@@ -200,12 +224,13 @@ def virtual():
         sleep=lambda seconds: Scheduler.current.sleep(seconds),
     )
     threads = SimpleNamespace(
-        **vars(threading) | {"Thread": _Thread, "Lock": _Lock, "Timer": _timer}
+        **vars(threading) | {"Thread": _Thread, "Lock": _Lock, "Event": _Event, "Timer": _timer}
     )
     log = SimpleNamespace(debug=_log, info=_log, warning=_log, error=_log)
-    packages = ("enforcer.relay", "enforcer.kafka", "enforcer.journal", "enforcer.clock")
+    packages = tuple(f"enforcer.{one}" for one in ("relay", "kafka", "journal", "clock", "ops.dlq"))
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(Executor, "submit", _submit))
+        stack.enter_context(mock.patch("enforcer.journal.layouts._WRITING", _LockOfEachProcess()))
         for module in [one for name, one in sys.modules.items() if name.startswith(packages)]:
             for name, real, fake in (
                 ("time", time, clock),

@@ -18,7 +18,8 @@ from enforcer.relay.state import PartitionState
 from enforcer.relay.telemetry.reporter import Reporter
 from tests.simulation.checker import Broken
 from tests.simulation.clients import FakeCluster
-from tests.simulation.schedule import CALLS, EVENTS, Failed, run
+from tests.simulation.faults import CALLS, EVENTS
+from tests.simulation.schedule import Failed, run
 from tests.simulation.world import plant_in_stream_state
 
 pytestmark = pytest.mark.usefixtures("simulated")

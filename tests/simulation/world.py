@@ -11,6 +11,7 @@ from unittest import mock
 
 from enforcer.contract.catalog import Catalog
 from enforcer.journal.names import Names
+from enforcer.registry import client
 from enforcer.relay import fetcher
 from enforcer.relay.controller import Controller
 from enforcer.relay.group import Displaced
@@ -18,6 +19,7 @@ from enforcer.relay.pipeline.pipeline import Pipeline
 from enforcer.relay.processor import Processor
 from enforcer.relay.state import StreamRules
 from enforcer.relay.state import service as state_service
+from enforcer.relay.state.changelog import Changelogs
 from enforcer.settings import Settings
 from tests.simulation import checker
 from tests.simulation.broker import SESSION_SECONDS, TRANSACTION_SECONDS, Broker
@@ -65,13 +67,18 @@ def simulating():
         virtual(),
         mock.patch("enforcer.kafka.transactions.quickest_produce", lambda one: one.produce),
         mock.patch("enforcer.relay.state.changelog.shared_salt", return_value=b"salt" * 8),
-        # Its producers choose a record's partition at random, and each key is used once.
-        mock.patch("enforcer.relay.state.changelog.Changelogs._placement", return_value=None),
+        mock.patch.object(Changelogs, "_placement", _placement),
+        mock.patch.object(client.Registry, "if_configured", lambda _: World.current.registry),
         mock.patch.multiple(
             fetcher, BACKLOG_BYTES=800, PROOF_BYTES=1200, WARM_UP_BYTES=0, CAUGHT_UP_SECONDS=0.2
         ),
     ):
         yield
+
+
+def _placement(changelogs, contract, *rest, real=Changelogs._placement):
+    """Where a contract names no partitioner, producers choose at random, and use each key once."""
+    return real(changelogs, contract, *rest) if contract.spec.key.partitioner else None
 
 
 @contextmanager
@@ -102,7 +109,7 @@ class Replica(Process):
         self.world, self.instance, self.stopping = world, instance, False
         timeout = {"transaction.timeout.ms": str(int(TRANSACTION_SECONDS * 1000))}
         cluster = FakeCluster(world, Settings(instance_id=instance, kafka=timeout))
-        shared = (Registry(world, {1: SCHEMA, 2: SCHEMA}), StreamRules(cluster), Metrics(), {})
+        shared = (world.registry, StreamRules(cluster), Metrics(), {})
         groups = {False: NAMES.relay_group}
         if "observed" in world.contracts:
             groups[True] = NAMES.observer_group
@@ -142,11 +149,15 @@ class Replica(Process):
 
 
 class World:
+    current = None  # the one that the patched modules use
+    schema, contract = SCHEMA, staticmethod(contract)
+
     def __init__(self, seed, names, partitions=1):
         self.scheduler = Scheduler(seed)
         self.random, self.note = self.scheduler.random, self.scheduler.note
         self.broker = Broker(self.scheduler)
-        self.contracts = {name: contract(name) for name in names}
+        self.registry = Registry(self, {1: self.schema, 2: self.schema})
+        self.contracts = {name: self.contract(name) for name in names}
         self.published = set(names)
         self.partitions = partitions
         self.replicas = []
@@ -167,6 +178,7 @@ class World:
             for topic in (f"{name}.in", name, f"{name}.dlq"):
                 self.broker.create(topic, partitions)
         self.scheduler.spawn(self._time_out_transactions)
+        World.current = self
 
     # What the clients ask.
 
