@@ -22,6 +22,7 @@ from enforcer.journal.stream import changelog_topic
 from enforcer.journal.table import Row, encoded
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
+from enforcer.kafka.orphans import find_open
 from enforcer.kafka.transactions import Output, Produce, TransactionalProducer, TransactionFailed
 from enforcer.relay.commands import Commit
 from enforcer.relay.healing.offers import Offer, Offers
@@ -165,6 +166,15 @@ class Checkpoint:
         # The caller's rows come last, as a reported position must follow the counts it covers.
         outputs = encoded([*stored, *self._reporter.count_rows(batch.receipt, now), *rows])
         return partial(self._commit, batch, topic_ids, claims, group, batch.restored_rows + outputs)
+
+    def is_marked(self) -> bool:
+        """Blocks, after the commit. False if it may still be open on a partition that it wrote."""
+        assert self.batch is not None
+        places = {span.place for claim in self.batch.claims.values() for span in claim.written}
+        try:
+            return not find_open(self._cluster, places)
+        except KafkaTrouble:
+            return False
 
     def succeed(self) -> None:
         batch, self.batch = self.batch, None

@@ -159,7 +159,8 @@ class Isolation:
         ended = partial(self._ended, slot, pipeline, records, last)
         self.tasks.start(pipeline.source, attempt, ended)
 
-    def _attempt(self, checkpoint: Checkpoint, commit: Callable[[], None]) -> None:
+    def _attempt(self, checkpoint: Checkpoint, commit: Callable[[], None]) -> bool:
+        """Returns whether every output is known to have got the commit's marker."""
         producer, batch_bytes = checkpoint.producer, self._metadata.batch_bytes
         if not producer.connected:
             self._sweeper.connect(checkpoint, batch_bytes, sweep=False)
@@ -176,6 +177,7 @@ class Isolation:
             self._sweeper.connect(checkpoint, batch_bytes, sweep=False)
             producer.disconnect()  # a retry must check the offsets as it connects
             raise
+        return checkpoint.is_marked()
 
     def _ended(
         self,
@@ -183,15 +185,20 @@ class Isolation:
         pipeline: Pipeline,
         records: int,
         last: tuple[Partition, int] | None,
-        error: EnforcerError | None,
+        outcome: EnforcerError | bool,
     ) -> None:
         slot.busy = False
         retry = self._retries.setdefault(pipeline, _Retry())
-        if error is None:
+        if isinstance(outcome, bool):
             slot.checkpoint.succeed()
+            # The next transaction may have another id, whose marker would not make up for a
+            # skipped one. Its records would overtake these, which recovery has to write again.
+            if not outcome:
+                self._on_doubt(pipeline)
             retry.backoff.reset()
             retry.records = min(retry.records * 2, MOST_RECORDS)
             return
+        error = outcome
         slot.checkpoint.fail(error)
         self._on_doubt(pipeline)
         if isinstance(error, TransactionFailed):

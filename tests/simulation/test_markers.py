@@ -100,6 +100,26 @@ def test_a_commit_that_the_next_abort_took_away_is_restored(topic):
     world.tell(story)
 
 
+def test_no_record_overtakes_a_retry_whose_marker_was_skipped():
+    """The shared transaction has another id, so its marker does not make up for that one."""
+    world = Skipping()
+
+    def story():
+        world.write("unique", KINDS)
+        world.drain()
+        world.skip_marker("committed", ["unique"])
+        world.rates = {"produce": 1}
+        world.write("unique", ["good"] * 5)
+        world.until(lambda: world.struck["produce"])
+        world.rates = {}
+        world.until(world.orphans)
+        assert all("retry" in orphan.writer for orphan in world.orphans())
+        world.write("unique", ["good"] * 20)
+        world.ends_well()
+
+    world.tell(story)
+
+
 def test_the_orphan_of_a_replica_that_is_gone_holds_its_partition():
     world = Skipping()
 
