@@ -18,6 +18,7 @@ CREATE TABLE backlog (
     queue, turn, rank, state, chosen, origin, source, watched, objection, letter,
     UNIQUE (queue, turn)
 );
+CREATE TABLE overflowed (key PRIMARY KEY) WITHOUT ROWID;
 """
 # A turn has one letter for each time that it was sent too early, or failed again.
 _ADD = """
@@ -88,6 +89,14 @@ class Backlog:
     def note_sent(self, turns: list[tuple[str, int]]) -> None:
         query = "UPDATE backlog SET state = 'sent', rank = 0 WHERE (queue, turn) = (?, ?)"
         self._database.executemany(query, turns)
+
+    def note_overflowed(self, key: bytes | None) -> None:
+        """A record of this key is sent from an overflow, and may move on to the key's own queue."""
+        self._database.execute("INSERT OR IGNORE INTO overflowed VALUES (?)", (key,))
+
+    def has_overflowed(self, key: bytes | None) -> bool:
+        query = "SELECT 1 FROM overflowed WHERE key = ?"
+        return bool(self._database.execute(query, (key,)).fetchone())
 
     def count_sent(self) -> int:
         """Those that have not come back as dead letters."""

@@ -67,11 +67,14 @@ class Release:
 
     def note_new(self, letter: DeadLetter) -> None:
         """Notes a letter that was written during the replay. Only a held one may be sent."""
-        queue = self._queues.of(letter)
-        if queue is not None and _name_of(queue) in self._chosen:
+        if (queue := self._queues.of(letter)) is None:
+            return
+        if overflowed := self._backlog.has_overflowed(letter.key):
+            self._chosen.add(_name_of(queue))
+        if _name_of(queue) in self._chosen:
             origin = letter.source.offset  # a turn that had a letter before keeps its origin
             objection = None if letter.is_held else self._preparer.why_it_failed(letter)
-            chosen = letter.is_held or queue.id in self._sent_from
+            chosen = letter.is_held or overflowed or queue.id in self._sent_from
             watched = self._watch(letter, origin)
             self._backlog.add(
                 letter, "pending", origin, watched, chosen=chosen, objection=objection
@@ -125,6 +128,8 @@ class Release:
                 elif len(cleared) < MOST_RUNS and (copy := self._copy_of(queue, entry)):
                     self.outbox.add(copy)
                     self._sent_from[queue.id] = queue.next
+                    if queue.key == ANY_KEY:
+                        self._backlog.note_overflowed(copy.record.key)
                     # A failing record stops its key, but the overflow passes it on to that key.
                     sending = copy.record.passes or queue.key == ANY_KEY
                     continue
