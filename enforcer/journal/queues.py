@@ -39,6 +39,7 @@ class Queue(Entry):
     secret: str = ""  # tells which mask key the hash was made with, if the key may be pii
     rank: int  # among the queues of one key, the lowest goes first
     since: int
+    offset: int = 0  # of the record that opened it
     next: int = 0
     end: int = 0
     # The dead letter that it waits for: its partition and offset on ingress, and its rules.

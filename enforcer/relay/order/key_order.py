@@ -12,12 +12,13 @@ the partition. A copy from the overflow counts as a record that has only now arr
 A queue is honoured until it is empty, even after the contract has dropped `order: strict`.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.rule_ids import KEY_HELD, TOO_MANY_WAITING
 from enforcer.journal.events import Halted
+from enforcer.journal.layouts import Layout
 from enforcer.journal.queues import ANY_KEY, Claim, Queue
 from enforcer.judge.dead_letter import Turn
 from enforcer.judge.verdict import Ruling, Violation
@@ -55,7 +56,7 @@ class KeyOrder:
         self.latecomers = Latecomers()
         self._view, self._number = view, number
         self._hashes = KeyHashes(contract, mask_key)
-        self._moved_at: int | None = None
+        self._move: Layout | None = None  # the last one that this partition has reached
         self._read_to: int | None = None  # the last such claim that a reading has covered
         self._awaited: tuple[Hashable, int] | None = None  # why a reading is needed, and its number
 
@@ -68,12 +69,12 @@ class KeyOrder:
     def awaited(self) -> bool:
         return self._awaited is not None and not self._view.answered(self._awaited[1])
 
-    def knows_move(self, moved_at: int | None) -> bool:
+    def knows_move(self, moved_at: int | None, layouts: Sequence[Layout]) -> bool:
         """After keys have moved, their queues on the other partitions must all be known."""
-        if moved_at not in (None, self._moved_at):
+        if moved_at is not None and (self._move is None or self._move.moved_at != moved_at):
             if not self._has_read(("move", moved_at)):
                 return False
-            self._moved_at = moved_at
+            self._move = next(one for one in layouts if one.moved_at == moved_at)
         return True
 
     def knows_claim(self, claim: Claim) -> bool:
@@ -102,25 +103,28 @@ class KeyOrder:
                 unknown = unknown or self.queues.one_under(secret)
         queue = claim and self.queues.live(claim.queue)
         if claim is None or queue is None or not queue.next <= claim.turn < queue.end:
-            ahead = self._overflow(None) or unknown or _first(self.queues.of_keys(hashes))
+            ahead = _first(self._overflows()) or unknown or _first(self.queues.of_keys(hashes))
             return None if ahead is None else Standing(ahead)
         if not self.queues.due(queue, claim.turn):
             return Standing(queue, queue, claim.turn)
         if queue.key != ANY_KEY:
             first = self.queues.of_keys([queue.key, *hashes])[0]
             return Standing(None if first.id == queue.id else first, queue, claim.turn, True)
-        if before := self._overflow(queue) or unknown:
+        earlier = [one for one in self._overflows() if one.precedence < queue.precedence]
+        if before := _first(earlier) or unknown:
             return Standing(before, queue, claim.turn)
         return Standing(_first(self.queues.of_keys(hashes)), queue, claim.turn, True)
 
-    def _overflow(self, own: Queue | None) -> Queue | None:
+    def _overflows(self) -> list[Queue]:
         """Another partition's overflow counts only if keys may have come here from there."""
-        for queue in self.queues.of_keys([ANY_KEY]):
-            if own is not None and queue.id == own.id:
-                break
-            if queue.partition == self._number or queue.since <= (self._moved_at or 0):
-                return queue
-        return None
+        every = self.queues.of_keys([ANY_KEY])
+        return [one for one in every if one.partition == self._number or self._precedes_move(one)]
+
+    def _precedes_move(self, queue: Queue) -> bool:
+        """A partition that is behind opens queues after a move, for records from before it."""
+        if (move := self._move) is None:
+            return False
+        return queue.since <= (move.moved_at or 0) or queue.offset < move.start_of(queue.partition)
 
     def held(self, ahead: Queue) -> Ruling:
         partition, offset = ahead.first
@@ -204,7 +208,7 @@ class KeyOrder:
         overflows = (ahead is not None and self._holds_any_key(ahead)) or self._needs_room(
             key, ahead
         )
-        siblings = self.queues.of_keys([ANY_KEY]) if overflows else self._queues_of(key)
+        siblings = self._overflows() if overflows else self._queues_of(key)
         own = self._own_among(siblings)
         if own is None:
             own = Queue.model_validate(
@@ -214,6 +218,7 @@ class KeyOrder:
                     "secret": "" if overflows else self._hashes.secret,
                     "rank": max([time_ms, *(sibling.rank + 1 for sibling in siblings)]),
                     "since": now_ms,
+                    "offset": offset,
                 }
                 | (cause | {"failed": 0} if ahead is None else _cause_of(ahead))
             )
@@ -230,7 +235,8 @@ class KeyOrder:
         return self.queues.of_keys([self._hashes.of(key, secret) for secret in secrets])
 
     def _own_among(self, queues: list[Queue]) -> Queue | None:
-        return next((queue for queue in queues if queue.partition == self._number), None)
+        """Only the last may grow. A key can come back to a partition, behind another's queue."""
+        return queues[-1] if queues and queues[-1].partition == self._number else None
 
     def _holds_any_key(self, queue: Queue) -> bool:
         return queue.key == ANY_KEY or not self._hashes.knows(queue.secret)

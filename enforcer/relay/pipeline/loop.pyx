@@ -163,7 +163,7 @@ cdef class ForwardingLoop:
         if misplaced is WAIT:
             self.partition.pause("reference", self.placement.why)
             return False
-        if not self.order.knows_move(self.placement.moved_at):
+        if not self.order.knows_move(self.placement.moved_at, self.placement.topic.layouts):
             return self.await_queues()
         shortcut = self.placement.shortcut()
         self.placed_from, self.placed_until = shortcut.first, shortcut.end
