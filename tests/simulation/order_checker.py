@@ -116,7 +116,9 @@ def check_verdicts(history, written, liberties):
     for record in history.published:
         source, facts = history.sources[serial := serial_of(record)], written[serial]
         values = [source.value] if facts.kind != "bad" or done["relax"] else []
-        values += [facts.mended] if facts.kind == "bad" and done["mend"] else []
+        # A mend is for the records that fail, and not for those that only waited behind one.
+        failed = any(rules_of(one) != [HELD] for one in history.letters.get(serial, ()))
+        values += [facts.mended] if (failed or facts.kind == "bad") and done["mend"] else []
         same = (record.key, record.timestamp) == (source.key, source.timestamp)
         same &= record.value in values and record.headers == source.headers
         require(same, f"altered: {serial}")

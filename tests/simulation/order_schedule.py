@@ -73,8 +73,9 @@ class OrderSchedule(faults.Faults):
         self.keys = [b"k%d" % n for n in draw.sample(range(20), draw.choice([1, 2, 3, 6]))]
         odd = ["unframed", "tombstone", "jump", "orphan"]
         self.kinds = ["good"] * 8 + ["bad", "bad", *draw.sample(odd, 2)]
-        self.events = [*draw.sample(EVENTS, draw.randint(1, 3)), *["add_partition"] * (seed % 5 == 0)]
+        self.events = draw.sample(EVENTS, draw.randint(1, 3))
         self.acts = [draw.choice(["mend", "replay"]), *draw.sample(ACTS, draw.randint(1, 3))]
+        self.acts += ["grow"] * 3 * (seed % 5 == 0)
         self.fetch_offsets = draw.choice([2, 5, 100])
         self.scheduler.tick = draw.choice([1e-6, 1e-5, 5e-4])
         self.broker.late_markers = draw.choice([0, 0.2, 0.9])
@@ -281,6 +282,14 @@ class OrderSchedule(faults.Faults):
         self._publish_contract()
         self.replay()
 
+    def grow(self):
+        """It first gives the relay time to follow the last addition, so that keys move twice."""
+        self.resume(everything=True)
+        self.scheduler.wait(self._follows_growth, 9, 0.1)
+        self.struck["add_partition"] += 1
+        for pause in self.add_partition():
+            self.scheduler.sleep(pause)
+
     def switch_order(self):
         self.order = self.random.choice(["any", None]) if self.order == "strict" else "strict"
         self._publish_contract()
@@ -321,11 +330,14 @@ class OrderSchedule(faults.Faults):
     def add_partition(self, *_):
         """The producer learns of it later, and first ends its transactions on the old partitions.
 
-        The relay can follow only one addition at a time, as the docs say.
+        The relay follows to the latest count, so records of a count in between would be misplaced.
         """
-        newest = self.broker.log(f"{NAME}.in", self.partitions - 1)
-        if self.known_partitions == self.partitions and newest and self._judged_to(newest):
+        if self._follows_growth():
             yield from super().add_partition()
             while any("producer" in writer for writer in self.broker.transactions):
                 yield 0.02
             self.known_partitions = self.partitions
+
+    def _follows_growth(self):
+        newest = self.broker.log(f"{NAME}.in", self.partitions - 1)
+        return self.known_partitions == self.partitions and self._judged_to(newest) > 0
