@@ -128,6 +128,7 @@ class OrderSchedule(faults.Faults):
         self.note("CALM")
         self.broker.skips = lambda *_: False
         self.broker.unwritable.clear()
+        self.registry_back_at = 0.0
         self._adopt_orphans()
         self._settle()
         order_checker.check_order(History(self.broker, NAME), self.liberties)

@@ -18,7 +18,9 @@ CREATE TABLE backlog (
     queue, turn, rank, state, chosen, origin, source, watched, objection, letter,
     UNIQUE (queue, turn)
 );
-CREATE TABLE overflowed (key PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE overflowed (  -- where on ingress the copies from an overflow landed
+    partition, offset, queue, turn, PRIMARY KEY (partition, offset)
+) WITHOUT ROWID;
 """
 # A turn has one letter for each time that it was sent too early, or failed again.
 _ADD = """
@@ -90,13 +92,18 @@ class Backlog:
         query = "UPDATE backlog SET state = 'sent', rank = 0 WHERE (queue, turn) = (?, ?)"
         self._database.executemany(query, turns)
 
-    def note_overflowed(self, key: bytes | None) -> None:
-        """A record of this key is sent from an overflow, and may move on to the key's own queue."""
-        self._database.execute("INSERT OR IGNORE INTO overflowed VALUES (?)", (key,))
+    def note_overflowed(self, partition: int, offset: int, queue: str, turn: int) -> None:
+        row = (partition, offset, queue, turn)
+        self._database.execute("INSERT INTO overflowed VALUES (?, ?, ?, ?)", row)
 
-    def has_overflowed(self, key: bytes | None) -> bool:
-        query = "SELECT 1 FROM overflowed WHERE key = ?"
-        return bool(self._database.execute(query, (key,)).fetchone())
+    def leaves_overflow(self, letter: DeadLetter) -> bool:
+        """Whether a new letter is such a copy's. Its old turn then no longer counts as sent."""
+        query = """
+            UPDATE backlog SET state = 'copied' WHERE (queue, turn) IN (
+                SELECT queue, turn FROM overflowed WHERE (partition, offset) = (?, ?)
+            )
+        """
+        return self._database.execute(query, letter.source[:2]).rowcount > 0
 
     def count_sent(self) -> int:
         """Those that have not come back as dead letters."""

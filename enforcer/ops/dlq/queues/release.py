@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from enforcer.journal.queues import ANY_KEY, MOST_RUNS, Claim, Queue, Runs, first_uncleared
+from enforcer.journal.replays import ReplayMark
 from enforcer.ops.dlq.cleared import shares_of
 from enforcer.ops.dlq.letters import DeadLetter
 from enforcer.ops.dlq.queues.backlog import Backlog, Entry, State
@@ -65,16 +66,20 @@ class Release:
         self._backlog.add(letter, state, origin, watched, chosen=chosen or letter.is_held)
         return True
 
-    def note_new(self, letter: DeadLetter) -> None:
+    def note_new(self, letter: DeadLetter, outcome: ReplayOutcome) -> None:
         """Notes a letter that was written during the replay. Only a held one may be sent."""
-        if (queue := self._queues.of(letter)) is None:
-            return
-        if overflowed := self._backlog.has_overflowed(letter.key):
+        queue = self._queues.of(letter)
+        # A copy from an overflow moves on to its key's queue, or to none without `order: strict`.
+        ours = self._backlog.leaves_overflow(letter)
+        if ours and queue is not None:
             self._chosen.add(_name_of(queue))
-        if _name_of(queue) in self._chosen:
+        elif ours and letter.report.queue is None:
+            outcome.chosen += 1
+            outcome.hold(letter.source, *self._preparer.why_it_failed(letter))
+        if queue is not None and _name_of(queue) in self._chosen:
             origin = letter.source.offset  # a turn that had a letter before keeps its origin
             objection = None if letter.is_held else self._preparer.why_it_failed(letter)
-            chosen = letter.is_held or overflowed or queue.id in self._sent_from
+            chosen = letter.is_held or ours or queue.id in self._sent_from
             watched = self._watch(letter, origin)
             self._backlog.add(
                 letter, "pending", origin, watched, chosen=chosen, objection=objection
@@ -128,8 +133,6 @@ class Release:
                 elif len(cleared) < MOST_RUNS and (copy := self._copy_of(queue, entry)):
                     self.outbox.add(copy)
                     self._sent_from[queue.id] = queue.next
-                    if queue.key == ANY_KEY:
-                        self._backlog.note_overflowed(copy.record.key)
                     # A failing record stops its key, but the overflow passes it on to that key.
                     sending = copy.record.passes or queue.key == ANY_KEY
                     continue
@@ -192,6 +195,12 @@ class Release:
         """False if a record has arrived since the plan that overtakes one of these."""
         return not any(self._overtaken(copy.watched) for copy in batch)
 
+    def note_marked(self, batch: Sequence[Outgoing], mark: ReplayMark) -> None:
+        self._queues.note_sent(mark)
+        for copy, sent, partition in zip(batch, mark.copies, mark.landed, strict=True):
+            if copy.record.keeps_partition:
+                self._backlog.note_overflowed(partition, sent.new_offset, copy.queue, copy.turn)
+
     def note_sent(self, batch: Sequence[Outgoing]) -> None:
         self._backlog.note_sent([(copy.queue, copy.turn) for copy in batch])
         for copy in batch if self._preparer.to else ():
@@ -244,5 +253,5 @@ class Release:
 
 
 def _name_of(queue: Queue) -> str:
-    """A key's queues share a name. Each overflow has its own."""
-    return queue.id if queue.key == ANY_KEY else queue.key
+    """A key's queues share a name. So do the overflows of one partition."""
+    return str(queue.partition) if queue.key == ANY_KEY else queue.key

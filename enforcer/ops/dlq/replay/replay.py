@@ -207,7 +207,7 @@ class Replay:
         for left in reversed(range(MOST_ROUNDS)):
             if sender:
                 queues.store_cleared(sender, release.cleared)
-            self._send_round(release, queues)
+            self._send_round(release)
             if sender is None:
                 return
             sender.confirm()
@@ -217,17 +217,18 @@ class Replay:
             queues.await_relay()
             start, ends = ends, queues.look()
             for letter in self._letters.between(start, ends):
-                release.note_new(letter)
+                release.note_new(letter, self._outcome)
             if self._to or not left:  # the successor's records of these keys were read only once
                 break
             release.plan(self._room())
         queues.await_closing(release.cleared)
 
-    def _send_round(self, release: Release, queues: KeyQueues) -> None:
+    def _send_round(self, release: Release) -> None:
         for batch in release.outbox.batches(BATCH_RECORDS, BATCH_BYTES):
             names = [] if self._to else sorted({copy.queue for copy in batch})
             is_fresh = partial(release.is_fresh, batch)
-            if not self._send(release.records_of(batch), is_fresh, names, queues.note_sent):
+            note = partial(release.note_marked, batch)
+            if not self._send(release.records_of(batch), is_fresh, names, note):
                 release.replan()
                 return
             release.note_sent(batch)
