@@ -4,12 +4,17 @@ import argparse
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from benchmarks.chaos.faults import FAULTS
 from benchmarks.chaos.schedule import fire, table
 from benchmarks.chaos.world import World
 from tests.support.sanitizers import relay_environment
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in sorted(counts.items()))
 
 
 def main() -> int:
@@ -39,8 +44,11 @@ def main() -> int:
             sys.exit("The relays took the plain path, so the native one was not checked.")
     if reports := list(folder.glob("sanitizer.*")):  # a relay may have died as it was meant to
         wrongs["sanitizer reports"] = len(reports)
-    print(f"\n{table(firings)}\n\n{len(firings)} faults, {checked:,} records checked: ", end="")
-    print(", ".join(f"{count:,} {wrong}" for wrong, count in wrongs.items()) or "nothing wrong")
+    print(f"\n{table(firings)}\n\nRecords under `order: strict`: {_listed(world.fates)}.")
+    print(f"Commands: {_listed(world.operator.endings)}.")
+    print(
+        f"{len(firings)} faults, {checked:,} records checked: {_listed(wrongs) or 'nothing wrong'}"
+    )
     if not wrongs:
         shutil.rmtree(folder)
     return 1 if wrongs else 0

@@ -7,8 +7,11 @@ import signal
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 
+from benchmarks.chaos.key_order import waiting_rows
 from benchmarks.chaos.markers import create_alone, skip_marker
+from benchmarks.chaos.operator import CLIENT
 from benchmarks.chaos.wire import STEPS, Trap
 from benchmarks.chaos.world import NAMESPACE, World
 from enforcer.journal.names import Names
@@ -28,6 +31,19 @@ def kill(world: World, turn: int) -> str:
     status = relay.process.wait()
     world.relays[name] = relay.restart()
     return f"{name} ended with {status} at {step}, {'sent' if deliver else 'unsent'}"
+
+
+def kill_replay(world: World, turn: int) -> str:
+    step, operator = ("end", "produce", "add-partitions")[turn % 3], world.operator
+    deliver, spared = world.chance.random() < 0.5, world.chance.randrange(4)
+    requests = count()
+
+    def is_time() -> bool:
+        return operator.is_replaying() and next(requests) >= spared
+
+    trap = world.wire.lay(Trap(CLIENT, step, deliver, operator.kill, is_time, role="replay"))
+    world.wait(trap.sprung.is_set, f"a replay to reach {step}")
+    return f"a replay was killed at {step} number {spared + 1}, {'sent' if deliver else 'unsent'}"
 
 
 def cut_commit(world: World, turn: int) -> str:
@@ -212,6 +228,16 @@ def add_partition(world: World, turn: int) -> str:
     return f"partition {total - 1} {'waited for its output' if ingress_first else 'was added'}"
 
 
+def move_keys(world: World, _turn: int) -> str:
+    traffic, total = world.ordered, world.ordered.partitions + 1
+    waiting = world.wait(lambda: waiting_rows(world.read(f"{NAMESPACE}.waiting")), "a key to wait")
+    for topic in (*traffic.outputs, traffic.ingress):
+        kafka.add_partitions(world.bootstrap, topic, total)
+    traffic.partitions = total
+    traffic.topics_changed()
+    return f"{traffic.ingress} grew to {total} partitions, with {waiting} rows of waiting keys"
+
+
 def delete_output(world: World, _turn: int) -> str:
     traffic, topic = world.spare, world.spare.outputs[0]
     world.drain(traffic)
@@ -240,6 +266,7 @@ def reload(world: World, turn: int) -> str:
 
 FAULTS: dict[str, Callable[[World, int], str]] = {
     "kill": kill,
+    "kill-replay": kill_replay,
     "freeze": freeze,
     "join-and-leave": join_and_leave,
     "twins": twins,
@@ -258,6 +285,7 @@ FAULTS: dict[str, Callable[[World, int], str]] = {
     "registry-500": partial(registry, _status(500)),
     "registry-html": partial(registry, lambda r: r.reply(404, b"<html>Not Found</html>")),
     "add-partition": add_partition,
+    "move-keys": move_keys,
     "delete-output": delete_output,
     "reload": reload,
 }

@@ -5,7 +5,14 @@ import threading
 import time
 from functools import partial
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaException,
+    Producer,
+    TopicPartition,
+    murmur2,
+)
 
 from benchmarks.chaos.checker import NEXT_STATE, PARENTS
 from tests.support import orders, streams
@@ -15,6 +22,7 @@ TICK_SECONDS = 0.02
 BAD_SHARE = 0.1
 MOST_QUEUED = 50_000
 KEYS_PER_PARTITION = 50
+ORDERED_KEYS = [f"key-{number}" for number in range(60)]
 
 
 class Traffic:
@@ -67,6 +75,9 @@ class Traffic:
         rule, body = self._chance.choice(self._mistakes if bad else self._bodies)
         return self._prefix + body, f"{self.sent} {rule}"
 
+    def _partition_of(self, key: str, partitions: int) -> int:
+        return self.sent % partitions
+
     def _write(self) -> None:
         producer = Producer(self._client() | {"enable.idempotence": True, "message.timeout.ms": 0})
         partitions = 0
@@ -78,6 +89,8 @@ class Traffic:
         while not self._stop.wait(TICK_SECONDS):
             producer.poll(0)
             if partitions != self.partitions:
+                if len(producer):
+                    continue  # a key's records have no order if they land on two partitions at once
                 try:
                     found = producer.list_topics(self.target, timeout=2).topics[self.target]
                     partitions = len(found.partitions)
@@ -86,10 +99,12 @@ class Traffic:
             if not self.flowing or not partitions or len(producer) > MOST_QUEUED:
                 continue
             for _ in range(round(self._rate * TICK_SECONDS)):
+                value, key = self._record(partitions)
                 producer.produce(
                     self.target,
-                    *self._record(partitions),
-                    self.sent % partitions,
+                    value,
+                    key,
+                    self._partition_of(key, partitions),
                     headers=[("trace", str(self.sent))],
                     on_delivery=partial(delivered, self.sent),
                 )
@@ -137,6 +152,39 @@ class Steps(Traffic):
             amount = chance.randrange(self.sent % partitions, self.sent + 1, partitions)
         parent = "nobody" if chance.random() < BAD_SHARE / 10 else chance.choice(PARENTS)
         return streams.step(key, chance.choice(list(NEXT_STATE)), amount, parent).value, key
+
+
+class OrderedSteps(Traffic):
+    """Each key goes round its states, so that a record that is out of order also breaks a rule.
+
+    The first key is busy: it is written many times during every replay.
+    """
+
+    def __init__(self, bootstrap: str, name: str, partitions: int, rate: int, seed: int) -> None:
+        super().__init__(bootstrap, name, partitions, rate, seed)
+        self._states: dict[str, str] = {}
+
+    def _record(self, partitions: int) -> tuple[bytes | None, str]:
+        chance, busy = self._chance, self._chance.random() < 0.2
+        key = ORDERED_KEYS[0] if busy else chance.choice(ORDERED_KEYS)
+        kinds = {"good": 960, "tombstone": 26, "negative": 10}
+        if not busy:  # each of these costs its key a command, so that key would never catch up
+            kinds |= {"orphan": 2, "backwards": 2}
+        [kind] = chance.choices(list(kinds), list(kinds.values()))
+        if kind == "tombstone":
+            self._states.pop(key, None)
+            return None, key
+        state = NEXT_STATE[self._states.get(key, "SHIPPED")]
+        if kind == "backwards":
+            state = NEXT_STATE[state]
+        else:
+            self._states[key] = state
+        amount = -self.sent - 1 if kind == "negative" else self.sent + 1
+        parent = "nobody" if kind == "orphan" else chance.choice(PARENTS)
+        return streams.step(key, state, amount, parent).value, key
+
+    def _partition_of(self, key: str, partitions: int) -> int:
+        return murmur2(key.encode(), partitions)
 
 
 def number_of(message) -> int:

@@ -23,6 +23,7 @@ class Trap:
     action: Callable[[], None] = lambda: None
     when: Callable[[], bool] = lambda: True  # asked while the request waits
     answered: bool = False  # whether the connection stays, with the request and its answer
+    role: str = "relay"  # or "replay", as in the transactional id
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -108,7 +109,7 @@ class Wire:
             ):
                 return None
             # The monitor and the commands use the same client id, but other transactional ids.
-            if b".relay." not in request[:200] or not trap.when():
+            if f".{trap.role}.".encode() not in request[:200] or not trap.when():
                 return None
             self._trap = None
             return trap

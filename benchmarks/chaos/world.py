@@ -18,7 +18,9 @@ from benchmarks.chaos.checker import (
     planted,
     stream_verdicts,
 )
-from benchmarks.chaos.traffic import Steps, Traffic
+from benchmarks.chaos.key_order import check_order, waiting_rows
+from benchmarks.chaos.operator import DISMISS_MOVES, MEND_ALL, Operator
+from benchmarks.chaos.traffic import OrderedSteps, Steps, Traffic
 from benchmarks.chaos.wire import Wire
 from tests.support import kafka, orders, streams
 from tests.support.brokers import Broker, ThreeNodes
@@ -29,6 +31,7 @@ from tests.support.waiting import wait_until
 NAMESPACE = "chaos"
 PARTITIONS = 4
 PATIENCE_SECONDS = 180
+MOST_SETTLING_ROUNDS = 30
 
 
 class World(ExitStack):
@@ -50,8 +53,13 @@ class World(ExitStack):
         self.steps = Steps(self.bootstrap, "steps", 2, 100, seed + 2)
         self.observed = Traffic(self.bootstrap, "observed", 2, 100, seed + 3)
         self.observed.target, self.observed.flowing = self.observed.name, False
+        self.ordered = OrderedSteps(self.bootstrap, "ordered", 2, 100, seed + 4)
+        self.fates: Counter[str] = Counter()  # of its records, once they are verified
         self._numbers = count()
         self._proxies = ",".join(map(self.wire.front, self.kafka.nodes))
+        contract = self.contracts / self.ordered.name / "contract.yaml"
+        flags = ("--bootstrap", self._proxies, "--namespace", NAMESPACE)
+        self.operator = Operator(contract, flags, folder / "operator.log", seed + 5)
 
     def open(self) -> "World":
         self.callback(self.wire.close)
@@ -61,7 +69,7 @@ class World(ExitStack):
         self.write_contracts("1.0.0")
         kafka.create_topics(self.bootstrap, "parents.in", "parents", "parents.dlq")
         kafka.produce(self.bootstrap, "parents.in", map(streams.step, PARENTS))
-        for traffic in (self.main, self.spare, self.steps, self.observed):
+        for traffic in (self.main, self.spare, self.steps, self.observed, self.ordered):
             topics = (traffic.ingress, *traffic.outputs)
             kafka.create_topics(self.bootstrap, *topics, partitions=traffic.partitions)
             traffic.use_schema(self.new_schema())
@@ -73,6 +81,8 @@ class World(ExitStack):
         # An observer starts at the end, so it would miss what was written before.
         self.wait(lambda: len(self.observer_offsets()) == self.observed.partitions, "the observer")
         self.observed.flowing = True
+        self.operator.start()
+        self.callback(self.operator.close)
         return self
 
     def write_contracts(self, version: str) -> None:
@@ -91,6 +101,15 @@ class World(ExitStack):
         key = {"partitioner": "custom"}  # a key begins with the number of its partition
         streams.write_contract(
             self.contracts, self.steps.name, version=version, stream=stream, fields=fields, key=key
+        )
+        del stream["unique"]
+        streams.write_contract(
+            self.contracts,
+            self.ordered.name,
+            version=version,
+            stream=stream,
+            fields=fields | {"amount": {"min": 0}},
+            key={"format": "string", "order": "strict"},
         )
 
     def observer_offsets(self) -> dict[int, int]:
@@ -143,7 +162,8 @@ class World(ExitStack):
     def recover(self) -> float:
         """Seconds until a record written from now on has come out of every partition."""
         started = time.monotonic()
-        marks = {traffic: traffic.sent for traffic in (self.main, self.spare, self.steps)}
+        relayed = (self.main, self.spare, self.steps, self.ordered)
+        marks = {traffic: traffic.sent for traffic in relayed if traffic.flowing}
         self.wait(lambda: all(t.caught_up_with(n) for t, n in marks.items()), "records to flow")
         return time.monotonic() - started
 
@@ -154,7 +174,10 @@ class World(ExitStack):
 
     def verify(self) -> tuple[int, Counter[str]]:
         """Stops the traffic, and returns how many records were checked and what was wrong."""
-        checked, wrongs = 0, Counter[str]()
+        for traffic in (self.main, self.spare, self.steps, self.observed):
+            traffic.flowing = False
+        wrongs = self.verify_order()
+        checked = self.fates.total()
         for traffic, archive, verdicts in (
             (self.main, [], planted),
             (self.spare, self.archive, planted),
@@ -178,6 +201,33 @@ class World(ExitStack):
         events = self.read(f"{NAMESPACE}.events")
         wrongs += check_observed(observed.name, topic, ingress + dead, events)
         return checked + len(topic), wrongs
+
+    def verify_order(self) -> Counter[str]:
+        """Checks the keys' order as things stand, and again once all is mended or dismissed."""
+        self.ordered.flowing = False
+        self.operator.stop()
+        self.drain(self.ordered)
+        wrongs = self._check_order()
+        for _ in range(MOST_SETTLING_ROUNDS):
+            if not self.fates["pending"]:
+                break
+            self.operator.run(DISMISS_MOVES)
+            self.operator.run(MEND_ALL)
+            wrongs |= self._check_order()
+        wrongs["left pending"] = self.fates["pending"]
+        # A relay deletes a finished queue's rows a moment after its last record.
+        deadline = time.monotonic() + 30
+        while (
+            rows := waiting_rows(self.read(f"{NAMESPACE}.waiting"))
+        ) and time.monotonic() < deadline:
+            time.sleep(0.5)
+        wrongs["rows of waiting keys left"] = rows
+        return wrongs + self.operator.wrongs
+
+    def _check_order(self) -> Counter[str]:
+        topics = (self.ordered.ingress, *self.ordered.outputs, f"{NAMESPACE}.replays")
+        wrongs, self.fates = check_order(*map(self.read, topics))
+        return wrongs
 
     def read(self, topic: str) -> list[kafka.Record]:
         return kafka.read_all(self.bootstrap, topic, timeout=PATIENCE_SECONDS)
