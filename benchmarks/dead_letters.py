@@ -1,15 +1,14 @@
 """Peak memory and CPU time of the `dlq` commands, on a topic of some size and on a tenth of it."""
 
-import subprocess
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import closing
 
 import click
-import psutil
 from confluent_kafka import Producer
 
 from benchmarks.relay.data import DISTINCT_ORDERS
+from benchmarks.timing import run_measured
 from enforcer.judge.dead_letter import DeadLetters
 from enforcer.judge.validation import load_checked_contract
 from enforcer.ops.offline import OfflineJudge
@@ -50,17 +49,10 @@ def stage(site: Site, count: int) -> Incident:
 
 def measure(incident: Incident, command: str) -> str:
     words = [*ENFORCER, "dlq", command, incident.site.file, *incident.flags]
-    process = psutil.Popen(words, stdout=subprocess.DEVNULL)
-    # Sampled, since the kernel's own peak for a child starts from its parent's.
-    peak_bytes = cpu_seconds = 0
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            peak_bytes = max(peak_bytes, process.memory_info().rss)
-            cpu_seconds = sum(process.cpu_times()[:2])
-        time.sleep(0.05)
-    if process.returncode != COMMANDS[command]:
-        raise click.ClickException(f"dlq {command} exited with {process.returncode}")
-    return f"{peak_bytes / 1e6:.0f} | {cpu_seconds:.0f}"
+    cost = run_measured(words)
+    if cost.status != COMMANDS[command]:
+        raise click.ClickException(f"dlq {command} exited with {cost.status}")
+    return f"{cost.peak_bytes / 1e6:.0f} | {cost.cpu_seconds:.0f}"
 
 
 @click.command(context_settings={"show_default": True})

@@ -32,7 +32,8 @@ def _names(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...])
 @click.command(
     context_settings={"show_default": True},
     epilog=f"Scenarios: {', '.join(SCENARIOS)}. `rivals` means those up to {RIVALS[-1]}. "
-    f"`formats` means {', '.join(GROUPS['formats'])}.",
+    f"`formats` means {', '.join(GROUPS['formats'])}. "
+    f"`order` means {', '.join(GROUPS['order'])}.",
 )
 @click.option("--records", type=click.IntRange(10_000), default=2_000_000, help="In a backlog.")
 @click.option("--rounds", type=click.IntRange(1), default=5, help="Of the rivals.")
@@ -113,7 +114,7 @@ def _run(stage: Stage, name: str, seconds: float, results: Results) -> None:
         results.failures[name] = outcome = traceback.format_exc()
     else:
         results.add(name, figures)
-        outcome = ", ".join(f"{figure} {value:,.1f}" for figure, value in figures.items())
+        outcome = ", ".join(f"{figure} {value:,.2f}" for figure, value in figures.items())
     results.save()
     click.echo(f"{name} ({time.monotonic() - started:.0f} s): {outcome}", err=True)
 

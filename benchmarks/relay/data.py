@@ -4,11 +4,12 @@ import io
 import itertools
 import json
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import fastavro
-from confluent_kafka import Producer
+from confluent_kafka import Producer, murmur2
 
 from benchmarks import order_styles
 from tests.support import formats, orders
@@ -19,6 +20,7 @@ ALERT = Path(__file__).resolve().parents[3] / "shared/public/ztf/alert-3.2.avro"
 DISTINCT_ORDERS = 7000
 DISTINCT_ALERTS = 20
 DISTINCT_LARGE_ORDERS = 20
+OPENING_RULE = "currency:in"
 NUMBER_DIGITS = 12  # the last group of the UUID
 
 
@@ -44,6 +46,9 @@ class Backlog:
     partitions: int
     each: int
     templates: list[Template]
+    opening: Sequence[Template] = ()  # for the first records, in place of `templates`
+    hashed: bool = False  # whether murmur2 would put each key where it is
+    keys: int | None = None  # a multiple of `partitions`; by default each record has its own
 
     @property
     def records(self) -> int:
@@ -54,7 +59,16 @@ class Backlog:
         return sum(len(t.value(digits(0))) for t in self.templates) / len(self.templates)
 
     def template(self, number: int) -> Template:
+        if number < len(self.opening):
+            return self.opening[number]
         return self.templates[number % len(self.templates)]
+
+    def key(self, number: int) -> bytes:
+        number %= self.keys or number + 1
+        key, salt = self.template(number).key_start + digits(number), 0
+        while self.hashed and murmur2(key, self.partitions) != number % self.partitions:
+            key, salt = b"%04x" % salt + key[4:], salt + 1
+        return key
 
 
 def digits(number: int) -> bytes:
@@ -71,11 +85,12 @@ def order_templates(
     format: str = "avro",
     style: order_styles.Style = "reference",
     count: int | None = None,
+    rules: Sequence[str] = tuple(orders.MISTAKES),
 ) -> list[Template]:
     count = count or (DISTINCT_LARGE_ORDERS if style == "large" else DISTINCT_ORDERS)
     chance = random.Random(0)
     bad = set(chance.sample(range(count), round(count * bad_share)))
-    mistakes = itertools.cycle(orders.MISTAKES.items())
+    mistakes = itertools.cycle((rule, orders.MISTAKES[rule]) for rule in rules)
     templates = []
     for position, order in enumerate(order_styles.styled_orders(style, count)):
         rule, change = next(mistakes) if position in bad else (None, {})
@@ -150,15 +165,15 @@ class Loader:
         self.flush()
 
     def send(self, backlog: Backlog, topic: str, numbers: range, timestamp: int = 0) -> None:
-        produce, templates = self._producer.produce, backlog.templates
+        produce = self._producer.produce
         for number in numbers:
-            template, suffix = templates[number % len(templates)], digits(number)
+            template = backlog.template(number)
             while True:
                 try:
                     produce(
                         topic,
-                        template.value(suffix),
-                        template.key_start + suffix,
+                        template.value(digits(number)),
+                        backlog.key(number),
                         number % backlog.partitions,
                         timestamp=timestamp,
                         headers=template.headers,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from benchmarks import stream_state
+from benchmarks.relay.key_order import WAITING_KEYS
 from benchmarks.relay.measures import STEADY_PER_SECOND, Figures
 from benchmarks.relay.scenarios import SCENARIOS, SUMMARIES, Summary
 
@@ -61,7 +62,8 @@ def markdown(results: Results) -> str:
     setting = results.setting
     if len(set(results.invocations.values())) > 1:
         setting += " Put together from several invocations; each ratio is from within one."
-    parts = [setting, _throughput(results), _latency(results), _state(results), _summary(results)]
+    tables = (_throughput, _latency, _state, _strict, _releases, _summary)
+    parts = [setting, *(table(results) for table in tables)]
     parts += [f"{name} skipped: {why}" for name, why in results.skipped.items()]
     parts += [f"{name} FAILED: {why}" for name, why in results.failures.items()]
     return "\n\n".join(filter(None, parts))
@@ -73,8 +75,9 @@ def _throughput(results: Results) -> str:
         if spread := results.values(f"{name}.per_cpu_second"):
             figures = ("per_second", "per_cpu_second", "mb_per_second", "peak_mb")
             medians = [_number(results.median(f"{name}.{figure}")) for figure in figures]
-            span = f"{_number(min(spread))} to {_number(max(spread))}" if spread[1:] else ""
-            rows.append([scenario.title, *medians[:2], span, *medians[2:], str(len(spread))])
+            rows.append(
+                [scenario.title, *medians[:2], _range(spread), *medians[2:], str(len(spread))]
+            )
     heading = ["", "Records/s", "Per CPU second", "Its range", "MB/s", "Peak MB", "Rounds"]
     return _table(heading, rows)
 
@@ -99,6 +102,33 @@ def _state(results: Results) -> str:
     )
 
 
+def _strict(results: Results) -> str:
+    rows = []
+    for name, scenario in SCENARIOS.items():
+        if ratios := results.values(f"{name}.strict_ratio"):
+            figures = ("unordered_per_cpu_second", "strict_per_cpu_second", "strict_ratio")
+            medians = [_number(results.median(f"{name}.{figure}")) for figure in figures]
+            rows.append([scenario.title, *medians, _range(ratios)])
+    heading = ["Records per CPU second", "Without `order`", "`order: strict`", "Ratio", "Its range"]
+    return _table(heading, rows)
+
+
+def _releases(results: Results) -> str:
+    columns = {
+        "held": f"Records behind {WAITING_KEYS:,} keys",
+        "release_seconds": "Seconds to release",
+        "command_cpu_seconds": "The command's CPU seconds",
+        "command_mb": "Its peak MB",
+        "relay_cpu_seconds": "The relay's CPU seconds",
+    }
+    rows = [
+        [_number(results.median(f"{name}.{figure}")) for figure in columns]
+        for name in SCENARIOS
+        if results.values(f"{name}.held")
+    ]
+    return _table(list(columns.values()), rows)
+
+
 def _summary(results: Results) -> str:
     rows = [
         [summary.title, _number(value) + summary.unit]
@@ -106,6 +136,10 @@ def _summary(results: Results) -> str:
         if (value := results.measured(summary)) is not None
     ]
     return _table(["", "Measured"], rows)
+
+
+def _range(values: Sequence[float]) -> str:
+    return f"{_number(min(values))} to {_number(max(values))}" if values[1:] else ""
 
 
 def _number(value: float | None) -> str:

@@ -17,6 +17,7 @@ from benchmarks.relay.contenders import (
     with_later_schema,
     with_mask_key,
 )
+from benchmarks.relay.key_order import WAITING_KEYS, BesideUnordered, KeyRelease
 from benchmarks.relay.measures import Figures, Idle, Latency, PrimedThroughput, Throughput
 from benchmarks.relay.release import RELEASE
 from benchmarks.relay.stage import Load, Stage
@@ -121,6 +122,12 @@ SCENARIOS = {
     "alerts": Scenario(
         "enforcer, ZTF alerts", Throughput(enforcer(contract=alerts), Load(scale=0.01, alerts=True))
     ),
+    "strict": Scenario("No key waits", BesideUnordered(waiting_keys=0)),
+    "strict-waiting": Scenario(
+        f"{WAITING_KEYS:,} keys wait, and the others flow", BesideUnordered(WAITING_KEYS)
+    ),
+    "strict-replay": Scenario("A release", KeyRelease(scale=0.05)),
+    "strict-replay-quarter": Scenario("A quarter of that", KeyRelease(scale=0.0125)),
     "state": Scenario("A million keys of stream state", stream_state.figures, once=True),
     "idle": Scenario("enforcer, idle", Idle(enforcer()), once=True),
     "backlog": Scenario(
@@ -137,6 +144,7 @@ GROUPS = {
         *("enforcer", "release", "mask"),
         *(name for name in SCENARIOS if name.startswith(("json", "protobuf", "large"))),
     ),
+    "order": tuple(name for name in SCENARIOS if name.startswith("strict")),
 }
 
 
@@ -186,6 +194,14 @@ SUMMARIES = (
     _per_cpu("900 kB of JSON with a mask against without", "large-mask", "large"),
     Summary(
         "Records per second, two workers against one", "workers.per_second", "enforcer.per_second"
+    ),
+    *(
+        Summary(
+            f"{title} to release four times the records",
+            f"strict-replay.{figure}",
+            f"strict-replay-quarter.{figure}",
+        )
+        for title, figure in (("Time", "release_seconds"), ("The command's memory", "command_mb"))
     ),
     Summary("Peak memory on ten times the backlog", "backlog.peak_mb", unit=" MB"),
     Summary(

@@ -42,6 +42,9 @@ class Load:
     alerts: bool = False
     format: str = "avro"
     style: order_styles.Style = "reference"
+    hashed: bool = False  # as in `Backlog`, and so is `keys`
+    keys: int | None = None
+    bad_first: int = 0  # so many records come before the others, and break `OPENING_RULE`
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,12 @@ class Sample:
     cpu_seconds: float
     committed: int
     peak_bytes: int
+
+
+def plain_environment() -> dict[str, str]:
+    """The caller's own ENFORCER_* settings would make it something other than a plain run."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("ENFORCER_")}
+    return kept | {"PYTHONPATH": str(PROJECT)}
 
 
 class Stage:
@@ -69,7 +78,7 @@ class Stage:
         return self._loaded[load]
 
     def fresh_backlog(self, load: Load) -> data.Backlog:
-        name = self._fresh_name()
+        name, opening = self._fresh_name(), []
         if load.alerts:
             schema_id = orders.register(self.registry, f"{name}-value", data.read_alert()[0])
             templates = data.alert_templates(schema_id)
@@ -77,10 +86,14 @@ class Stage:
             schema = order_styles.writer_schema(load.format, load.style)
             schema_id = formats.register(self.registry, f"{name}-value", load.format, schema)
             templates = data.order_templates(schema_id, load.bad_share, load.format, load.style)
+            if load.bad_first:
+                opening = data.order_templates(
+                    schema_id, 1, load.format, load.style, load.bad_first, [data.OPENING_RULE]
+                )
         topics = [f"{name}.{position}.in" for position in range(load.topics)]
         partitions = PARTITIONS if load.topics == 1 else 1
-        each = int(self._records * load.scale / load.topics)
-        backlog = data.Backlog(topics, partitions, each, templates)
+        each = int(self._records * load.scale / load.topics) + len(opening)
+        backlog = data.Backlog(topics, partitions, each, templates, opening, load.hashed, load.keys)
         kafka.create_topics(self.bootstrap, *topics, partitions=partitions)
         data.Loader(self.bootstrap).load(backlog)
         return backlog
@@ -98,12 +111,9 @@ class Stage:
         kafka.create_topics(self.bootstrap, *outputs, partitions=backlog.partitions)
         job = Job(self.bootstrap, self.registry, name, self._folder / name, pipelines)
         job.folder.mkdir()
-        # The caller's own ENFORCER_* settings would make it something other than a plain run.
-        environment = {n: v for n, v in os.environ.items() if not n.startswith("ENFORCER_")}
-        environment["PYTHONPATH"] = str(PROJECT)
         try:
             command = contender.command(job)
-            environment |= contender.environment()
+            environment = plain_environment() | contender.environment()
             with Daemon(command, job.folder / "log", cwd=job.folder, env=environment) as daemon:
                 yield Running(self, job, daemon)
         finally:

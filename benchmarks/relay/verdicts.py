@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from benchmarks.relay.contenders import Contender
-from benchmarks.relay.data import NUMBER_DIGITS, Backlog, number_of
+from benchmarks.relay.data import NUMBER_DIGITS, Backlog, Template, number_of
 from benchmarks.relay.stage import PATIENCE_SECONDS, Failed, Running
 
 
@@ -24,17 +24,19 @@ def check_verdicts(
     dead_letters = set(sources)
     if published:
         sources |= {pipeline.published: pipeline.ingress for pipeline in pipelines}
-    verdicts = [template.broken if contender.judges else None for template in backlog.templates]
+
+    def verdict(template: Template) -> str | None:
+        return template.broken if contender.judges else None
 
     seen = defaultdict(lambda: bytearray(backlog.each))
     checked = 0
-    for message in _read(running.job.bootstrap, list(sources), backlog.partitions):
+    for message in read_to_end(running.job.bootstrap, list(sources), backlog.partitions):
         key, topic = message.key(), message.topic()
         number = number_of(key)
         rule = None
         if topic in dead_letters:
             rule = dict(message.headers()).get("enforcer.rules", b"no rule").decode()
-        expected = verdicts[number % len(verdicts)]
+        expected = verdict(backlog.template(number))
         if rule != expected:
             raise Failed(f"record {number} breaks {expected}, but {topic} has it with {rule}")
         value = backlog.template(number).value(key[-NUMBER_DIGITS:])
@@ -48,8 +50,11 @@ def check_verdicts(
         marks[number] = 1
         checked += 1
 
-    wanted = bytes(published or verdict is not None for verdict in verdicts)
-    wanted = (wanted * (backlog.each // len(wanted) + 1))[: backlog.each]
+    opening, wanted = (
+        bytes(published or verdict(template) is not None for template in templates)
+        for templates in (backlog.opening, backlog.templates)
+    )
+    wanted = opening + (wanted * (backlog.each // len(wanted) + 1))[len(opening) : backlog.each]
     for ingress in backlog.topics:
         for partition in range(backlog.partitions):
             end = ends.get((ingress, partition), 0)
@@ -74,7 +79,7 @@ def reader(bootstrap: str, **properties: object) -> Consumer:
     )
 
 
-def _read(bootstrap: str, topics: list[str], partitions: int) -> Iterator[Message]:
+def read_to_end(bootstrap: str, topics: list[str], partitions: int) -> Iterator[Message]:
     unfinished = {(topic, partition) for topic in topics for partition in range(partitions)}
     consumer = reader(bootstrap, enable_partition_eof=True, fetch_wait_max_ms=20)
     try:
