@@ -1,17 +1,11 @@
 """The partitioners of stock Kafka clients, and which of them a topic's keys follow."""
 
 import math
-from collections.abc import Callable
 
-from confluent_kafka import consistent, fnv1a, murmur2
+from enforcer.kafka.key_hashes import Partitioner, crc32, fnv1a, murmur2
 
 CUSTOM = "custom"
-# Each takes a key and the number of partitions. They are librdkafka's own functions.
-PARTITIONERS: dict[str, Callable[[bytes, int], int]] = {
-    "murmur2": murmur2,
-    "crc32": consistent,
-    "fnv1a": fnv1a,
-}
+PARTITIONERS: dict[str, Partitioner] = {"murmur2": murmur2, "crc32": crc32, "fnv1a": fnv1a}
 MOST_KEYS = 1000
 # A partitioner may place all of the keys, or share the topic with other producers' partitioners.
 _SHARES = (0.99, 0.5, 0.25)

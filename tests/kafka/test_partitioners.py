@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from confluent_kafka import consistent, fnv1a, murmur2
 
 from enforcer.kafka.partitioners import MOST_KEYS, PARTITIONERS, Evidence, partition_of
 
@@ -14,6 +15,22 @@ RECORDED = {"murmur2": [81, 24, 26, 64, 27, 72], "fnv1a": [35, 76, 49, 12, 96, 5
 @pytest.mark.parametrize("name", RECORDED)
 def test_keys_land_where_other_languages_clients_put_them(name):
     assert [partition_of(name, key, 100) for key in KEYS] == RECORDED[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"), [("murmur2", murmur2), ("crc32", consistent), ("fnv1a", fnv1a)]
+)
+def test_keys_land_where_librdkafka_puts_them(name, theirs):
+    chance = random.Random(0)
+    for size in [*range(70), 1000, 70_001] * 20:
+        key = chance.randbytes(size)
+        for partitions in (1, 2, 7, 1000, 2**31 - 1):
+            assert PARTITIONERS[name](key, partitions) == theirs(key, partitions), key
+
+
+def test_a_topic_without_partitions_is_refused():
+    with pytest.raises(ValueError, match="0 partitions"):
+        partition_of("murmur2", b"a", 0)
 
 
 def evidence_of(place, partitions, keys=MOST_KEYS):

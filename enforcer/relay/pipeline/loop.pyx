@@ -14,6 +14,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from enforcer.judge.ruling cimport Ruling, passes
+from enforcer.kafka.key_hashes cimport Partitioner
 from enforcer.kafka.limits cimport Bounds, bounds_of, excess
 from enforcer.kafka.record_view cimport RecordSink, RecordSource, RecordView, Slice
 from enforcer.kafka.record_view cimport bytes_of, header_bytes, sink_for, slice_of
@@ -61,7 +62,9 @@ cdef class ForwardingLoop:
     cdef bint releasing  # it is handling records that were held, none of which may pause it
     cdef bint has_stream_rules, checks_stream  # the second also for one misplaced record
     # Under `order: strict`: the partition's `Placement`, and the parts of its `Shortcut`.
-    cdef object placement, partitions, partitioner
+    cdef object placement
+    cdef Partitioner partitioner
+    cdef int32_t partitions
     cdef set familiar
     cdef int64_t placed_from, placed_until
     cdef bint placed_anywhere
@@ -155,7 +158,7 @@ cdef class ForwardingLoop:
             return True
         if self.partitioner is None:
             return hash(bytes_of(record.key)) in self.familiar
-        return <int32_t>self.partitioner(bytes_of(record.key), self.partitions) == self.number
+        return self.partitioner.home(record.key.data, record.key.size, self.partitions) == self.number
 
     cdef bint place(self, RecordView *record) except -1:
         """Returns False after pausing. Even a bad record must not pass its key's earlier ones."""

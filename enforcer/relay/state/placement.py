@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 
 from enforcer.errors import EnforcerError
 from enforcer.journal.layouts import Layout
+from enforcer.kafka.key_hashes import Partitioner
 from enforcer.kafka.partitioners import CUSTOM, MOST_KEYS, PARTITIONERS, partition_of
 from enforcer.relay.state.layouts import TopicLayouts
 from enforcer.rules.stream.memory import Memory
@@ -24,7 +25,7 @@ class Shortcut(NamedTuple):
     first: int
     end: int
     partitions: int  # if it is 1
-    function: Callable[[bytes, int], int] | None  # if it gives this partition
+    function: Partitioner | None  # if it gives this partition
     familiar: set[int]  # if it holds the key's `hash`, while the partitioner is being learnt
 
 
@@ -54,7 +55,7 @@ class Placement:
         # Records between these offsets need only be hashed, for as long as the layouts stay.
         self._layouts: list[Layout] = []
         self._first = self._end = 0
-        self._function: Callable[[bytes, int], int] | None = None
+        self._function: Partitioner | None = None
         self._familiar: set[int] = set()
         self._layout = topic.layouts[-1]
 
