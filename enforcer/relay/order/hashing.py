@@ -14,18 +14,18 @@ class KeyHashes:
     """
 
     def __init__(self, contract: Contract, mask_key: bytes | None) -> None:
-        self._hashers = {"": blake2b(digest_size=16, person=_PURPOSE)}
+        self.hashers = {"": blake2b(digest_size=16, person=_PURPOSE)}
         self.secret = ""  # of new queues
         if mask_key:
             keyed = blake2b(key=blake2b(mask_key).digest(), digest_size=16, person=_PURPOSE)
             name = blake2b(keyed.digest(), digest_size=4).hexdigest()
-            self._hashers[name] = keyed
+            self.hashers[name] = keyed
             self.secret = name if contract.key_is_private else ""
 
     def knows(self, secret: str) -> bool:
-        return secret in self._hashers
+        return secret in self.hashers
 
     def of(self, key: bytes, secret: str) -> str:
-        hasher = self._hashers[secret].copy()
+        hasher = self.hashers[secret].copy()
         hasher.update(key)
         return hasher.hexdigest()

@@ -56,6 +56,7 @@ class KeyOrder:
         self.latecomers = Latecomers()
         self._view, self._number = view, number
         self._hashes = KeyHashes(contract, mask_key)
+        self._clears = self.queues.sieve(self._hashes).clears
         self._move: Layout | None = None  # the last one that this partition has reached
         self._read_to: int | None = None  # the last such claim that a reading has covered
         self._awaited: tuple[Hashable, int] | None = None  # why a reading is needed, and its number
@@ -94,6 +95,8 @@ class KeyOrder:
     def standing(self, key: bytes | None, claim: Claim | None) -> Standing | None:
         if key is None:
             self.latecomers.forget()  # it may be a truncate, whose effect only a replay weighs
+            return None
+        if claim is None and self._clears(key):
             return None
         hashes, unknown = [], None
         for secret in self.queues.secrets():

@@ -21,6 +21,8 @@ from enforcer.journal.queues import (
     owner_of,
     rows_of,
 )
+from enforcer.relay.order.hashing import KeyHashes
+from enforcer.relay.order.sieve import Sieve
 
 SWEEP_SECONDS = 0.1
 SWEEP_SHARE = 0.02  # of the loop's time, for one partition
@@ -63,6 +65,9 @@ class PartitionQueues:
         if not ids:
             return []
         return sorted(filter(None, map(self.live, ids)), key=lambda queue: queue.precedence)
+
+    def sieve(self, hashes: KeyHashes) -> Sieve:
+        return Sieve(hashes.hashers, self._own, self._shared)
 
     def secrets(self) -> set[str]:
         return self._own.by_secret.keys() | self._shared.by_secret.keys()
