@@ -20,13 +20,16 @@ KILLED_WITHIN_SECONDS = 6
 _DISMISS = ("dismiss", "--why", "chaos")
 _PARENT = f'"{PARENTS[0]}"'
 DISMISS_MOVES = (*_DISMISS, "--rule", "stream.transitions")
-MEND_ALL = (
+_MEND = (
     *("replay", "--set", "amount=this < 0 ? -this : this"),
     *("--set", f'parent=this == "nobody" ? {_PARENT} : this'),
 )
+# A letter that broke a stream rule is sent only if that rule is named.
+MEND_ALL = (*_MEND, "--rule", "amount:min", "--rule", "parent:references", "--rule", "key.held")
 # Each with its weight. KEY stands for a key that is picked at random.
 COMMANDS = {
-    MEND_ALL: 4,
+    MEND_ALL: 3,
+    _MEND: 1,
     DISMISS_MOVES: 4,
     # Done twice, or to a good record, this mend would make a wrong amount.
     ("replay", "--rule", "amount:min", "--set", "amount=-amount"): 3,

@@ -31,7 +31,7 @@ from tests.support.waiting import wait_until
 NAMESPACE = "chaos"
 PARTITIONS = 4
 PATIENCE_SECONDS = 180
-MOST_SETTLING_ROUNDS = 30
+MOST_IDLE_ROUNDS = 3  # of mending and dismissing, in a row, that settle no record
 
 
 class World(ExitStack):
@@ -207,13 +207,12 @@ class World(ExitStack):
         self.ordered.flowing = False
         self.operator.stop()
         self.drain(self.ordered)
-        wrongs = self._check_order()
-        for _ in range(MOST_SETTLING_ROUNDS):
-            if not self.fates["pending"]:
-                break
+        wrongs, idle_rounds = self._check_order(), 0
+        while (pending := self.fates["pending"]) and idle_rounds < MOST_IDLE_ROUNDS:
             self.operator.run(DISMISS_MOVES)
             self.operator.run(MEND_ALL)
             wrongs |= self._check_order()
+            idle_rounds = 0 if self.fates["pending"] < pending else idle_rounds + 1
         wrongs["left pending"] = self.fates["pending"]
         # A relay deletes a finished queue's rows a moment after its last record.
         deadline = time.monotonic() + 30
