@@ -20,6 +20,9 @@ tests:
       - {series: 'enforcer_reload_refused{contract="orders"}', values: 1x2 stale}
       - {series: 'enforcer_dead_letters_lost{contract="orders"}', values: 0x75}
       - {series: enforcer_notices_pending, values: 0x10 2x2 0x60}
+      - {series: 'enforcer_waiting_seconds{contract="orders"}', values: 0+60x60 0x14}
+      - {series: 'enforcer_waiting_keys{contract="orders"}', values: 3x30 9000x2 3x27 0x14}
+      - {series: 'enforcer_waiting_overflow{contract="orders"}', values: 0x30 1x10 0x34}
       - {series: 'enforcer_monitor_stalled_seconds{instance="b"}', values: 1x11 130 5x63}
       - {series: 'enforcer_open_transaction_seconds{contract="orders", partition="0"}', values: 0 60 120 0x72}
       - {series: 'enforcer_contract_info{contract="orders", version="1.0.0", digest="aa", instance="b"}', values: 1x15 stale}
@@ -56,7 +59,26 @@ tests:
       - {series: 'enforcer_open_transaction_seconds{contract="orders", partition="0"}', values: 0x55 0+60x15}
       - {series: 'enforcer_contract_info{contract="orders", version="1.0.0", digest="aa", instance="a"}', values: 1x70}
       - {series: 'enforcer_contract_info{contract="orders", version="1.0.0", digest="bb", instance="b"}', values: 1x70}
+      - {series: 'enforcer_waiting_seconds{contract="orders", instance="a"}', values: 84000+60x70}
+      - {series: 'enforcer_waiting_seconds{contract="orders", instance="b"}', values: 0x70}
+      - {series: 'enforcer_waiting_keys{contract="users"}', values: 0+150x70}
+      - {series: 'enforcer_waiting_overflow{contract="clicks"}', values: 1x70}
     alert_rule_test:
+      - alertname: EnforcerKeysWaiting
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, contract: orders}
+            exp_annotations: {summary: "A key of orders has waited for a day. Run: enforcer dlq list"}
+      - alertname: EnforcerManyKeysWaiting
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, contract: users}
+            exp_annotations: {summary: "So many keys of users wait that it may halt. Run: enforcer dlq list"}
+      - alertname: EnforcerPartitionOverflowed
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, contract: clicks}
+            exp_annotations: {summary: "A partition of clicks has held every record for an hour. Run: enforcer status"}
       - alertname: EnforcerMonitorStalled
         eval_time: 65m
         exp_alerts:

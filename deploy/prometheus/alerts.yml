@@ -56,6 +56,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.contract }} has been halted for an hour. Run: enforcer status"
+      # The monitor tells the owner at once. This is for keys that nobody has released.
+      - alert: EnforcerKeysWaiting
+        expr: max by (contract) (enforcer_waiting_seconds) > 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "A key of {{ $labels.contract }} has waited for a day. Run: enforcer dlq list"
+      # One more than 10,000 halts a partition. A replica's count is that of all its partitions.
+      - alert: EnforcerManyKeysWaiting
+        expr: max by (contract) (enforcer_waiting_keys) > 8000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "So many keys of {{ $labels.contract }} wait that it may halt. Run: enforcer dlq list"
+      # As with a halt, the monitor has paged the owner, and the partition publishes nothing.
+      - alert: EnforcerPartitionOverflowed
+        expr: max by (contract) (enforcer_waiting_overflow) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A partition of {{ $labels.contract }} has held every record for an hour. Run: enforcer status"
       - alert: EnforcerFallingBehind
         expr: >-
           sum by (contract) (enforcer_lag_records) > 10000

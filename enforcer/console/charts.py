@@ -99,8 +99,8 @@ def rate_chart(rates: Sequence[Rate], width: int = 1080, height: int = 220) -> C
             f"{utc_time(rate.at):{pattern}}" if rate.at % every < bar_ms else "",
             f"{when(rate.at)}: {rate.forwarded:,} forwarded, {rate.warned:,} of them with a "
             f"warning; {rate.quarantined:,} quarantined"
-            + f"; {rate.would_quarantine:,} would have been"
-            * bool(rate.would_quarantine),
+            + f"; {rate.would_quarantine:,} would have been" * bool(rate.would_quarantine)
+            + f"; {rate.held:,} held" * bool(rate.held),
             _parts(rate),
         )
         for rate in merged
@@ -118,6 +118,7 @@ def _parts(rate: Rate) -> dict[str, float]:
         "good": rate.forwarded - rate.warned,
         "warn": rate.warned,
         "would": rate.would_quarantine,
+        "held": rate.held,
         "bad": rate.quarantined,
     }
 
@@ -125,9 +126,9 @@ def _parts(rate: Rate) -> dict[str, float]:
 def summed(rates: Iterable[Rate], step_ms: int = MINUTE_MS) -> list[Rate]:
     sums: dict[int, list[int]] = {}
     for rate in rates:
-        counts = sums.setdefault(rate.at - rate.at % step_ms, [0, 0, 0, 0])
+        counts = sums.setdefault(rate.at - rate.at % step_ms, [0, 0, 0, 0, 0])
         for index, count in enumerate(
-            (rate.forwarded, rate.quarantined, rate.warned, rate.would_quarantine)
+            (rate.forwarded, rate.quarantined, rate.warned, rate.would_quarantine, rate.held)
         ):
             counts[index] += count
     return [Rate(at, *counts) for at, counts in sorted(sums.items())]

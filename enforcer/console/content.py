@@ -181,7 +181,7 @@ class Visit:
         breach = self._breach(breach_id)
         contract = self._catalog.contracts.get(breach.contract)
         has_letters = contract is not None and breach.quarantined > 0 and not breach.observing
-        facts = facts_of(breach)
+        facts = facts_of(breach, self._now)
         samples = self._sources.samples(contract, breach) if contract and has_letters else None
         return {
             "reload_seconds": RETRY_SECONDS if has_letters and samples is None else 0,

@@ -46,6 +46,8 @@ def health_of(status: ContractStatus | None, open_breaches: Sequence[Breach]) ->
         return HealthBadge(2, status.state, "warn", status.why)
     if warned := rules("warn") or "; ".join(status.warnings):
         return HealthBadge(3, "warning", "warn", warned)
+    if status.waiting_keys:
+        return HealthBadge(3, "warning", "warn", "keys wait behind dead letters")
     if status.state == "flowing":
         return HealthBadge(5, "healthy", "good", "")
     if status.state == "idle":

@@ -21,6 +21,7 @@ from enforcer.console.sources import Sources, StillReading
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.values import format_duration
 from enforcer.errors import EnforcerError
+from enforcer.journal.waiting import waiting_phrase
 from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.delivery.message import headline
 from enforcer.text.terminal import printable
@@ -43,6 +44,7 @@ MOST_QUERY_CHARACTERS = 2_000
 _FILTERS: tuple[Callable[..., str], ...] = (
     *(wording.compact, wording.percent, wording.counted, wording.relative, wording.shortened),
     *(wording.contrast, format_duration, printable, headline, tone_of, iso, span, when),
+    waiting_phrase,
 )
 
 # By the path's first step and whether a name follows it: the template, and what fills it.

@@ -59,6 +59,7 @@ def _summed(rows: Sequence[LedgerRow]) -> LedgerRow:
         open=sum(row.open for row in rows),
         records=sum(row.records for row in rows),
         quarantined=sum(row.quarantined for row in rows),
+        held=sum(row.held for row in rows),
         warned=sum(row.warned for row in rows),
         enforcer_errors=sum(row.enforcer_errors for row in rows),
         missed_deadlines=sum(row.missed_deadlines for row in rows),

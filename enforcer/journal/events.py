@@ -77,14 +77,19 @@ class Halted(EntryPart):
     observed: str = ""
 
 
-class Waiting(EntryPart):
-    """The keys of one partition that wait behind a dead letter."""
+class WaitingKeys(EntryPart):
+    """Keys that wait behind dead letters."""
 
     keys: int
     records: int  # that are held, not counting the letters that they wait for
     since: int  # when the key that has waited longest began to
-    rules: tuple[str, ...] = ()  # that those letters broke
-    overflow: bool = False  # past the bound on keys, so every record of the partition is held
+    # A partition is past the bound on keys, so all of its records are held.
+    overflow: bool = Field(default=False, exclude_if=lambda overflow: not overflow)
+
+
+class Waiting(WaitingKeys):
+    # By each rule that the awaited letters broke.
+    rules: dict[str, WaitingKeys] = {}  # noqa: RUF012
 
 
 class Position(EntryPart):

@@ -23,6 +23,7 @@ class Resume(Entry):
     until_offset: int
     at: int
     skip: bool | None = None  # instead, quarantine the records there that would wait, unjudged
+    also_resumes: bool | None = None  # with `skip`, do both
 
 
 def halt_key(topic: str, partition: int) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from pydantic import ConfigDict, Field
 
 from enforcer.journal.entry import Entry, EntryPart
-from enforcer.journal.events import Position
+from enforcer.journal.events import Position, WaitingKeys
 
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
@@ -56,6 +56,7 @@ What: TypeAlias = Literal[
     "eased",
     "expiring",  # a halt nears the ingress retention
     "reminder",  # of a sunset
+    "waiting",  # keys wait behind its letters
     "acknowledged",
     "overdue",
     "transferred",  # to the team that owned the contract
@@ -137,6 +138,9 @@ class Breach(Kept):
     # Of those, how many were replayed or dismissed. None if an earlier release opened the breach.
     cleared: int | None = None
     waiting: int = 0  # records behind a halt; its own counts once it is quarantined
+    waiting_keys: WaitingKeys | None = None  # behind its dead letters
+    # What its teams have heard of those: that they wait, or that nothing else keeps it open.
+    told_of_keys: Literal["wait", "remain"] | None = None
     observing: bool = False
     stage: str = ""  # how near the sunset or the retention is
 
@@ -174,6 +178,11 @@ class Breach(Kept):
     def pending(self) -> int | None:
         """Its dead letters that are neither replayed nor dismissed, where that is known."""
         return None if self.cleared is None else max(self.quarantined - self.cleared, 0)
+
+    @property
+    def only_keys_remain(self) -> bool:
+        """Whether it would have been resolved, if no key waited behind its letters."""
+        return self.told_of_keys == "remain" and self.waiting_keys is not None
 
     def note_cleared(self, cleared: Cleared) -> None:
         """Two breaches of one rule are over six hours apart, so no hour counts for both."""
@@ -239,11 +248,13 @@ class Series(Kept):
     counts: dict[int, tuple[int, int, int]] = Field(default_factory=dict)
     # Those among the quarantined that were only observed, and reached the consumers.
     would_quarantine: dict[int, int] = Field(default_factory=dict)
+    held: dict[int, int] = Field(default_factory=dict, exclude_if=lambda held: not held)
 
 
 class StoredCounts(Kept):
     forwarded: int = 0
-    quarantined: int = 0  # equals the dead letters written
+    quarantined: int = 0  # with `held`, it equals the dead letters written
+    held: int = Field(default=0, exclude_if=lambda held: not held)
     warned: int = 0
     replayed: int = 0
     observed: int = 0

@@ -193,6 +193,10 @@ class QueueLog:
     def catch_up(self, ingress: str | None = None) -> None:
         """Reads all that was written before this call. Raises if that topic's is unreadable."""
         self._take(self._follower.read_to(self._follower.refresh()))
+        if ingress is not None:
+            self.check_readable(ingress)
+
+    def check_readable(self, ingress: str) -> None:
         if ingress in self._unreadable:
             raise self._unreadable[ingress]
 

@@ -6,7 +6,7 @@ from types import MappingProxyType
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.journal.entry import Entry
-from enforcer.journal.events import Event
+from enforcer.journal.events import Event, Waiting
 from enforcer.journal.ledger import (
     ACKNOWLEDGEMENTS,
     BREACHES,
@@ -24,7 +24,7 @@ from enforcer.monitor.breaches.scrubbing import scrub, scrubbed_halt
 from enforcer.monitor.breaches.signals import Signal
 from enforcer.monitor.delivery.outbox import Outbox
 from enforcer.monitor.drift import Drift
-from enforcer.monitor.flows import Flows, current_positions, judged_through
+from enforcer.monitor.flows import Flows, current_positions, judged_through, waiting_of
 
 RETIRED_MS = HOUR_MS  # how long a contract that left the catalog must go unreported
 
@@ -112,6 +112,7 @@ class MonitorCore:
         self._same_files = True
         retirement.note_retirements(self.flows, self.directory, now)
         self.breaches.hold(self._conditions(now), now)
+        self.breaches.count_waiting_keys(lambda contract: self._waiting(contract, now))
         self.breaches.review(lambda contract: self._judged_through(contract, now), now)
         changes = self.announce(now)
         self.breaches.forget_old(self.outbox.breach_ids(), now)
@@ -166,6 +167,10 @@ class MonitorCore:
         flow = self.flows.get(contract)
         return judged_through(flow) if flow else 0
 
+    def _waiting(self, contract: str, now: int) -> list[Waiting]:
+        flow = self.flows.get(contract)
+        return [] if flow is None or self._retired(contract, now) else waiting_of(flow)
+
     def _conditions(self, now: int) -> Iterator[Signal]:
         contracts = self.directory.contracts
         served = []
@@ -175,6 +180,7 @@ class MonitorCore:
             flow, contract = self.flows.get(name), contracts.get(name)
             positions = current_positions(flow) if flow else []
             yield from conditions.halts(positions, contract, self.retentions, now)
+            yield from conditions.overflows(positions)
             yield from conditions.stranded(positions, now)
             if contract is not None:
                 yield from conditions.sunset(contract, now)

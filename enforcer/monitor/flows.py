@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from cachetools import LRUCache
 
 from enforcer.journal.entry import Entry
-from enforcer.journal.events import Event, Position, Tally
+from enforcer.journal.events import Event, Position, Tally, Waiting
 from enforcer.journal.ledger import (
     FLOWS,
     MINUTE_MS,
@@ -26,7 +26,7 @@ from enforcer.journal.ledger import (
 MAX_SCHEMAS = 64  # per contract; the one unused for longest goes first
 MAX_INSTANCES = 10_000
 SUPERSEDED_MS = MINUTE_MS
-# While a relay waits for one of these it cannot yet know that the partition is halted.
+# While a relay waits for one of these it cannot yet know of a halt, or of waiting keys.
 _BLIND_HOLDS = ("starting", "broker", "rebuild", "transaction")
 
 
@@ -40,6 +40,7 @@ class _Counter:
         self.good_version = flow.last_good_version
         self._run: tuple[int, str, str, bool] | None = None
         self._forwarded = self._quarantined = self._warned = self._replayed = self._errors = 0
+        self._held = 0
         self._written: dict[tuple[str, bool], int] = {}
         self._pages: dict[Step, Series] = {}
         for step in PAGING:
@@ -58,6 +59,7 @@ class _Counter:
         self.clock = at
         self._forwarded += tally.forwarded
         self._quarantined += tally.quarantined
+        self._held += tally.held
         self._warned += tally.warned
         self._replayed += tally.replayed
         for violated in tally.violations:
@@ -80,7 +82,7 @@ class _Counter:
         flow.clock = self.clock
         flow.heard_at = max(flow.heard_at, self.clock)
         flow.last_good_version = self.good_version
-        if self._forwarded + self._quarantined > self._replayed:
+        if self._forwarded + self._quarantined + self._held > self._replayed:
             flow.last_record_at = self.clock
         self._flush_schemas()
         self._flush_week()
@@ -89,6 +91,7 @@ class _Counter:
         self.touch()
         self._run = None
         self._forwarded = self._quarantined = self._warned = self._replayed = self._errors = 0
+        self._held = 0
 
     def touch(self) -> None:
         self.changed[FLOWS + self.flow.contract] = self.flow
@@ -133,6 +136,7 @@ class _Counter:
         else:
             counts.forwarded += self._forwarded
             counts.quarantined += self._quarantined
+            counts.held += self._held
             counts.warned += self._warned
             counts.replayed += self._replayed
             counts.enforcer_errors += self._errors
@@ -153,6 +157,8 @@ class _Counter:
         )
         if self.flow.observing and self._quarantined:
             page.would_quarantine[slot] = page.would_quarantine.get(slot, 0) + self._quarantined
+        if self._held:
+            page.held[slot] = page.held.get(slot, 0) + self._held
         self.changed[series_key(self.flow.contract, step, start)] = page
 
 
@@ -196,9 +202,10 @@ class Flows:
         )
         flow, key = counter.flow, f"{position.topic}/{position.partition}"
         before = flow.positions.get(key)
-        if before and before.position.halted and not position.halted:  # noqa: SIM102
-            if position.hold in _BLIND_HOLDS:
-                position = position.model_copy(update={"halted": before.position.halted})
+        if before and position.hold in _BLIND_HOLDS:
+            halted = position.halted or before.position.halted
+            waiting = position.waiting or before.position.waiting
+            position = position.model_copy(update={"halted": halted, "waiting": waiting})
         flow.positions[key] = ReportedPosition(position=position, heard_at=at, instance=instance)
         flow.version, flow.retired = position.version, False
         flow.heard_at = max(flow.heard_at, at)
@@ -232,6 +239,11 @@ def current_positions(flow: Flow) -> list[ReportedPosition]:
         if (latest := newest[held.position.topic]).heard_at >= since
         and held.position.partition < latest.position.partitions
     ]
+
+
+def waiting_of(flow: Flow) -> list[Waiting]:
+    """One for each partition on which keys wait."""
+    return [held.position.waiting for held in current_positions(flow) if held.position.waiting]
 
 
 def unheld_partitions(positions: list[ReportedPosition], heard_since: int) -> int:

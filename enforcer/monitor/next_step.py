@@ -3,9 +3,11 @@
 import re
 import shlex
 
+from enforcer.contract.rule_ids import KEY_HELD, TOO_MANY_WAITING
 from enforcer.formats import NAMES
 from enforcer.formats.masks import AS_IT_HAS_MASKS
 from enforcer.journal.ledger import Breach
+from enforcer.journal.waiting import blames_mask_key
 from enforcer.settings import Settings
 from enforcer.text.terminal import printable
 from enforcer.text.times import iso
@@ -33,16 +35,20 @@ def refuses_schema(rule: str, expected: str) -> bool:
 def next_command(breach: Breach, settings: Settings) -> str:
     name, refused = breach.contract, refuses_schema(breach.rule, breach.expected)
     letters = [name, "--rule", breach.rule]
-    if breach.kind == "halt" and breach.held:
+    if breach.rule == TOO_MANY_WAITING:
+        words = _past_the_bound(breach)
+    elif breach.kind == "halt" and breach.held:
         # `resume` would only reach the next record of the same schema.
         words = ["pull" if refused else "resume", name]
     elif breach.kind == "letters":
         words = ["dlq", "list", name]
+    elif breach.waiting_keys and breach.pending == 0:
+        words = ["dlq", "replay", name, "--rule", KEY_HELD, "--dry-run"]
     elif breach.quarantined and breach.pending == 0:
         words = ["dlq", "list", *letters]
     elif breach.quarantined and breach.rule.startswith(_BY_LETTER):
         words = ["dlq", "show", *letters]
-    elif breach.quarantined and (refused or not breach.open):
+    elif breach.quarantined and (refused or not breach.open or breach.only_keys_remain):
         words = ["dlq", "replay", *letters, *["--reencode"] * refused, "--dry-run"]
     elif breach.quarantined:
         words = ["dlq", "show", *letters]
@@ -55,6 +61,16 @@ def next_command(breach: Breach, settings: Settings) -> str:
     else:
         words = ["status"]
     return command_line(settings, *words)
+
+
+def _past_the_bound(breach: Breach) -> list[str]:
+    if breach.waiting and blames_mask_key(breach.expected):
+        return ["status", breach.contract]  # no command brings the key back
+    if breach.waiting:
+        return ["resume", breach.contract]
+    if breach.held:
+        return ["dlq", "replay", breach.contract, "--dry-run"]
+    return ["dlq", "list", breach.contract]
 
 
 def command_line(settings: Settings, *words: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import TOO_MANY_WAITING
 from enforcer.errors import EnforcerError
 from enforcer.journal.audit import AuditRecord
 from enforcer.journal.halts import Halt, Resume, halt_key, resume_key
@@ -28,6 +29,14 @@ def halts_of(cluster: Cluster, contract: Contract) -> dict[int, Halt]:
     return {partition: Halt.decode(rows[key]) for partition, key in keys.items() if key in rows}
 
 
+def order_for(cluster: Cluster, halt: Halt) -> Resume | None:
+    """The order that stands for the halted record."""
+    key = resume_key(halt.topic, halt.partition)
+    stored = read_table(cluster, Names.of(cluster).halts, {"resume/": Resume}).get(key)
+    order = None if stored is None else Resume.decode(stored)
+    return order if order and order.halt_offset <= halt.halted.offset < order.until_offset else None
+
+
 def resume(cluster: Cluster, contract: Contract, halts: Collection[Halt], everything: bool) -> None:
     """Quarantines each halt's record, or with `everything` all violations up to the present end."""
     names = Names.of(cluster)
@@ -37,11 +46,16 @@ def resume(cluster: Cluster, contract: Contract, halts: Collection[Halt], everyt
         offset = halt.halted.offset
         until = max(ends[halt.partition][1] if everything else 0, offset + 1)
         order = Resume(halt_offset=offset, until_offset=until, at=now_ms())
+        effect = f"violations from offset {offset} to {until - 1} are quarantined"
+        if halt.halted.rule == TOO_MANY_WAITING:
+            effect = f"records from offset {offset} on may be held whatever their key"
+            # Setting the record aside is what needed the room. Without that it would wait again.
+            if (earlier := order_for(cluster, halt)) and earlier.skip:
+                order = order.model_copy(update={"skip": True, "also_resumes": True})
         record = AuditRecord(
             kind="resume",
             contract=contract.name,
-            summary=f"partition {halt.partition}, halted by {halt.halted.rule}: "
-            f"violations from offset {offset} to {until - 1} are quarantined",
+            summary=f"partition {halt.partition}, halted by {halt.halted.rule}: {effect}",
             details={"partition": halt.partition, "from": offset, "until": until},
         )
         rows += [(names.halts, resume_key(halt.topic, halt.partition), order), record.row(names)]

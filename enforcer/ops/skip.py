@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import TOO_MANY_WAITING
 from enforcer.errors import EnforcerError
 from enforcer.journal.audit import AuditRecord
 from enforcer.journal.halts import Resume, resume_key
 from enforcer.journal.names import Names
 from enforcer.journal.table import write_rows
+from enforcer.journal.waiting import way_past_halt
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import place_of, read_topic
-from enforcer.ops.resume import POLL_SECONDS
+from enforcer.ops.resume import POLL_SECONDS, halts_of, order_for
 
 
 class Waiting(NamedTuple):
@@ -24,6 +26,7 @@ class Waiting(NamedTuple):
     partition: int
     committed: int
     offset: int
+    resumed: bool = False  # past a halt on `key.waiting`, which a new order must not undo
 
 
 def next_record(cluster: Cluster, contract: Contract, partition: int) -> Waiting | None:
@@ -42,7 +45,23 @@ def next_record(cluster: Cluster, contract: Contract, partition: int) -> Waiting
         record = next(records, None)
     if record is None:
         return None
-    return Waiting(group, topic, partition, committed, place_of(record)[1])
+    offset = place_of(record)[1]
+    resumed = _is_resumed(cluster, contract, partition, offset)
+    return Waiting(group, topic, partition, committed, offset, resumed)
+
+
+def _is_resumed(cluster: Cluster, contract: Contract, partition: int, offset: int) -> bool:
+    """Raises while the record halts on `key.waiting`, since no queue could take its letter."""
+    halt = None if contract.spec.mode == "observe" else halts_of(cluster, contract).get(partition)
+    if halt is None or (halt.halted.rule, halt.halted.offset) != (TOO_MANY_WAITING, offset):
+        return False
+    order = order_for(cluster, halt)
+    if order is None or (order.skip and not order.also_resumes):
+        raise EnforcerError(
+            f"partition {partition} is halted by {TOO_MANY_WAITING}, and --skip can't set a record "
+            f"aside without a place in its key's order. {way_past_halt(halt.halted.expected)}"
+        )
+    return True
 
 
 def skip(cluster: Cluster, contract: Contract, waiting: Waiting, everything: bool) -> None:
@@ -50,7 +69,13 @@ def skip(cluster: Cluster, contract: Contract, waiting: Waiting, everything: boo
     names, partition = Names.of(cluster), waiting.partition
     end = cluster.watermarks(waiting.topic, committed=False)[partition][1] if everything else 0
     until = max(end, waiting.offset + 1)
-    order = Resume(halt_offset=waiting.committed, until_offset=until, at=now_ms(), skip=True)
+    order = Resume(
+        halt_offset=waiting.committed,
+        until_offset=until,
+        at=now_ms(),
+        skip=True,
+        also_resumes=waiting.resumed or None,
+    )
     record = AuditRecord(
         kind="resume",
         contract=contract.name,

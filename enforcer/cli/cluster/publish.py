@@ -49,7 +49,7 @@ def _check_reason(_ctx: click.Context, _param: click.Parameter, reason: str | No
 @click.option(
     "--rotate-mask-key",
     is_flag=True,
-    help="Make ENFORCER_MASK_KEY the namespace's key. Every hash changes.",
+    help="Make ENFORCER_MASK_KEY the namespace's key. Every hash changes, so no key may wait.",
 )
 @click.option(
     "--since",

@@ -8,10 +8,12 @@ import click
 
 from enforcer.cli.options import DurationParam, TimeParam, with_settings
 from enforcer.cli.output import format_option, print_json, print_table, progress
+from enforcer.cli.waiting import waiting_or_warning
 from enforcer.clock import milliseconds, now_ms
 from enforcer.contract.contract import Contract
 from enforcer.contract.files.yaml_reader import YAML_SUFFIXES
 from enforcer.errors import EnforcerError
+from enforcer.journal.waiting import waiting_phrase
 from enforcer.judge.validation import load_checked_contract
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.cluster.contracts import Live
@@ -96,6 +98,10 @@ def command(
     else:
         _print(result, period)
     if not result.agree:
+        contracts = [side.contract for side in sides if side.contract]
+        for name, waiting in (waiting_or_warning(cluster, contracts) or {}).items():
+            phrase = waiting_phrase(waiting, now_ms())
+            click.echo(f"{name}: {phrase}. Its topic lacks those until a replay.", err=True)
         raise click.exceptions.Exit(1)
 
 

@@ -6,7 +6,10 @@ from enforcer.cli.contracts import catalog_given
 from enforcer.cli.dlq.options import find_superseded, quick_option, warn_of_strangers, with_choice
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option, print_json, print_table, progress
+from enforcer.cli.waiting import waiting_or_warning
+from enforcer.clock import now_ms
 from enforcer.journal.inventory import StoredInventories, loss_phrase
+from enforcer.journal.waiting import waiting_document, waiting_phrase
 from enforcer.kafka.embedded import reach
 from enforcer.monitor.next_step import command_line
 from enforcer.ops.dlq.letters import Choice, DeadLetterTopic
@@ -49,7 +52,8 @@ def command(
 
     CONTRACT is a contract's name or file, or a directory. Exits with 1 while a chosen letter is
     pending: neither replayed nor dismissed. It does so too, whatever the filters, while the loss
-    of a pending letter has not been acknowledged.
+    of a pending letter has not been acknowledged. The waiting keys are also counted whatever the
+    filters.
     """
     cluster = reach(settings)
     catalog = catalog_given(paths, cluster)
@@ -78,13 +82,18 @@ def command(
     stored = StoredInventories.read(cluster, settled=False)
     found = {one.name: Stocktaking(cluster, one, stored).losses() for one in contracts}
     losses = {name: inventory for name, inventory in found.items() if inventory.losses}
+    waiting = waiting_or_warning(cluster, contracts, expected=summary.held > 0)
     if output_format == "json":
-        totals = vars(summary.total) | {"truncated": summary.truncated}
+        totals = vars(summary.total) | {"truncated": summary.truncated, "held": summary.held}
         totals["lost"] = sum(inventory.lost for inventory in losses.values())
         totals["unread_offsets"] = sum(inventory.unread_offsets for inventory in losses.values())
+        keys = {name: waiting_document(one) for name, one in (waiting or {}).items()}
+        totals["waiting_keys"] = None if waiting is None else keys
         print_json(totals | {"groups": [_group_document(group) for group in summary.groups]})
     else:
         _print_summary(summary, by)
+        for name, one in (waiting or {}).items():
+            click.echo(f"{name}: {waiting_phrase(one, now_ms())}.")
         for name in sorted({group.contract for group in summary.groups if group.pending}):
             if name in catalog.contracts:
                 file = catalog.contracts[name].file
@@ -134,8 +143,9 @@ def _print_summary(summary: Summary, by: str) -> None:
     ]
     print_table([by, *heading] if summary.period_ms else heading, rows)
     truncated = f", {summary.truncated:,} truncated" if summary.truncated else ""
-    superseded = f" ({total.superseded:,} of them superseded)" if total.superseded else ""
+    kinds = {"superseded": total.superseded, "only held": summary.held}
+    among = "".join(f" ({count:,} of them {kind})" for kind, count in kinds.items() if count)
     click.echo(
         f"\n{total.records:,} in all, {total.replayed:,} replayed, {total.dismissed:,} dismissed, "
-        f"{total.pending:,} pending{superseded}{truncated}"
+        f"{total.pending:,} pending{among}{truncated}"
     )

@@ -217,6 +217,13 @@ class NextSteps:
         held = replace(self, choice=Choice(rules=frozenset([KEY_HELD])))
         return held._line("To send them in order, so that their keys flow again", "replay")
 
+    def for_waiting(self) -> str:
+        """For held records, whether or not the letter that they wait behind is cleared."""
+        return (
+            "Held records broke no rule. They follow, in order, when the letter that they wait "
+            f"behind is replayed,\nand stay when it is dismissed. {self.for_held()}"
+        )
+
     def for_superseded(self) -> str:
         why = "a later record of the key is published"
         return self._line("To clear the superseded", "dismiss", "--superseded", "--why", why)

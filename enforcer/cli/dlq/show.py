@@ -54,7 +54,8 @@ def command(
     """Print dead letters, with pii withheld.
 
     Each comes with its violations, who is affected, and the decoded record, which needs
-    --registry. CONTRACT is a contract's name or file.
+    --registry. CONTRACT is a contract's name or file. With --key, the letters are in the order of
+    their records, and each says what became of it.
     """
     cluster = reach(settings)
     loaded = contract_given(contract, cluster)
@@ -66,13 +67,17 @@ def command(
     most = limit and min(limit, sys.maxsize)  # islice takes no more
     adviser = Adviser(cluster, registry, loaded)
     overtaken: set[str] = set()  # what later records make of the letters that were shown
+    any_held = False
 
     def shown(letter: DeadLetter, state: LetterState) -> dict[str, Any]:
+        nonlocal any_held
         if state.overtaken:
             overtaken.add(state.overtaken)
-        document = shower.show(letter, state)
+        document = shower.show(letter, state, states.history(letter))
         is_wanted = output_format == "text" and not shower.trouble
-        if is_wanted and state.pending and state.overtaken not in ("stale", "incomplete"):
+        if letter.is_held:
+            any_held |= state.pending
+        elif is_wanted and state.pending and state.overtaken not in ("stale", "incomplete"):
             adviser.note(letter)
         return document
 
@@ -81,7 +86,8 @@ def command(
         states = States(database, cluster, loaded, settled=False)
         if not quick:
             find_superseded(states, choice)
-        stated = ((letter, states.of(letter)) for letter in letters)
+        ordered = letters if choice.key is None else states.in_order(letters)
+        stated = ((letter, states.of(letter)) for letter in ordered)
         stated = (each for each in stated if not pending or each[1].pending)
         _PRINTERS[output_format](shown(*each) for each in islice(stated, most))
         if limit is not None and next(stated, None):
@@ -90,9 +96,11 @@ def command(
         steps = NextSteps(settings, contract, choice, bool(loaded.spec.cdc))
         ways = [steps.for_superseded()] if "stale" in overtaken else []
         ways += steps.for_rejected(adviser.remedies)
-        ways += steps.for_overtaken(overtaken)
+        ways += steps.for_overtaken(overtaken, strict=loaded.spec.key.order == "strict")
         if adviser.remedies and not quick and overtaken <= {"stale"}:
             ways += steps.for_abandoned()
+        if any_held:
+            ways.append(steps.for_waiting())
         if ways:
             click.echo("\n".join(["", *ways]), err=True)
     if shower.trouble:
@@ -112,16 +120,20 @@ def _print_text(letters: Iterable[dict[str, Any]]) -> None:
 def _lines(letter: dict[str, Any]) -> Iterator[str]:
     source, record = letter["source"], letter["record"]
     yield f"{source['topic']} partition {source['partition']} offset {source['offset']}"
-    reason, where = letter["dismissed"], f" of {letter['replayed_to'] or source['topic']}"
+    reason, held, awaited = letter["dismissed"], letter["held"], letter["waits_for"]
+    written = f"{letter['at']} by {letter['contract']} {letter['version']}"
+    is_pending = letter["replayed_as"] is None and not reason
     facts = {
-        "rejected": f"{letter['at']} by {letter['contract']} {letter['version']}",
+        "copy of": letter["copy_of"] is not None and f"offset {letter['copy_of']}",
+        "held" if held else "rejected": written,
+        "behind": awaited and f"partition {awaited['partition']} offset {awaited['offset']}",
         "owner": letter["owner"] + (f", tier {letter['tier']}" if letter["tier"] else ""),
-        "lost by": ", ".join(letter["consumers"]),
+        "awaited by" if held else "lost by": ", ".join(letter["consumers"]),
         "downstream": ", ".join(letter["downstream"]),
-        "replayed": ""
-        if letter["replayed_as"] is None
-        else f"as offset {letter['replayed_as']}{where}",
+        "replayed": _replay_of(letter),
+        "mended": ", ".join(letter["mended"]),
         "dismissed": reason and f"{reason['at']} by {reason['by']}: {reason['why']}",
+        "pending": is_pending and "neither replayed nor dismissed",
         "superseded": letter["superseded"] and "a later published record replaces it",
         "truncated": letter["truncated"] and f"lacks its {', '.join(letter['truncated'])}",
     }
@@ -147,6 +159,15 @@ def _lines(letter: dict[str, Any]) -> Iterator[str]:
         yield f"  value       {_json(record['value'])}"
     if "hex" in record:
         yield f"  hex         {record['hex']}"
+
+
+def _replay_of(letter: dict[str, Any]) -> str | None:
+    offset, successor, source = letter["replayed_as"], letter["replayed_to"], letter["source"]
+    if offset is None:
+        return None
+    if letter["held"] and (offset, successor) == (source["offset"], None):
+        return "by the relay, as it arrived while its key was being released"
+    return f"as offset {offset} of {successor or source['topic']}"
 
 
 def _json(value: object) -> str:

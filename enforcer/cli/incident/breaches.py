@@ -11,6 +11,7 @@ from enforcer.journal.audit import AuditRecord, actor
 from enforcer.journal.ledger import ACKNOWLEDGEMENTS, Acknowledgement, Breach
 from enforcer.journal.names import Names
 from enforcer.journal.table import write_rows
+from enforcer.journal.waiting import waiting_phrase
 from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.delivery.message import facts_of, headline
 from enforcer.monitor.next_step import next_command
@@ -78,6 +79,11 @@ def list_breaches(
                 for b in breaches
             ),
         )
+        now = now_ms()
+        if notes := [
+            f"{b.id}: {waiting_phrase(b.waiting_keys, now)}" for b in breaches if b.waiting_keys
+        ]:
+            click.echo("\n".join(["", *notes]))
     else:
         click.echo(
             ("No open breaches" if open_only else "No breaches") + f" for {team}" * bool(team) + "."
@@ -98,7 +104,7 @@ def show(settings: Settings, breach_id: str, output_format: str) -> None:
     if output_format == "json":
         print_json({**breach_document(breach), "command": run_next})
         return
-    facts = {"State": _state(breach), **facts_of(breach), "Run next": run_next}
+    facts = {"State": _state(breach), **facts_of(breach, now_ms()), "Run next": run_next}
     width = max(map(len, facts))
     click.echo(headline(breach) + "\n")
     for label, fact in facts.items():

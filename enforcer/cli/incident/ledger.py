@@ -25,6 +25,7 @@ WEEK_COLUMNS = (
         "missed_deadlines",
         "enforcer_errors",
         "pending",
+        "held",
     ),
 )
 AUDIT_COLUMNS = ("at", "kind", "contract", "version", "by", "summary")
@@ -80,14 +81,16 @@ def _print_weeks(rows: list[LedgerRow], output_format: str) -> None:
         click.echo("Nothing is recorded.")
     else:
         heading = ["week", "team", "breaches", "open", "records", "quarantined", "violation rate"]
+        any_held = any(row.held for row in rows)
         print_table(
-            [*heading, "time to repair", "missed deadlines", "pending"],
+            [*heading, "time to repair", "missed deadlines", "pending", *["held"] * any_held],
             (
                 [
                     *(row.week, row.team, row.breaches, row.open),
                     *(f"{row.records:,}", _quarantined(row), _percent(row.violation_rate)),
                     None if row.repair_seconds is None else span(row.repair_seconds * 1000),
                     *(row.missed_deadlines, f"{row.pending:,}"),
+                    *[f"{row.held:,}"] * any_held,
                 ]
                 for row in rows
             ),

@@ -9,8 +9,10 @@ from enforcer.cli.contracts import contract_given
 from enforcer.cli.options import DurationParam, with_settings
 from enforcer.cli.output import format_option, print_json, print_table
 from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import TOO_MANY_WAITING
 from enforcer.journal.halts import Halt
 from enforcer.kafka.cluster import Cluster
+from enforcer.monitor.next_step import command_line
 from enforcer.ops.resume import await_resumption, halts_of, resume
 from enforcer.ops.skip import await_passing, next_record, skip
 from enforcer.settings import Settings
@@ -61,6 +63,8 @@ def command(
 
     CONTRACT is a contract's name or file. Exits with 1 if a partition has halted again, or no relay
     has acted on the request yet. The request stands until one does.
+
+    After a halt on `key.waiting`, every later record of the partition is held until a replay.
     """
     if skipping and not partitions:
         raise click.UsageError("--skip needs --partition; `enforcer status` shows which one waits")
@@ -85,6 +89,13 @@ def command(
     ]
     none = f"{contract.name} is not halted{' there' if partitions else ''}."
     _print(contract, results, output_format, none)
+    if any(halt.halted.rule == TOO_MANY_WAITING for halt in halts):
+        click.echo(
+            "\nUnless room has been made since the halt, every later record there is now held, in "
+            "order. Mend or dismiss the letters that keys wait behind, and replay:\n"
+            f"  {command_line(settings, 'dlq', 'replay', given, '--dry-run')}",
+            err=True,
+        )
     if any(halt.partition in standing for halt in halts):
         raise SystemExit(1)
 

@@ -8,8 +8,10 @@ from enforcer.cli.output import format_option, print_json, print_table
 from enforcer.clock import now_ms
 from enforcer.contract.catalog import Catalog
 from enforcer.journal.ledger import DAY_MS
+from enforcer.journal.waiting import waiting_document, waiting_phrase
 from enforcer.kafka.cluster import Cluster
 from enforcer.monitor.leader.remote_contracts import RemoteContracts
+from enforcer.monitor.next_step import command_line
 from enforcer.monitor.query.status import ContractStatus
 from enforcer.settings import Settings
 from enforcer.text.terminal import printable
@@ -25,7 +27,7 @@ FORGOTTEN_MS = 7 * DAY_MS
 @format_option()
 @with_settings
 def command(settings: Settings, name: str | None, contract: str | None, output_format: str) -> None:
-    """Show each contract's flow, lag and halts, over all replicas.
+    """Show each contract's flow, lag, halts and waiting keys, over all replicas.
 
     Counts are those of the last hour. A contract that no relay has served for a week is left
     out. Exits with 1 when a contract is halted, waiting or unserved.
@@ -55,7 +57,7 @@ def command(settings: Settings, name: str | None, contract: str | None, output_f
             }
         )
     elif statuses:
-        _print(statuses)
+        _print(statuses, settings)
         where = f" on {printable(monitor.instance)}" if monitor.instance else ""
         click.echo(f"\nmonitor: {monitor.state}{where}")
     else:
@@ -64,7 +66,7 @@ def command(settings: Settings, name: str | None, contract: str | None, output_f
         raise click.exceptions.Exit(1)
 
 
-def _print(statuses: list[ContractStatus]) -> None:
+def _print(statuses: list[ContractStatus], settings: Settings) -> None:
     now = now_ms()
     heading = ["contract", "version", "state", "records/s", "forwarded", "quarantined", "lag"]
     print_table(
@@ -88,8 +90,12 @@ def _print(statuses: list[ContractStatus]) -> None:
                     f"{halted.offset} by {halted.rule} since {when(halted.since)}: "
                     f"expected {halted.expected}, observed {halted.observed}"
                 )
+        notes += [f"{status.contract}: {way}" for way in status.ways_past_halts]
         if status.why and not status.halts:
             notes.append(f"{status.contract}: {status.why}")
+        if status.waiting_keys:
+            notes.append(f"{status.contract}: {waiting_phrase(status.waiting_keys, now)}. See:")
+            notes.append(f"  {command_line(settings, 'dlq', 'list', status.contract)}")
         if status.would_quarantine:
             notes.append(
                 f"{status.contract}: {status.would_quarantine:,} would have been quarantined, "
@@ -120,7 +126,9 @@ def _document(status: ContractStatus) -> dict[str, object]:
             "quarantined": status.quarantined,
             "warned": status.warned,
             "would_quarantine": status.would_quarantine,
+            "held": status.held,
         },
+        "waiting_keys": waiting_document(status.waiting_keys),
         "last_record_at": status.last_record_at and iso(status.last_record_at),
         "open_breaches": status.open_breaches,
         "learning": status.learning,

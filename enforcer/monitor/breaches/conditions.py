@@ -1,4 +1,4 @@
-"""What holds at this moment: halts, stranded records, sunsets, and our own outages."""
+"""What holds at this moment: halts, overflows, stranded records, sunsets, and our own outages."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time
 
 from enforcer.clock import milliseconds
 from enforcer.contract.contract import Contract
+from enforcer.contract.rule_ids import TOO_MANY_WAITING
 from enforcer.journal.events import Halted, Position
 from enforcer.journal.ledger import DAY_MS, MINUTE_MS, Example, Flow, ReportedPosition, Severity
 from enforcer.monitor.breaches.signals import Signal
@@ -67,6 +68,25 @@ def halts(
             waiting=sum(max(position.lag, 1) for position, _ in stopped),
             example=Example(partition=position.partition, offset=oldest.offset),
             stage=f"retention deletes from {when(written_at + retention)}" if expiring else "",
+        )
+
+
+def overflows(reported: list[ReportedPosition]) -> Iterator[Signal]:
+    """A partition that was resumed past `key.waiting` still publishes nothing until a replay."""
+    positions = [held.position for held in reported]
+    if any(p.halted and p.halted.rule == TOO_MANY_WAITING for p in positions):
+        return  # that halt holds the same breach
+    if since := {
+        p.partition: p.waiting.since for p in positions if p.waiting and p.waiting.overflow
+    }:
+        yield Signal(
+            contract=positions[0].contract,
+            rule=TOO_MANY_WAITING,
+            kind="halt",
+            severity="page",
+            expected="only the keys that have a dead letter wait",
+            observed=f"every record is held on partition {listing(map(str, sorted(since)))}",
+            onset=min(since.values()),
         )
 
 

@@ -1,7 +1,8 @@
 """The life of a breach: one per contract and rule, from first evidence to recovery.
 
 Evidence comes as sightings, which happen once (a violation), or as conditions, which hold until
-they stop (a halt). Silence alone is no recovery, since the silence may be our own outage.
+they stop (a halt). Silence alone is no recovery, since the silence may be our own outage. Nor is a
+clean flow, while keys wait behind the breach's dead letters.
 """
 
 import hashlib
@@ -9,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from enforcer.journal.events import Tally, Trouble
+from enforcer.contract.rule_ids import TOO_MANY_WAITING
+from enforcer.journal.events import Tally, Trouble, Waiting, WaitingKeys
 from enforcer.journal.ledger import (
     BREACHES,
     DAY_MS,
@@ -23,6 +25,7 @@ from enforcer.journal.ledger import (
     What,
     is_ours,
 )
+from enforcer.journal.waiting import OTHER_RULES, added_up
 from enforcer.monitor.breaches import signals
 from enforcer.monitor.breaches.directory import Directory
 from enforcer.monitor.breaches.scrubbing import scrub
@@ -162,11 +165,33 @@ class Breaches:
                 if breach.kind not in _JUDGED_BY_RECORDS:
                     self._resolve(breach, now)
 
+    def count_waiting_keys(self, waiting_of: Callable[[str], list[Waiting]]) -> None:
+        untold = {change.breach.id: change.breach for change in self._changes}
+        for breach in self.open():
+            if not (breach.quarantined or breach.rule == TOO_MANY_WAITING):
+                continue
+            waiting = _waiting_behind(breach, waiting_of(breach.contract))
+            if waiting != breach.waiting_keys:
+                breach.waiting_keys = waiting
+                self.touch(breach)
+            if waiting and breach.id in untold:
+                untold[breach.id].waiting_keys = waiting
+            # The relay counts keys a moment after their letters, which may have been announced.
+            if waiting and breach.told_of_keys is None:
+                breach.told_of_keys = "wait"
+                if breach.id not in untold:
+                    self._announce(breach, "waiting", None)
+
     def review(self, judged_through: Callable[[str], int], now: int) -> None:
         """Resolves those that have recovered, and escalates those that are overdue."""
         for breach in list(self.open()):
-            if not breach.held and self._recovered(breach, judged_through, now):
+            recovered = not breach.held and self._recovered(breach, judged_through, now)
+            # The halt is over once its partition flows, and those keys have their own breaches.
+            if recovered and (breach.waiting_keys is None or breach.rule == TOO_MANY_WAITING):
                 self._resolve(breach, now)
+            elif recovered and breach.told_of_keys != "remain":
+                breach.told_of_keys = "remain"
+                self._announce(breach, "waiting", None)
             elif not breach.overdue and breach.missed_deadline(now):
                 self._escalate(breach, now)
 
@@ -288,6 +313,8 @@ class Breaches:
         if breach.repaired_at is not None:
             breach.longest_lull_ms = max(breach.longest_lull_ms, at - breach.repaired_at)
             breach.repaired_at = None
+        if breach.told_of_keys == "remain":
+            breach.told_of_keys = "wait"
         self._unrepaired[breach.contract][breach.rule] = breach
         breach.count += count
         if quarantined:
@@ -323,6 +350,7 @@ class Breaches:
 
     def _resolve(self, breach: Breach, now: int) -> None:
         breach.resolved_at = now
+        breach.waiting_keys = breach.told_of_keys = None
         breach.repaired_at = breach.repaired_at or breach.last_seen
         self._announce(breach, "resolved", None)
 
@@ -339,6 +367,12 @@ class Breaches:
     def _announce(self, breach: Breach, what: What, was: Standing | None) -> None:
         self.touch(breach)
         self._changes.append(BreachChange(what, breach.model_copy(), was))
+
+
+def _waiting_behind(breach: Breach, partitions: list[Waiting]) -> WaitingKeys | None:
+    if breach.rule == TOO_MANY_WAITING:
+        return added_up(partitions)
+    return added_up(p.rules.get(breach.rule) or p.rules.get(OTHER_RULES) for p in partitions)
 
 
 def _evidence(breach: Breach) -> tuple[object, ...]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from enforcer.contract.rule_ids import TOO_MANY_WAITING
 from enforcer.journal.ledger import LETTERS_LOST, PLATFORM_RULES, Breach, Kind, Notice, What
+from enforcer.journal.waiting import waiting_phrase, way_past_halt
 from enforcer.monitor.next_step import next_command, refuses_schema
 from enforcer.settings import Settings
 from enforcer.text.phrases import listing
@@ -18,6 +20,7 @@ _PREFIXES: dict[What, str] = {
     "eased": "Now milder: ",
     "expiring": "Records will be lost: ",
     "reminder": "Reminder: ",
+    "waiting": "Keys wait: ",
     "acknowledged": "Acknowledged: ",
     "overdue": "Overdue: ",
     "transferred": "No longer yours: ",
@@ -40,6 +43,10 @@ _RULE_HEADLINES = {
     **dict.fromkeys(PLATFORM_RULES, "enforcer failed on records of {contract}: {rule}"),
     LETTERS_LOST: "{contract} has lost dead letters",
 }
+_FROM_THE_OVERFLOW = (
+    "Mend or dismiss the dead letters that keys wait behind, then run `enforcer dlq replay` until "
+    "the partition's held records are all sent"
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,9 @@ def compose(notice: Notice, settings: Settings) -> Message:
     prefix = _PREFIXES.get(notice.what, "")
     if notice.what == "resolved" and breach.kind in ("sunset", "trouble", "letters"):
         prefix = "Closed: "  # nothing was repaired; its time has passed
-    facts = facts_of(breach)
+    if notice.what == "waiting" and breach.only_keys_remain:
+        prefix = "The flow is clean, but keys still wait: "
+    facts = facts_of(breach, notice.at)
     if notice.role == "copy":
         facts["Assigned to"] += f" ({notice.team} is only copied)"
     title = prefix + headline(breach)
@@ -77,11 +86,13 @@ def compose(notice: Notice, settings: Settings) -> Message:
 
 def headline(breach: Breach) -> str:
     template = _RULE_HEADLINES.get(breach.rule) or _HEADLINES[breach.kind]
+    if breach.rule == TOO_MANY_WAITING and breach.held and not breach.waiting:
+        template = "{contract} holds every record of a partition, after {rule}"
     line = template.format(contract=breach.contract, rule=breach.rule).strip()
     return printable(line + (" (observed only)" if breach.observing else ""))[:200]
 
 
-def facts_of(breach: Breach) -> dict[str, str]:
+def facts_of(breach: Breach, now: int) -> dict[str, str]:
     producers = not breach.ours and breach.kind not in ("sunset", "letters")
     tier = f", tier {breach.tier}" if breach.tier else ""
     example, taken = breach.example, breach.acknowledged
@@ -96,6 +107,7 @@ def facts_of(breach: Breach) -> dict[str, str]:
         "Count": _count(breach),
         "Pending": _pending(breach),
         "Waiting": breach.waiting and f"{breach.waiting:,} on ingress, from the halted record on",
+        "Waiting keys": breach.waiting_keys and waiting_phrase(breach.waiting_keys, now),
         "Since": when(breach.onset),
         "Example": example and f"partition {example.partition}, offset {example.offset}",
         "Sunset" if breach.kind == "sunset" else "Retention": breach.stage,
@@ -127,6 +139,25 @@ def _pending(breach: Breach) -> str | None:
 
 
 def _way_out(breach: Breach) -> str | None:
+    if breach.rule == TOO_MANY_WAITING:
+        if breach.waiting:
+            return way_past_halt(breach.expected)
+        return _FROM_THE_OVERFLOW if breach.held else None
+    return ". ".join(filter(None, [_way_to_repair(breach), _way_to_release(breach)]))
+
+
+def _way_to_release(breach: Breach) -> str | None:
+    if breach.waiting_keys is None:
+        return None
+    if breach.pending == 0:
+        return "Its dead letters are cleared. Replay the held records, and their keys flow again"
+    return (
+        "The breach stays open until its keys flow again. Replay its dead letters, and the held "
+        "records follow in order; or dismiss the letters, and then replay the held records"
+    )
+
+
+def _way_to_repair(breach: Breach) -> str | None:
     if breach.open and breach.rule == LETTERS_LOST:
         return (
             "Have the producer send those records again, then acknowledge the loss with "

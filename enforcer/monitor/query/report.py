@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from enforcer.journal.ledger import Breach, Week, week_start
+from enforcer.journal.waiting import waiting_document
 from enforcer.text.times import iso, utc_time
 
 _PUBLIC = {
@@ -24,6 +25,7 @@ class LedgerRow:
     open: int = 0
     records: int = 0
     quarantined: int = 0
+    held: int = 0  # not among the records, which count each one when a replay has it judged
     warned: int = 0
     replayed: int = 0
     pending: int = 0  # of its breaches' dead letters; one that broke two rules counts twice
@@ -57,6 +59,7 @@ def ledger_rows(weeks: Iterable[Week], breaches: Iterable[Breach], now: int) -> 
             row = row_of(week.start, team)
             row.records += counts.forwarded + counts.quarantined
             row.quarantined += counts.quarantined
+            row.held += counts.held
             row.warned += counts.warned
             row.replayed += counts.replayed
             row.enforcer_errors += counts.enforcer_errors
@@ -81,6 +84,7 @@ def breach_document(breach: Breach) -> dict[str, object]:
     return {
         **breach.model_dump(mode="json", include=_PUBLIC),
         "pending": breach.pending,
+        "waiting_keys": waiting_document(breach.waiting_keys),
         "state": "open" if breach.open else "resolved",
         **{name: None if at is None else iso(at) for name, at in times.items()},
         "acknowledged": taken and {"by": taken.by, "at": iso(taken.at), "note": taken.note},

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from enforcer.journal.events import Position
+from enforcer.contract.rule_ids import TOO_MANY_WAITING
+from enforcer.journal.events import Position, WaitingKeys
 from enforcer.journal.ledger import (
     MINUTE_MS,
     MONITOR_SILENT_MS,
@@ -12,6 +13,7 @@ from enforcer.journal.ledger import (
     LedgerProgress,
     ReportedPosition,
 )
+from enforcer.journal.waiting import added_up, way_past_halt
 from enforcer.monitor.flows import current_positions, unheld_partitions
 from enforcer.text.phrases import listing
 from enforcer.text.times import span
@@ -35,10 +37,11 @@ class Rate:
     quarantined: int
     warned: int
     would_quarantine: int = 0  # under `observe`, where nothing is quarantined
+    held: int = 0
 
     @property
-    def judged(self) -> int:
-        return self.forwarded + self.quarantined + self.would_quarantine
+    def records(self) -> int:
+        return self.forwarded + self.quarantined + self.would_quarantine + self.held
 
 
 class Replica(NamedTuple):
@@ -68,6 +71,8 @@ class ContractStatus:
     quarantined: int
     warned: int
     would_quarantine: int
+    held: int
+    waiting_keys: WaitingKeys | None  # at present
     last_record_at: int | None
     heard_at: int
     halts: list[Position]
@@ -76,6 +81,12 @@ class ContractStatus:
     replicas: list[Replica]  # those that hold a partition
     open_transactions: list[OpenTransaction]  # the long ones, oldest first
     warnings: tuple[str, ...]
+
+    @property
+    def ways_past_halts(self) -> list[str]:
+        """For those on `key.waiting`, which no change to the contract ends."""
+        halts = (p.halted for p in self.halts if p.halted and p.halted.rule == TOO_MANY_WAITING)
+        return sorted({way_past_halt(halted.expected) for halted in halts})
 
 
 class MonitorStatus(NamedTuple):
@@ -122,11 +133,13 @@ def status_of(
         state=state,
         why=why,
         lag=sum(max(position.lag, 0) for position in positions),
-        per_second=sum(rate.judged for rate in recent) / seconds,
+        per_second=sum(rate.records for rate in recent) / seconds,
         forwarded=sum(rate.forwarded for rate in hour),
         quarantined=sum(rate.quarantined for rate in hour),
         warned=sum(rate.warned for rate in hour),
         would_quarantine=sum(rate.would_quarantine for rate in hour),
+        held=sum(rate.held for rate in hour),
+        waiting_keys=added_up(position.waiting for position in positions),
         last_record_at=flow.last_record_at,
         heard_at=flow.heard_at,
         halts=sorted((p for p in positions if p.halted), key=lambda p: p.partition),
@@ -190,6 +203,8 @@ def _state(
             return "waiting", position.why or hold
     if "paused" in holds:
         return "paused", ""
+    if any(position.waiting and position.waiting.overflow for position in positions):
+        return "waiting", "every record of a partition is held until a replay"
     if transactions and now - transactions[0].since >= STUCK_TRANSACTION_MS:
         return "waiting", "behind a producer's open transaction"
     if "observe" in holds:

@@ -144,16 +144,17 @@ class View:
         now = now_ms()
         step_ms, page_ms, kept = PAGING[step]
         since = max(since_ms, (now // page_ms - kept + 1) * page_ms)
-        counts: dict[int, tuple[int, int, int, int]] = {}
+        counts: dict[int, tuple[int, int, int, int, int]] = {}
         with self._lock:
             for start in range(since - since % page_ms, now + 1, page_ms):
                 if stored := self._get(series_key(contract, step, start)):
                     page = Series.decode(stored)
                     for slot, (forwarded, refused, warned) in page.counts.items():
                         at, would = page.start + slot * step_ms, page.would_quarantine.get(slot, 0)
-                        counts[at] = forwarded, refused - would, warned, would
+                        held = page.held.get(slot, 0)
+                        counts[at] = forwarded, refused - would, warned, would, held
         steps = range(since - since % step_ms, now + 1, step_ms)
-        return [Rate(at, *counts.get(at, (0, 0, 0, 0))) for at in steps]
+        return [Rate(at, *counts.get(at, (0, 0, 0, 0, 0))) for at in steps]
 
     def schemas(self, contract: str) -> list[SchemaUse]:
         """The writer schemas seen, the most recently used first."""

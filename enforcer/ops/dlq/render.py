@@ -14,7 +14,7 @@ from enforcer.judge.verdict import Violation
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.reading import read_topic
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic
-from enforcer.ops.dlq.states import LetterState
+from enforcer.ops.dlq.states import History, LetterState
 from enforcer.ops.offline import OfflineJudge
 from enforcer.registry.client import Registry
 from enforcer.rules.values import QUOTING_RULES, WITHHELD
@@ -31,11 +31,14 @@ class LetterShower:
         self._contract = contract
         self._judge = OfflineJudge(contract, registry)
 
-    def show(self, letter: DeadLetter, state: LetterState | None = None) -> dict[str, Any]:
-        state = state or LetterState()
+    def show(
+        self, letter: DeadLetter, state: LetterState | None = None, history: History | None = None
+    ) -> dict[str, Any]:
+        state, history = state or LetterState(), history or History()
         reason = state.dismissed
         report, value = letter.report, letter.value
         today = {(found.rule, found.path): found for found in self._judged_today(letter)}
+        violations = () if letter.is_held else report.violations
         record = self._judge.judge.show(value, letter.key, letter.headers)
         if value and not record["decoded"] and not self._contract.has_pii:
             record["hex"] = value[:MAX_RAW_BYTES_SHOWN].hex()
@@ -51,11 +54,15 @@ class LetterShower:
             "schema_id": report.schema_id,
             **({} if report.type is None else {"type": report.type}),
             "rules": list(letter.rules),
-            "violations": [self._violation(found, today) for found in report.violations],
+            "violations": [self._violation(found, today) for found in violations],
+            "held": letter.is_held,
+            "waits_for": report.waits_for and report.waits_for.model_dump(),
+            "copy_of": history.copy_of,
             "omitted": report.omitted,
             "truncated": list(report.truncated),
             "replayed_as": state.replayed_as,
             "replayed_to": state.replayed_to,
+            "mended": list(history.mended),
             "dismissed": reason and reason.model_dump() | {"at": iso(reason.at)},
             "superseded": state.superseded,
             "record": record,

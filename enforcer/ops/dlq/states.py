@@ -1,7 +1,7 @@
 """What became of each dead letter: replayed, dismissed, superseded, or nothing yet."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from enforcer.contract.contract import Contract
@@ -10,9 +10,10 @@ from enforcer.journal.replays import Reason
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.dlq.letters import Choice, DeadLetter, DeadLetterTopic
 from enforcer.ops.dlq.replay.later import LaterRecords, Overtaken
-from enforcer.ops.dlq.replay.marks import Marks
+from enforcer.ops.dlq.replay.marks import Marks, original_offset
 from enforcer.ops.dlq.replay.meaning import Meanings, order_of
 from enforcer.ops.dlq.replay.staleness import find_later
+from enforcer.ops.dlq.story import in_order
 from enforcer.registry.client import Registry
 
 
@@ -30,6 +31,11 @@ class LetterState(NamedTuple):
     @property
     def pending(self) -> bool:
         return self.replayed_as is None and self.dismissed is None
+
+
+class History(NamedTuple):
+    copy_of: int | None = None  # it is a replayed copy's letter, and the record was at this offset
+    mended: tuple[str, ...] = ()  # the paths that were set when it was replayed
 
 
 class States:
@@ -59,6 +65,16 @@ class States:
                 later.watch(letter, marks.origin(letter))
         find_later(self._cluster, self._contract.spec.topics, later, on_read, judged)
         self._later = later
+
+    def in_order(self, letters: Iterable[DeadLetter]) -> Iterator[DeadLetter]:
+        return in_order(self._database, letters, self._marks.origin)
+
+    def history(self, letter: DeadLetter) -> History:
+        if letter.source_topic != self._ingress:
+            return History()
+        offset = original_offset(self._marks.origin(letter))
+        mended = self._marks.mends_of(letter) if self._marks.copy_of(letter) else ()
+        return History(None if offset == letter.source.offset else offset, tuple(mended))
 
     def of(self, letter: DeadLetter) -> LetterState:
         if copy := self._marks.copy_of(letter):

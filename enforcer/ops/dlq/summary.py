@@ -41,6 +41,7 @@ class Summary:
         """Only the `rules` get groups, if any are given."""
         self.total = LetterCounts()
         self.truncated = 0
+        self.held = 0  # among the pending
         self.period_ms = period_ms
         self._rules = rules
         self._groups: dict[tuple[int, str, str], LetterGroup] = {}
@@ -52,6 +53,7 @@ class Summary:
     def add(self, letter: DeadLetter, state: LetterState) -> None:
         self.total.add(state)
         self.truncated += letter.truncated
+        self.held += state.pending and letter.is_held
         at, contract = letter.at, letter.report.contract
         period = at - at % self.period_ms if self.period_ms else None
         for rule in self._rules.intersection(letter.rules) if self._rules else letter.rules:

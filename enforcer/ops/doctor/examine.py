@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
+from enforcer.clock import now_ms
 from enforcer.contract.catalog import Catalog
 from enforcer.gate.findings import Finding, in_file_order
 from enforcer.journal.releases import read_levels
@@ -14,6 +15,7 @@ from enforcer.ops.cluster.groups import readings
 from enforcer.ops.cluster.rights import may_describe_cluster, may_describe_every_group
 from enforcer.ops.cluster.subjects import NO_PAST, Past
 from enforcer.ops.cluster.topics import TopicFacts
+from enforcer.ops.cluster.waiting import read_waiting
 from enforcer.ops.doctor.acls import acl_findings, read_acls, relay_principals
 from enforcer.ops.doctor.direct_writes import DirectWriteWatch
 from enforcer.ops.doctor.durability import durability_findings
@@ -22,6 +24,7 @@ from enforcer.ops.doctor.repeated_values import repeat_findings
 from enforcer.ops.doctor.subjects import subject_findings
 from enforcer.ops.doctor.topics import mask_findings, own_topic_findings, topic_findings
 from enforcer.ops.doctor.unserved import unserved_findings
+from enforcer.ops.doctor.waiting import waiting_findings
 from enforcer.ops.findings import at_clause, at_cluster
 from enforcer.registry.client import Registry
 from enforcer.registry.errors import RegistryUnavailable
@@ -63,6 +66,7 @@ class Doctor:
         self._findings += list(self._subjects())
         with self._checking("what is released"):
             self._findings += self._releases()
+        self._findings += list(self._waiting_keys())
         with self._checking("ACLs"):
             self._findings += self._acls(relays)
         with self._checking("consumer groups"):
@@ -103,6 +107,15 @@ class Doctor:
         except RegistryUnavailable as outage:
             # An error, since relays can't look up new schemas either.
             yield at_cluster("doctor.unchecked", "error", f"did not check subjects: {outage}")
+
+    def _waiting_keys(self) -> Iterator[Finding]:
+        waiting = {}
+        with self._checking("which keys wait"):
+            waiting = read_waiting(self._cluster, self._contracts)
+        for contract in self._contracts:
+            yield from waiting_findings(
+                self._topics, contract, waiting.get(contract.name), now_ms()
+            )
 
     def _releases(self) -> Iterator[Finding]:
         live = Live.read(self._cluster)

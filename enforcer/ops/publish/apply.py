@@ -25,7 +25,12 @@ def apply(cluster: Cluster, registry: Registry | None, plan: ReleasePlan) -> Non
     rows = [row for step in steps for row in _rows(names, plan, step)]
     if plan.new_mask_key:
         cluster.create_topics([mask_key_topic(names)])
-        record = AuditRecord(kind="mask_key", contract="", summary="rotated the mask key")
+        record = AuditRecord(
+            kind="mask_key",
+            contract="",
+            summary="rotated the mask key",
+            details={"forced": plan.force} if plan.rotation else {},
+        )
         rows += [record.row(names), rotation(names, plan.new_mask_key)]
     subjects = [subject for step in steps for subject in step.subjects]
     writer = registry and SubjectWriter(registry, forced=bool(plan.force))

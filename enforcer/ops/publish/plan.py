@@ -31,7 +31,7 @@ from enforcer.ops.cluster.subjects import Past, SubjectPlan, subject_plans
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.doctor.encryption import encryption_findings
 from enforcer.ops.findings import at_clause
-from enforcer.ops.publish import checks
+from enforcer.ops.publish import checks, waiting
 from enforcer.ops.publish.acceptance import Acceptance
 from enforcer.ops.publish.origin import Origins, is_within
 from enforcer.registry.client import Registry
@@ -112,6 +112,7 @@ class ReleasePlan:
     lint: list[Finding]
     force: str | None
     new_mask_key: bytes | None = field(default=None, repr=False)
+    rotation: list[Finding] = field(default_factory=list)  # what speaks against that key
 
     @property
     def overridden(self) -> list[Finding]:
@@ -138,7 +139,7 @@ class ReleasePlan:
     @property
     def _found(self) -> list[Finding]:
         ours = (finding for step in self.steps for finding in (*step.changes, *step.findings))
-        return list(dict.fromkeys([*self.lint, *ours]))
+        return list(dict.fromkeys([*self.lint, *ours, *self.rotation]))
 
 
 class Planner:
@@ -169,7 +170,11 @@ class Planner:
         retiring = sorted({*self._request.retire, *self._deleted} - renamed)
         steps += self._retirements(retiring)
         findings = lint(self._catalog, self._today)
-        return ReleasePlan(steps, findings, self._request.force, self._new_mask_key())
+        plan = ReleasePlan(steps, findings, self._request.force, self._new_mask_key())
+        if plan.new_mask_key:
+            live = self._live.contracts.values()
+            plan.rotation += waiting.rotation_findings(self._cluster, live, plan.new_mask_key)
+        return plan
 
     def _new_mask_key(self) -> bytes | None:
         if not self._request.rotate_mask_key:
@@ -236,12 +241,22 @@ class Planner:
             if schema_digest(contract) in ran:  # a revert, which they take
                 refused -= {rule.id for rule in AGREEABLE}
             step.changes += (f for f in self._diff(running, contract) if f.rule in refused)
+        if any(old and old.spec.key.order == "strict" for old in (previous, running)):
+            self._check_waiting_keys(step)
         if contract.spec.mode == "observe":
             drained = previous is not None and previous.spec.mode != "observe"
             if drained and contract.spec.topics.ingress in self._topics.counts:
                 step.check("backlog", checks.backlog_findings(self._cluster, contract))
         elif checks.is_critical(contract) or (previous and checks.is_critical(previous)):
             step.check("audit", self._audit(contract, previous))
+
+    def _check_waiting_keys(self, step: ReleaseStep) -> None:
+        cluster, contract = self._cluster, step.contract
+        if step.retiring or contract.spec.mode == "observe":
+            change = "Once it is retired" if step.retiring else "Under `observe`"
+            step.check("waiting", waiting.abandonment_findings(cluster, contract, change))
+        elif contract.spec.key.order != "strict":
+            step.check("waiting", waiting.relaxation_findings(cluster, contract))
 
     def _diff(self, old: Contract, new: Contract) -> list[Finding]:
         policy, options = self._catalog.policy, ["--against", "live"]
@@ -300,6 +315,8 @@ class Planner:
                 step.earlier_levels = self._levels.get(contract.name, {})
                 step.check("readers", checks.reader_findings(self._cluster, contract))
                 step.check("downstream", checks.downstream_findings(contract, staying))
+                if contract.spec.key.order == "strict":
+                    self._check_waiting_keys(step)
                 if self._request.directories:
                     step.commit = self._origins.commit(list(self._request.directories[:1]))
         return steps

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from enforcer.journal.entry import Entry
 from enforcer.journal.events import Waiting
 from enforcer.journal.queues import (
-    ANY_KEY,
     Queue,
     QueueLog,
     Queues,
@@ -23,10 +22,10 @@ from enforcer.journal.queues import (
 )
 from enforcer.relay.order.hashing import KeyHashes
 from enforcer.relay.order.sieve import Sieve
+from enforcer.journal.waiting import count_waiting
 
 SWEEP_SECONDS = 0.1
 SWEEP_SHARE = 0.02  # of the loop's time, for one partition
-MOST_RULES = 20
 
 
 class PartitionQueues:
@@ -106,7 +105,7 @@ class PartitionQueues:
             self._replacements = self._log.replacements
             for rows in list(self._own.rows.values()):
                 self.put(rows[self._number])
-        self._waiting = self._summary(list(self._sweep()))
+        self._waiting = count_waiting(list(self._sweep()), self._cleared, self._is_first)
         self._swept, now = (self._shared.version, self._own.version), time.monotonic()
         self._sweep_at = now + max(SWEEP_SECONDS, (now - began) / SWEEP_SHARE)
         return self._waiting
@@ -128,27 +127,10 @@ class PartitionQueues:
                 self._deleted.add(name)
                 self._unstored[cleared_key(self._ingress, name)] = None
 
-    def _summary(self, queues: list[Queue]) -> Waiting | None:
-        if not queues:
-            return None
-        return Waiting(
-            # A key that has moved may have a second queue, which waits behind its first.
-            keys=sum(q.key != ANY_KEY and self._is_first(q) for q in queues),
-            records=sum(map(self._held_in, queues)),
-            since=min(queue.since for queue in queues),
-            rules=tuple(sorted({rule for queue in queues for rule in queue.rules})[:MOST_RULES]),
-            overflow=any(queue.key == ANY_KEY for queue in queues),
-        )
-
     def _is_first(self, queue: Queue) -> bool:
         if self._shared.by_key.get(queue.key, set()) <= {queue.id}:
             return True
         return self.of_keys([queue.key])[0].id == queue.id
-
-    def _held_in(self, queue: Queue) -> int:
-        runs = self._cleared(queue.id)
-        cleared = sum(max(min(end, queue.end) - max(first, queue.next), 0) for first, end in runs)
-        return queue.end - queue.next - cleared - (queue.failed == self.next_turn(queue))
 
     def _cleared(self, queue: str) -> Runs:
         return self._shared.cleared.get(queue, ())

@@ -44,7 +44,8 @@ class Guard:
 
     def obey(self, order: Resume | None) -> None:
         self._skip = order if order is not None and order.skip else None
-        order = None if self._skip else order
+        if self._skip and not self._skip.also_resumes:
+            order = None
         if order != self._order:
             self._order, self._resumed_at = order, None
 

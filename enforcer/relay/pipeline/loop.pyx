@@ -186,12 +186,25 @@ cdef class ForwardingLoop:
         ruling = self.order.held(standing.ahead) if unreadable is None else unreadable
         ruling = self.dead_letter(record, ruling, standing)
         if is_held(ruling):
-            ruling = UNJUDGED
+            ruling = self.readability(record, headers)
             self.counts.held += 1
         else:
             self.counts.quarantined += 1
         self.count(record, ruling, headers)
         return True
+
+    cdef Ruling readability(self, RecordView *record, list headers):
+        """A ruling without violations, by which a held record is sampled. Its copy won't be.
+
+        The judge also learns of a key that holds a masked value, so no tombstone publishes it.
+        """
+        cdef Ruling found
+        key, value = bytes_of(record.key), bytes_of(record.value)
+        try:
+            found = <Ruling?>self.judge_record(value, key, headers, self.time_of(record))
+        except Exception:  # a missing schema or a bug has its effect when the turn has come
+            return UNJUDGED
+        return Ruling("quarantine", (), found.schema_id, found.listed, found.readable)
 
     cdef bint overflows(self, RecordView *record, standing) except -1:
         """Halts the partition if no queue can take the record's letter."""

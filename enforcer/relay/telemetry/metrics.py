@@ -1,13 +1,16 @@
 """The relay's Prometheus metrics. They count committed work, and labels hold no record data."""
 
 from collections import Counter as Tally
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from enforcer import clock
+from enforcer.journal.events import WaitingKeys
+from enforcer.journal.waiting import added_up
 from enforcer.kafka.clients import why_plain
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.pipeline import Pipeline
@@ -29,7 +32,7 @@ class Metrics(Collector):
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"enforcer_{name}", text, labels, registry=registry)
 
-        self._records = counter("records", "Records judged.", "contract", "outcome")
+        self._records = counter("records", "Records judged, or held.", "contract", "outcome")
         self._violations = counter(
             "violations", "Records that broke a rule.", "contract", "owner", "rule", "action"
         )
@@ -51,6 +54,8 @@ class Metrics(Collector):
         """Starts the series at zero, or `increase` would miss the first records."""
         for outcome in _outcomes(pipeline):
             self._records.labels(pipeline.name, outcome)
+        if pipeline.contract.spec.key.order == "strict" and not pipeline.observing:
+            self._records.labels(pipeline.name, "held")
         self._lost.labels(pipeline.name)
 
     def count(self, pipeline: Pipeline, counts: Counts, now_ms: int) -> None:
@@ -59,6 +64,8 @@ class Metrics(Collector):
             self._records.labels(pipeline.name, passed).inc(counts.forwarded)
         if counts.quarantined:
             self._records.labels(pipeline.name, failed).inc(counts.quarantined)
+        if counts.held:
+            self._records.labels(pipeline.name, "held").inc(counts.held)
         for (rule, action), records in counts.broken.items():
             self._violations.labels(pipeline.name, pipeline.contract.spec.owner, rule, action).inc(
                 records
@@ -74,11 +81,13 @@ class Metrics(Collector):
         paused: Tally[tuple[str, ...]] = Tally()
         blocked: Tally[tuple[str, ...]] = Tally()
         versions: Tally[tuple[str, ...]] = Tally()
+        waiting: dict[str, list[WaitingKeys | None]] = defaultdict(list)
         now = clock.now_ms()
         for partition in self._partitions():
             at = partition.position()
             lag[at.contract,] += at.lag
             versions[at.contract, at.version, at.digest] = 1
+            waiting[at.contract].append(at.waiting)
             if at.hold is not None:
                 paused[at.contract, at.hold] += 1
             since = at.open_transaction_since
@@ -96,6 +105,23 @@ class Metrics(Collector):
         yield _gauge(
             "contract_info", "The version in service.", ["contract", "version", "digest"], versions
         )
+        yield from _waiting_gauges(waiting, now)
+
+
+def _waiting_gauges(
+    partitions: Mapping[str, list[WaitingKeys | None]], now: int
+) -> Iterator[GaugeMetricFamily]:
+    none = WaitingKeys(keys=0, records=0, since=now)
+    totals = {contract: added_up(each) or none for contract, each in partitions.items()}
+
+    def gauge(name: str, text: str, value: Callable[[WaitingKeys], int]) -> GaugeMetricFamily:
+        values: Tally[tuple[str, ...]] = Tally({(name,): value(totals[name]) for name in totals})
+        return _gauge(f"waiting_{name}", text, ["contract"], values)
+
+    yield gauge("keys", "Keys that wait behind a dead letter.", lambda total: total.keys)
+    yield gauge("records", "Records that are held for those keys.", lambda total: total.records)
+    yield gauge("seconds", "The longest wait.", lambda total: max(now - total.since, 0) // 1000)
+    yield gauge("overflow", "1 while a partition holds every record.", lambda total: total.overflow)
 
 
 def _outcomes(pipeline: Pipeline) -> tuple[str, str]:

@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 import structlog
 
 from enforcer import clock
+from enforcer.contract.rule_ids import TOO_MANY_WAITING
 from enforcer.journal.events import Event, HoldReason, Trouble
 from enforcer.journal.names import Names
 from enforcer.journal.table import Row
+from enforcer.journal.waiting import way_past_halt
 from enforcer.kafka.cluster import Cluster
 from enforcer.relay.partition import Partition, State
 from enforcer.relay.pipeline.pipeline import Pipeline
@@ -99,6 +101,8 @@ class Reporter:
             remedy = "mend the contract, waive the rule, or run `enforcer resume CONTRACT`"
             if " breaks schema." in partition.why:
                 remedy = f"run `enforcer pull {partition.pipeline.name}` to take the new schema in"
+            elif (halted := partition.position().halted) and halted.rule == TOO_MANY_WAITING:
+                remedy = way_past_halt(halted.expected)
             log.error("halted", **where, why=partition.why, remedy=remedy)
         elif partition.hold in _TOLD_HOLDS:
             log.warning("holding a partition", **where, reason=partition.hold, why=partition.why)

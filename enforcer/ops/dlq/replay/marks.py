@@ -28,6 +28,9 @@ CREATE TABLE moved (  -- the copies that went to another partition of ingress
     partition, offset, source_partition, origin, timestamp, PRIMARY KEY (partition, offset)
 ) WITHOUT ROWID;
 CREATE TABLE mended (partition, origin, path, PRIMARY KEY (partition, origin, path)) WITHOUT ROWID;
+CREATE TABLE mends (  -- what was set in the copy of each letter
+    partition, offset, timestamp, path, PRIMARY KEY (partition, offset, timestamp, path)
+) WITHOUT ROWID;
 CREATE TABLE dismissed (
     partition, offset, at, reason, PRIMARY KEY (partition, offset, at)
 ) WITHOUT ROWID;
@@ -99,6 +102,11 @@ class Marks:
         for path in (on_ingress and mark.mended) or ():
             mended = [(*origin, path) for origin in origins]
             self._database.executemany("INSERT OR IGNORE INTO mended VALUES (?,?,?)", mended)
+        for path in mark.mended or ():
+            mends = [
+                (mark.partition, *c[:2], path) for c in mark.copies if c.origin not in unmended
+            ]
+            self._database.executemany("INSERT OR IGNORE INTO mends VALUES (?,?,?,?)", mends)
         self._any = True
 
     def count(self) -> int:
@@ -141,6 +149,11 @@ class Marks:
         """What earlier replays set in that record, whose copy then failed again."""
         query = "SELECT path FROM mended WHERE (partition, origin) = (?, ?)"
         return {path for (path,) in self._database.execute(query, (partition, origin))}
+
+    def mends_of(self, letter: DeadLetter) -> list[str]:
+        """The paths that were set in the copy of this one letter."""
+        query = "SELECT path FROM mends WHERE (partition, offset, timestamp) = (?, ?, ?)"
+        return [path for (path,) in self._database.execute(query, letter.source)]
 
     def origin(self, letter: DeadLetter) -> int:
         """Its record's place in the producer's order, however often it was replayed.
