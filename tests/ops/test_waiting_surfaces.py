@@ -173,7 +173,6 @@ def test_at_the_bound_the_advice_leads_out_and_skip_loses_nothing(site, start_re
     line.arrive(line.event("c1!"), line.event("c2"), line.event("b1"))
     wait_until(lambda: site.run("status").exit_code == 1 and status_of(site)["halts"], "the halt")
     advice = "run `enforcer resume` first"
-    print(site.run("status").output)
     assert advice in site.run("status").stdout
     assert advice in page(line, f"/contracts/{site.name}")
     assert advice in relay.logs("key.waiting")[0]["remedy"]
@@ -190,12 +189,13 @@ def test_at_the_bound_the_advice_leads_out_and_skip_loses_nothing(site, start_re
     assert line.published() == ""
 
 
-def test_a_record_that_is_skipped_at_the_bound_keeps_its_turn(site, start_relay):
+def test_a_record_that_is_skipped_at_the_bound_keeps_its_turn(site, start_relay, stub_registry):
     line = StrictLine(site, start_relay)
-    relay = line.run()
-    bad = line.event("a1!")
-    line.arrive(*(bad._replace(key=b"%d" % n) for n in range(MOST_KEYS)))
-    line.arrive(line.event("c1")._replace(value=UNFETCHABLE), line.event("c2"))
+    stub_registry.answer = lambda *_: (503, {})
+    relay = line.run(registry=stub_registry.url)
+    unframed = line.event("a1")._replace(value=b"\7")
+    line.arrive(*(unframed._replace(key=b"%d" % n) for n in range(MOST_KEYS)))
+    line.arrive(line.event("c1"), line.event("c2"))
     relay.wait_until(lambda: relay.metric("enforcer_paused", reason="registry"), "the wait")
     assert (
         site.run("resume", site.name, "--skip", "--partition", "0", "--wait", "0s").exit_code == 1

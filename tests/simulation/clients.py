@@ -131,7 +131,9 @@ class FakeCluster(Client, Cluster):
             later = (one for one in log.entries[log.start :] if one and one.timestamp >= time_ms)
             return next((one.offset for one in later), log.stable_end)
 
-        return self._ask("watermarks", lambda: {one.number: first(one) for one in self._logs(topic)})
+        return self._ask(
+            "watermarks", lambda: {one.number: first(one) for one in self._logs(topic)}
+        )
 
     def unstable(self, places, *, partial=False):
         def answer():

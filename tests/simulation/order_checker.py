@@ -6,6 +6,7 @@ rise in the order in which the producer wrote the records.
 
 import json
 from collections import Counter, defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
 from tests.simulation.checker import events, outputs, require
@@ -143,7 +144,7 @@ def check_transitions(history, written):
     """A record is judged by its key's last published state, whatever waited in between."""
     for key, (serials, published) in history.by_key():
         states = [None, *(written[serial_of(record)].state for record in published)]
-        for before, after in zip(states, states[1:], strict=False):
+        for before, after in pairwise(states):
             require(_may_follow(before, after), f"forbidden: {before} to {after}, of {key}")
         for serial in serials:
             for letter in history.letters.get(serial, ()):

@@ -59,6 +59,10 @@ def value_of(kind, identity, schema_id):
     return magic + schema_id.to_bytes(4, "big") + judging.encode(SCHEMA, fields)
 
 
+def _current_registry(_settings):
+    return World.current.registry
+
+
 @contextmanager
 def simulating():
     """Worlds run within it. A few records are a backlog here, so that partitions move for them."""
@@ -68,7 +72,7 @@ def simulating():
         mock.patch("enforcer.kafka.transactions.quickest_produce", lambda one: one.produce),
         mock.patch("enforcer.relay.state.changelog.shared_salt", return_value=b"salt" * 8),
         mock.patch.object(Changelogs, "_placement", _placement),
-        mock.patch.object(client.Registry, "if_configured", lambda _: World.current.registry),
+        mock.patch.object(client.Registry, "if_configured", _current_registry),
         mock.patch.multiple(
             fetcher, BACKLOG_BYTES=800, PROOF_BYTES=1200, WARM_UP_BYTES=0, CAUGHT_UP_SECONDS=0.2
         ),

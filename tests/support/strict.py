@@ -24,7 +24,7 @@ class StrictLine(Incident):
 
     def run(self, *flags, **options):
         site = self.site
-        options |= {"bootstrap": site.bootstrap, "registry": site.registry}
+        options = {"bootstrap": site.bootstrap, "registry": site.registry} | options
         options.setdefault("env", {"ENFORCER_MASK_KEY": MASK_KEY})
         flags = flags or ("--role", "relay")
         self.relay = self._start_relay(site.directory, *flags, namespace=site.namespace, **options)

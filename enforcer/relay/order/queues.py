@@ -20,9 +20,9 @@ from enforcer.journal.queues import (
     owner_of,
     rows_of,
 )
+from enforcer.journal.waiting import count_waiting
 from enforcer.relay.order.hashing import KeyHashes
 from enforcer.relay.order.sieve import Sieve
-from enforcer.journal.waiting import count_waiting
 
 SWEEP_SECONDS = 0.1
 SWEEP_SHARE = 0.02  # of the loop's time, for one partition
