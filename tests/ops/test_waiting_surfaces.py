@@ -100,11 +100,10 @@ def test_a_keys_story_is_told_in_the_order_of_its_records(site, start_relay):
 
     story = line.report("show", "--key", "a", status=0)["dead_letters"]
     said = line.dlq("show", "--key", "a")
-    print(said.output)
     assert list(map(told, story)) == [
         (0, None, False, 6, ["currency"]),
         (2, None, True, 7, []),
-        (3, None, True, 8, ["currency"]),
+        (3, None, True, 8, []),  # the mend does not help it, so it is sent as it was
         (8, 3, False, "pending", []),
         (4, None, True, "dismissed", []),
         (5, None, True, "pending", []),
@@ -209,7 +208,7 @@ def test_a_record_that_is_skipped_at_the_bound_keeps_its_turn(site, start_relay,
 
 
 def test_publish_and_doctor_mind_the_keys_that_wait(site, start_relay):
-    line = StrictLine(site, start_relay, key=STRICT | {"equals": None})
+    line = StrictLine(site, start_relay, key=STRICT | {"format": "string"})
     site.publish()
     line.run()
     line.write("a1! a2")

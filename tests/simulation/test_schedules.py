@@ -20,17 +20,11 @@ from tests.simulation.checker import Broken
 from tests.simulation.clients import FakeCluster
 from tests.simulation.faults import CALLS, EVENTS
 from tests.simulation.schedule import Failed, run
-from tests.simulation.world import plant_in_stream_state
+from tests.simulation.world import around, plant_in_stream_state
 
 pytestmark = pytest.mark.usefixtures("simulated")
 
 SEEDS = range(0, 2001, 500)
-
-
-def around(patch, owner, name, wrapper):
-    """`wrapper` gets the original, and then its arguments."""
-    original = getattr(owner, name)
-    patch.setattr(owner, name, lambda *given, **named: wrapper(original, *given, **named))
 
 
 @pytest.mark.timeout(600)  # three minutes when it shares two slow cores with brokers

@@ -330,6 +330,12 @@ class World:
             abort()
 
 
+def around(patch, owner, name, wrapper):
+    """`wrapper` gets the original, and then its arguments."""
+    original = getattr(owner, name)
+    patch.setattr(owner, name, lambda *given, **named: wrapper(original, *given, **named))
+
+
 def plant_in_stream_state(patch, **methods):
     """A compiled class can't be patched, so a subclass takes its place."""
     planted = type("Planted", (state_service.PartitionState,), methods)
