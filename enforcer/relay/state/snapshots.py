@@ -9,6 +9,8 @@ table is yet to be read. The newest records of the connector's tables tell when 
 - An incremental snapshot runs beside the stream and marks no end, so it counts as over once it
   has sent nothing for a while.
 - A streamed row may come before its parent within one transaction.
+- The connector's producer has a queue for each partition, so the sign of an end can overtake a
+  parent's backlog. Older rows of the parent must therefore have stopped arriving too.
 
 A snapshot that shows no end and has long sent nothing is given up on.
 
@@ -27,6 +29,7 @@ from enforcer.rules.stream.rules import span
 
 # One transaction's changes are sent together, but not in one batch.
 TRANSACTION_QUIET_MS = 5000
+BACKLOG_QUIET_MS = 2000
 LEAST_SNAPSHOT_QUIET_MS = 60_000
 # The connector may be reading a large table that has no contract.
 LEAST_PATIENCE_MS = 30 * 60_000
@@ -62,6 +65,7 @@ class SnapshotWait:
         self._look: Look | None = None
         self._error = ""
         self._news_ms = 0  # when a look last showed a snapshot's progress, by the clock
+        self._arrival_ms = 0  # and when one last showed a new record of the parent
 
     def outlook(self, row: Seen) -> Outlook:
         """One look serves every record that had arrived before it."""
@@ -80,6 +84,8 @@ class SnapshotWait:
     def _take(self, look: Look, row: Seen) -> Outlook:
         if self._look is None or _progress(look) != _progress(self._look):
             self._news_ms = look.at_ms
+        if self._look is None or look.tables[self._parent] != self._look.tables[self._parent]:
+            self._arrival_ms = look.at_ms
         self._look, self._error = look, ""
         return self._from_last_look(row)
 
@@ -92,6 +98,10 @@ class SnapshotWait:
         if is_stalled and (why := _whole_snapshot(row, self._parent, self._look).why):
             why += f", and has sent nothing for {span(patience_ms)}"
             return Outlook(row.time_ms, why, given_up=True)
+        theirs = self._look.tables[self._parent]
+        is_arriving = self._look.at_ms < self._arrival_ms + BACKLOG_QUIET_MS
+        if not found.why and is_arriving and theirs and theirs[-1].time_ms < found.through_ms:
+            return found._replace(why=f"older rows of {self._parent} are still arriving")
         return found
 
 

@@ -1,6 +1,7 @@
 """When a child stops waiting for a table's rows. Times are in seconds."""
 
 from concurrent.futures import Future
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -49,6 +50,28 @@ READ, STREAMED, BACKFILLED = seen(10, "true"), seen(10), seen(10, "incremental")
 def test_the_time_up_to_which_the_parent_decides(row, found, decided_at):
     answer = outlook("child", row, "parent", found, 1000)
     assert (None if answer.why else answer.through_ms / 1000) == decided_at
+
+
+@pytest.mark.parametrize(
+    ("row", "marker", "overtaker"),
+    [
+        (READ, "true", {"other": [seen(30, "last")]}),
+        (STREAMED, None, {"child": [seen(30, None, 2)]}),
+    ],
+)
+def test_a_child_waits_while_older_rows_of_its_parent_still_arrive(row, marker, overtaker):
+    def ask():
+        answer = Future()
+        answer.set_result(newest)
+        return answer
+
+    spec = SimpleNamespace(stream=SimpleNamespace(reference_wait=timedelta(minutes=1)))
+    wait = SnapshotWait(SimpleNamespace(name="child", spec=spec), "parent", ask)
+    decided = []
+    for at, progress in [(31, 5), (34, 7), (37, 9), (38, 9), (39, 9)]:
+        newest = look(at, parent=[seen(progress, marker)], **overtaker)
+        decided.append(not wait.outlook(row).why)
+    assert decided == [False, False, False, False, True]
 
 
 def test_a_snapshot_is_given_up_on_only_after_a_long_silence(tmp_path):
