@@ -13,6 +13,7 @@ from enforcer.rules.stream.events import Events
 from enforcer.rules.stream.memory import Memory
 from enforcer.rules.stream.rows import RowRule
 from enforcer.rules.stream.rules import Secrets, TransitionsRule, UniqueRule, remembering_rules
+from tests.support.judging import record
 from tests.support.streams import write_contract
 from tests.support.tables import COLUMNS, change, story_clauses, write_table
 
@@ -166,3 +167,23 @@ def test_unique_needs_the_mask_key_where_the_row_key_may_be_pii(tmp_path):
     assert why_key_is_needed(Table(tmp_path / "b", "unique", fields=fields).contract)
     tied = Table(tmp_path / "c", "unique", fields=fields, key={"equals": "after.id"})
     assert why_key_is_needed(tied.contract) is None
+
+
+@pytest.mark.parametrize(
+    ("columns", "equals", "is_needed"),
+    [
+        (["id", "n"], "after.id", True),
+        (["id", "n"], "after", True),
+        (["id", "boss"], "after.id", False),
+        (["number"], "after.id", False),
+    ],
+)
+def test_transitions_needs_the_mask_key_where_any_part_of_the_key_is_pii(
+    tmp_path, columns, equals, is_needed
+):
+    schema = record("Key", **dict.fromkeys(columns, "int"))
+    (tmp_path / "rows").mkdir()
+    (tmp_path / "rows" / "key.avsc").write_text(json.dumps(schema))
+    key = {"format": "avro", "schema": "key.avsc", "equals": equals}
+    table = Table(tmp_path, "transitions", fields={"after.n": {"pii": True}}, key=key)
+    assert bool(why_key_is_needed(table.contract)) == is_needed
