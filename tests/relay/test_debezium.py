@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 from confluent_kafka import TopicPartition
+from confluent_kafka.serialization import MessageField, SerializationContext
 
 from benchmarks.chaos.markers import create_alone, skip_marker, two_nodes
 from enforcer.contract.loading import load_contract
@@ -476,3 +477,96 @@ def skipped_replay_commit(table, node, monkeypatch):
     table.run("dlq", "replay", table.name)
     assert table.check()
     assert_published_once(table, before + ROWS)
+
+
+# In the order of the snapshot. Nearly every row of `staff` comes before its boss.
+FAMILY = ("addresses", "staff", "customers")
+FAMILY_TABLES = (
+    "create table customers (id int primary key, ref text, status text, credit int)",
+    "insert into customers select n, 'c' || n, 'placed', 0 from generate_series(1, 700) n",
+    "create table addresses (id int primary key, customer int)",
+    "insert into addresses select n, (n - 1) % 700 + 1 from generate_series(1, 1000) n",
+    "insert into addresses values (9001, 9999)",
+    "create table staff (id int primary key, boss int)",
+    "insert into staff values (1, 1)",
+    "insert into staff select n, least(n + 7, 300) from generate_series(2, 300) n",
+    "insert into staff values (9002, 9999)",
+)
+
+
+@pytest.mark.timeout(1500)
+def test_a_snapshot_that_reads_children_first_rejects_only_orphans(
+    tmp_path, unique, bootstrap, registry_url, start_relay, connect, database
+):
+    shop = Shop(database, tmp_path / "contracts", unique, bootstrap, registry_url)
+
+    def snapshot(**conditions):
+        tables = ",".join(f"public.{table}" for table in FAMILY)
+        overrides = "snapshot.select.statement.overrides"
+        settings = {"snapshot.mode": "always", "table.include.list": tables, overrides: tables}
+        for table in FAMILY:
+            where = conditions.get(table, "true")
+            settings[f"{overrides}.public.{table}"] = f"select * from {table} where {where}"
+        connect.capture(database, unique, **INGRESS_ROUTE, **settings)
+
+    def records(table, suffix="", at_least=0):
+        return kafka.read_all(bootstrap, f"{unique}.public.{table}{suffix}", at_least=at_least)
+
+    def enforce_with(table, **clauses):
+        ingress = f"{unique}.public.{table}.in"
+        records(table, ".in", 1)
+        shop.run("init", "--topic", ingress, "--owner", "shop", "-o", shop.folder)
+        shop.file = shop.folder / f"{unique}_public_{table}" / "contract.yaml"
+        freshness = {"freshness": {"field": "source.ts_ms", "within": "15m"}}
+        consumers = {"mart": {"team": "shop"}}
+        shop.edit(mode="enforce", tier=2, service=freshness, consumers=consumers, **clauses)
+
+    def outcome(table, total):
+        """How many records are published, and each letter's row and rule."""
+        shop.relay.wait_until(
+            lambda: len(records(table) + records(table, ".dlq")) >= total, f"all of {table}"
+        )
+        context = SerializationContext(table, MessageField.KEY)
+        letters = [
+            (shop.deserialize(one.key, context)["id"], one.header("enforcer.rules"))
+            for one in records(table, ".dlq")
+        ]
+        return len(records(table)), letters
+
+    database.run(*FAMILY_TABLES)
+    snapshot(**dict.fromkeys(FAMILY, "id = 1"))  # enough to draft the contracts from
+    customers, staff = (f"{unique}_public_{table}.after.id" for table in ("customers", "staff"))
+    enforce_with("addresses", fields={"after.customer": {"references": customers}})
+    enforce_with("staff", fields={"after.boss": {"references": staff}})
+    allow = {"placed": ["paid"], "paid": ["shipped"]}
+    stream = {"transitions": {"field": "after.status", "within": "1h", "allow": allow}}
+    stream["unique"] = {"fields": ["after.ref"], "within": "1h"}
+    topics = {"ingress": f"{unique}.public.customers.in", "partitions": 1}
+    topics["published"] = f"{unique}.public.customers"
+    enforce_with("customers", fields={"after.credit": {"min": 0}}, stream=stream, topics=topics)
+    shop.run("publish", shop.folder)
+    shop.commit()
+    shop.relay = shop.start(start_relay)
+    assert [outcome(table, 1) for table in FAMILY] == [(1, [])] * 3
+
+    # The parent's relay is idle, and so has caught up, for as long as this sleeps.
+    snapshot(customers="(select true from pg_sleep(3))")
+    assert outcome("addresses", 1002) == (1001, [(9001, "after.customer:references")])
+    assert outcome("staff", 302) == (301, [(9002, "after.boss:references")])
+    assert outcome("customers", 701) == (701, [])
+    assert records("addresses", ".in")[-2].timestamp < records("customers", ".in")[1].timestamp
+
+    database.run(
+        "update customers set credit = 5 where id <= 100",
+        "update customers set status = 'paid', credit = -1 where id = 2",
+        "update customers set status = 'shipped', credit = 0 where id = 2",
+        "update customers set ref = 'c4' where id = 3",
+    )
+    letters = [(2, "after.credit:min"), (3, "stream.unique")]
+    assert outcome("customers", 804) == (802, letters)
+
+    database.run("update customers set ref = 'c3', status = 'shipped' where id = 3")
+    letters.append((3, "stream.transitions"))
+    assert outcome("customers", 805) == (802, letters)
+    snapshot(addresses="false", staff="false")
+    assert outcome("customers", 1505) == (1502, letters)
