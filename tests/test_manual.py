@@ -14,6 +14,7 @@ from enforcer.cli.main import COMMANDS, main
 from enforcer.contract.model import ContractSpec
 from enforcer.judge.validation import load_checked_contract
 from tests.support.embeds import BUS, OUTER, PAYLOAD
+from tests.support.judging import record
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -26,6 +27,8 @@ owner: team-payments
 topics: {ingress: orders.in, published: orders}
 schema: orders.avsc
 """
+ROW = record(id="long", customer_id="long", replaces="long", ref="string", status="string")
+CHANGE = record(after=ROW | {"name": "Row"})
 
 
 def blocks(page, language):
@@ -46,6 +49,7 @@ def test_every_contract_shown_loads(text, shown, tmp_path):
     shutil.copytree(ROOT / "contracts" / "parcels" / "events", tmp_path / "events")
     (tmp_path / "payload.json").write_text(json.dumps(PAYLOAD))
     (tmp_path / "outbox.avsc").write_text(json.dumps(OUTER["avro"]))
+    (tmp_path / "shop_public_orders.avsc").write_text(json.dumps(CHANGE))
     (tmp_path / "bus.proto").write_text(BUS)
     missing = [line for line in LEAST.splitlines() if line.partition(":")[0] not in shown]
     (tmp_path / "contract.yaml").write_text("\n".join([*missing, text]))

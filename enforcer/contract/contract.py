@@ -152,9 +152,20 @@ class Contract:
 
     @property
     def key_is_private(self) -> bool:
-        """A key that no field accounts for is as private as anything in the contract."""
-        equals = self.spec.key.equals
-        return self.is_pii(equals) if equals else self.has_pii
+        """A key that no field accounts for is as private as anything in the contract.
+
+        In a key of several fields, `key.equals` may vouch for only one, or name a whole record.
+        """
+        equals, key = self.spec.key.equals, self.key_schema and self.key_schema.parsed
+        if equals is None:
+            return self.has_pii
+        if not isinstance(key, Record):
+            return self.is_pii(equals)
+        is_whole = any(isinstance(n, Record) for n in resolve(self.schema.parsed, equals).nodes)
+        if is_whole or len(key.fields) == 1:
+            return self.holds_pii(equals)
+        holder, dot, _ = equals.rpartition(".")
+        return any(self.holds_pii(holder + dot + part.name) for part in key.fields)
 
     @cached_property
     def _has_pii_fields(self) -> bool:

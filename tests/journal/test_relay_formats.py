@@ -23,8 +23,8 @@ FROZEN = {
     Halt: b'{"format":1,"contract":"c","digest":"d","topic":"c.in","partition":0,"halted":'
     + HALTED
     + b"}",
-    Queue: b'{"format":1,"id":"0-7-5","key":"ab","secret":"cd","rank":4,"since":5,"next":1,"end":3,'
-    b'"first":[0,7],"rules":["r"],"failed":1}',
+    Queue: b'{"format":1,"id":"0-7-5","key":"ab","secret":"cd","rank":4,"since":5,"offset":7,'
+    b'"next":1,"end":3,"first":[0,7],"rules":["r"],"failed":1}',
     Cleared: b'{"format":1,"turns":[[1,2]]}',
     Resume: b'{"format":1,"halt_offset":7,"until_offset":8,"at":3}',
     AuditRecord: b'{"format":1,"kind":"resume","contract":"c","summary":"s","version":"1.0.0",'

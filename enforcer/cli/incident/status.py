@@ -27,9 +27,9 @@ FORGOTTEN_MS = 7 * DAY_MS
 @format_option()
 @with_settings
 def command(settings: Settings, name: str | None, contract: str | None, output_format: str) -> None:
-    """Show each contract's flow, lag, halts and waiting keys, over all replicas.
+    """Show each contract's flow, lag, halts and waiting keys.
 
-    Counts are those of the last hour. A contract that no relay has served for a week is left
+    Counts are those of the last hour, over all replicas. A contract that no relay has served for a week is left
     out. Exits with 1 when a contract is halted, waiting or unserved.
     """
     if name and contract:

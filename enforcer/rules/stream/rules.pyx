@@ -16,7 +16,7 @@ from enforcer.rules.stream import memory as stream_memory
 from enforcer.rules.stream.events import is_column
 from enforcer.rules.stream.memory import CLEARED, STATE_BYTES, TAG_BYTES
 from enforcer.rules.stream.rows import RowTransitions, UniqueRows
-from enforcer.rules.stream.values import FieldValues, key_holds_pii
+from enforcer.rules.stream.values import FieldValues
 from enforcer.rules.values import shortened
 from enforcer.violation import Violation
 
@@ -138,7 +138,7 @@ cdef class TransitionsRule(RememberingRule):
 
     def __init__(self, contract, clause, secrets):
         field = FieldValues(contract, clause.field)
-        self.private = field.private or key_holds_pii(contract)
+        self.private = field.private or contract.key_is_private
         key = secrets.key(private=self.private)
         super().__init__("stream.transitions", [field], clause.within, key)
         self._allow, self._cdc = clause.allow, contract.spec.cdc

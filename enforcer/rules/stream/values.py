@@ -7,25 +7,13 @@ from enforcer.contract.contract import Contract
 from enforcer.rules.stream.table import DIGEST_BYTES
 from enforcer.rules.values import WITHHELD, shortened, shown
 from enforcer.schema.kinds import kind_of, logical_of, tick_nanos
-from enforcer.schema.model import Array, Record, Schema
+from enforcer.schema.model import Array, Schema
 from enforcer.schema.paths import resolve
 
 
 def digest_of(spelled: bytes) -> bytes:
     """It has no key, so it must never be stored."""
     return blake2b(spelled, digest_size=DIGEST_BYTES).digest()
-
-
-def key_holds_pii(contract: Contract) -> bool:
-    """In a key of several fields, `key.equals` may vouch for only one, or name a whole record."""
-    equals, schema = contract.spec.key.equals, contract.key_schema
-    if equals is None or schema is None or not isinstance(schema.parsed, Record):
-        return contract.key_is_private
-    is_whole = any(isinstance(n, Record) for n in resolve(contract.schema.parsed, equals).nodes)
-    if is_whole or len(schema.parsed.fields) == 1:
-        return contract.holds_pii(equals)
-    holder, dot, _ = equals.rpartition(".")
-    return any(contract.holds_pii(holder + dot + part.name) for part in schema.parsed.fields)
 
 
 class FieldValues:
