@@ -89,12 +89,15 @@ def _lines(outcome: Dismissed, steps: NextSteps, dry_run: bool) -> Iterator[str]
         yield f"{outcome.already_cleared:,} replayed or dismissed before."
     if outcome.held:
         yield (
-            f"{outcome.held:,} left pending: they broke no rule, and only wait behind another "
+            f"{outcome.held:,} left pending: they are unjudged, and only wait behind another "
             f"letter. --rule {KEY_HELD} or --offset dismisses those."
         )
     if outcome.in_flight:
         yield f"{outcome.in_flight:,} left pending: {IN_FLIGHT}."
-    if outcome.keys_waiting:
+    if outcome.keys_waiting and dry_run:
+        keys = counted(outcome.keys_waiting, "key")
+        yield f"Records would still be held for {keys}, until a replay sends them."
+    elif outcome.keys_waiting:
         yield f"Records are still held for {counted(outcome.keys_waiting, 'key')}."
         yield steps.for_held()
 

@@ -148,14 +148,12 @@ class NextSteps:
         return _PULL.format(paths=listing(paths), pull=pull, replay=replay, instead=instead)
 
     def _worded(self, remedy: Remedy) -> str:
-        way, rule, subjects, adds, settings, schema_id, reencodes = remedy
+        way, rule, subjects, adds, settings, schema_id, reencodes, *_ = remedy
         tried = self.assignments or self.reencode or self.successor or reencodes
         if way in ("respell", "expression", "widen", "waive") and self.cdc and not tried:
             return _CORRECT_ROW  # a mended copy would differ from the row in the database
         steps = (self if adds else replace(self, assignments=(), reencode=False))._setting(settings)
-        # A mend must not reach letters that are there for another reason.
-        if rule and (way == "retry" or not self.choice.rules):
-            steps = replace(steps, choice=replace(self.choice, rules=frozenset([rule])))
+        steps = replace(steps, choice=self._choice_for(remedy))
         in_utc = ", if those times are in UTC" * any(one.endswith(IN_UTC) for one in settings)
         match way:
             case "replay":
@@ -178,10 +176,8 @@ class NextSteps:
                 )
             case "header":
                 others = [h for h in self.header_settings if _target_of(h) != subjects[0]]
-                # The letters of other rules may have the right header, which must stay.
-                choice = replace(self.choice, rules=frozenset([rule])) if rule else self.choice
                 header = f'{subjects[0]}="YOUR TEXT"'
-                steps = replace(steps, choice=choice, header_settings=[*others, header])
+                steps = replace(steps, header_settings=[*others, header])
                 purpose = "To set the header, to text in quotes or to other CEL"
                 return steps.replay(purpose, "--dry-run")
             case "declare":
@@ -192,6 +188,18 @@ class NextSteps:
             case "retry" if rule != "stream.unique":
                 return steps.replay(_RETRY.format(rule=rule), "--dry-run")
         return _PROSE[way].format(rule=shlex.quote(subjects[0]) if subjects else "")
+
+    def _choice_for(self, remedy: Remedy) -> Choice:
+        """A mend must reach its letters, and none that are there for another reason."""
+        choice = self.choice
+        if remedy.unchosen:
+            choice = Choice(key=choice.key, partitions=choice.partitions)
+        # The letters of other rules may have the right header, which must stay.
+        if remedy.rule and (remedy.way in ("retry", "header") or not choice.rules):
+            choice = replace(choice, rules=frozenset([remedy.rule]))
+        if remedy.held and choice.rules:
+            choice = replace(choice, rules=choice.rules | {KEY_HELD})
+        return choice
 
     def _setting(self, settings: Sequence[str]) -> "NextSteps":
         """Each replaces an earlier one of the same path."""
@@ -220,9 +228,14 @@ class NextSteps:
     def for_waiting(self) -> str:
         """For held records, whether or not the letter that they wait behind is cleared."""
         return (
-            "Held records broke no rule. They follow, in order, when the letter that they wait "
-            f"behind is replayed,\nand stay when it is dismissed. {self.for_held()}"
+            "Held records have not been judged. They follow, in order, when the letter that they "
+            f"wait behind is\nreplayed, and stay when it is dismissed. {self.for_held()}"
         )
+
+    def for_awaited(self) -> str:
+        """For held records whose first letter a replay did not choose."""
+        awaited = replace(self, choice=Choice(key=self.choice.key))
+        return awaited._line("To see what they wait behind, and its way out", "show", "--pending")
 
     def for_superseded(self) -> str:
         why = "a later record of the key is published"

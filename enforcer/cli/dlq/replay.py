@@ -188,6 +188,8 @@ def _next_steps(
             yield steps.for_superseded()
         if held.keys() & {"still_failing", "unmendable", "unchecked", "truncated", "headers_lost"}:
             yield from steps.for_rejected(outcome.remedies)
+        elif "waiting" in held:
+            yield steps.for_awaited()
         yield from steps.for_overtaken(held, strict=target.spec.key.order == "strict")
         if held.keys() - superseded - set(get_args(OutOfTurn)) and not outcome.overtaken:
             yield from steps.for_abandoned()

@@ -83,7 +83,7 @@ def dismiss(
                 sender.commit_entry(entry.key, entry, record)
         batch.clear()
 
-    # A held record has broken no rule, so a wide filter must not give it up by the way.
+    # A held record has not been judged, so a wide filter must not give it up by the way.
     takes_held = only_superseded or KEY_HELD in choice.rules or choice.offsets is not None
     with scratch_database() as database, closing(KeyQueues(cluster, contract)) as queues:
         queues.open(waits=not dry_run)
@@ -118,7 +118,8 @@ def dismiss(
                 store()
         store()
         if sender:
-            outcome.keys_waiting = clearing.store(sender)
+            clearing.store(sender)
+        outcome.keys_waiting = clearing.keys_left()
     return outcome
 
 

@@ -67,6 +67,9 @@ class Remedy(NamedTuple):
     settings: tuple[str, ...] = ()  # each PATH=CEL, found to be needed too
     schema_id: SchemaId | None = None  # the one to pull
     reencodes: bool = False  # true if the value is needed only to write it in the current schema
+    # For a record that a replay has reached behind another of its key.
+    held: bool = False  # its letter has only the rule `key.held`, and not `rule`
+    unchosen: bool = False  # the replay's filters may not choose its letter
 
 
 _RESEND = Remedy("resend")
@@ -90,10 +93,17 @@ class Adviser:
         self._has_registry = True
 
     def note(
-        self, letter: DeadLetter, problem: Unmendable | None = None, *, changed: bool = False
+        self,
+        letter: DeadLetter,
+        problem: Unmendable | None = None,
+        *,
+        changed: bool = False,
+        held: bool = False,
+        unchosen: bool = False,
     ) -> None:
         """Takes a letter as it would be sent; or as it is, with why it can't be mended."""
         kind = (*letter.rules, *(one.path for one in letter.report.violations[:1]), str(problem))
+        kind += (f"{held} {unchosen}",)
         is_full = kind not in self._seen and len(self._seen) >= MOST_KINDS
         if is_full or self._seen[kind] >= LETTERS_PER_KIND:
             return
@@ -103,7 +113,9 @@ class Adviser:
         except EnforcerError:  # the command itself reports that
             self._has_registry, found = False, []
         found = [one._replace(adds=changed) for one in found]
-        self.remedies.update(dict.fromkeys(_after(problem, found) if problem else found))
+        for one in _after(problem, found) if problem else found:
+            rule = one.rule or (letter.rules[0] if unchosen else "")
+            self.remedies[one._replace(rule=rule, held=held, unchosen=unchosen)] = None
 
     def _tried(self, letter: DeadLetter, settings: tuple[str, ...] | None = None) -> list[Remedy]:
         """A mend is tried before it is advised, as a letter may have a second fault behind it.

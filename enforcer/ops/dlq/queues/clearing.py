@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from enforcer.journal.queues import first_uncleared, joined
+from enforcer.journal.queues import Runs, first_uncleared, joined
 from enforcer.ops.dlq.letters import DeadLetter, DeadLetterTopic
 from enforcer.ops.dlq.queues.state import KeyQueues
 from enforcer.ops.dlq.replay.sender import ReplaySender
@@ -36,13 +36,17 @@ class Clearing:
                     lost, turn = lost + first - turn, stop
         return lost
 
-    def store(self, sender: ReplaySender) -> int:
-        """Returns how many of these queues have pending letters left."""
-        queues = self._queues
-        cleared = {name: [*queues.cleared(name), *runs] for name, runs in self._turns.items()}
-        queues.store_cleared(sender, cleared)
-        queues.await_closing(cleared)
-        return sum(queue.id in cleared for queue in queues.live())
+    def store(self, sender: ReplaySender) -> None:
+        self._queues.store_cleared(sender, {name: self._cleared(name) for name in self._turns})
+        self._queues.await_closing(self._turns)
+
+    def keys_left(self) -> int:
+        """How many of these keys have pending letters besides, whether or not this is stored."""
+        ours = [queue for queue in self._queues.live() if queue.id in self._turns]
+        return len({q.key for q in ours if first_uncleared(q.next, self._cleared(q.id)) < q.end})
+
+    def _cleared(self, queue: str) -> Runs:
+        return joined([*self._queues.cleared(queue), *self._turns[queue]])
 
 
 def _extend(runs: list[tuple[int, int]], turn: int) -> None:

@@ -220,9 +220,12 @@ class Release:
         sent = self._backlog.count_sent()
         outcome.sent, outcome.chosen = outcome.sent + sent, outcome.chosen + sent
         waiting = set()
-        for queue in self._chosen_queues():
+        queues = self._chosen_queues()
+        # A key's second queue waits for the relay too, and not for anyone to act.
+        in_flight = {_name_of(queue) for queue in queues if queue.id in self._queues.in_flight}
+        for queue in queues:
             behind: Reason | None = "waiting"
-            if queue.id in self._queues.in_flight:
+            if _name_of(queue) in in_flight:
                 behind, outcome.unjudged = "in_flight", True
             elif queue.id in self._lost:
                 behind = "behind_lost"

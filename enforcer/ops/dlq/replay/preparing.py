@@ -1,5 +1,7 @@
 """Mends a letter as a replay was asked to, and tells whether it may then be sent."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from enforcer.contract.contract import Contract
@@ -16,6 +18,7 @@ from enforcer.ops.dlq.replay.review import Objection, Review
 from enforcer.registry.client import Registry
 
 Why: TypeAlias = tuple[Objection, tuple[str, ...]]
+Note: TypeAlias = Callable[..., None]  # takes what `Adviser.note` does
 
 
 class Prepared(NamedTuple):
@@ -57,7 +60,9 @@ class Preparer:
         fields = [one.path for one in self.mender.assignments] if self.mender else []
         return [*fields, *(one.path for one in self.headers.settings)]
 
-    def prepare(self, letter: DeadLetter, origin: int, marks: Marks) -> Prepared:
+    def prepare(
+        self, letter: DeadLetter, origin: int, marks: Marks, note: Note = Adviser.note
+    ) -> Prepared:
         if self._repartitioned and letter.key is not None:
             return Prepared(letter, ("other_partitions", ()))
         value = letter.value
@@ -74,18 +79,18 @@ class Preparer:
                 headed = self.headers.mend(letter, done)
                 mended = self.mender.mend(headed, done) if self.mender else headed
             except Unmendable as problem:
-                self._advisers[0].note(letter, problem)
+                note(self._advisers[0], letter, problem)
                 return Prepared(letter, ("unmendable", (str(problem),)))
             if self._request.dry_run and len(self._outcome.previews) < EXAMPLES:
                 self._preview(letter, headed, mended)
             letter = mended
         objection = self.review.objection(letter)
         if objection and objection[0] != "refused":
-            self._advisers[1].note(letter, changed=letter.value != value)
+            note(self._advisers[1], letter, changed=letter.value != value)
         return Prepared(letter, objection)
 
     def prepare_in_turn(self, letter: DeadLetter, origin: int, marks: Marks) -> Prepared:
-        """A held record has broken no rule yet, so it is mended only if it would fail as it is.
+        """A held record has not been judged yet, so it is mended only if it would fail as it is.
 
         Otherwise `total / 100` would also divide every good record behind the bad one.
         """
@@ -100,19 +105,22 @@ class Preparer:
             return Prepared(plain, objection, mended=False)
         report = letter.report.model_copy(update={"rules": objection[1]})
         judged = letter._replace(report=report)
+        stays_held = self._request.dry_run or self.to or self.review.halts(letter)
+        # Otherwise it gets a new letter, and the way out is that letter's.
+        note: Note = partial(Adviser.note, held=True) if stays_held else lambda *_, **__: None
         prepared = Prepared(letter, objection)
         if self._request.choice.takes(judged):
-            prepared = self.prepare(judged, origin, marks)
+            prepared = self.prepare(judged, origin, marks, note)
         else:
-            self._advisers[1].note(judged)
-        if not prepared.objection or self._request.dry_run or self.to or self.review.halts(letter):
+            note(self._advisers[1], judged, unchosen=True)
+        if not prepared.objection or stays_held:
             return prepared
         # Only a letter of the relay's tells the record's owner, and names its rule for `dlq`.
         return Prepared(letter, mended=False, passes=False)
 
     def why_it_failed(self, letter: DeadLetter) -> Why:
         """For a copy that this replay has sent, and that the relay has rejected."""
-        self._advisers[1].note(letter)
+        self._advisers[1].note(letter, unchosen=not self._request.choice.takes(letter))
         return self.review.objection(letter) or ("still_failing", letter.rules)
 
     def finish(self) -> None:

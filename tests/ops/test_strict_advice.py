@@ -1,0 +1,60 @@
+"""What `dlq` says to do next under `key.order: strict`, run as someone would who pastes it."""
+
+import pytest
+
+from tests.support.advice import follow, printed_commands
+from tests.support.processes import invoke
+from tests.support.strict import StrictLine
+
+IN_EUROS = ("--set", 'currency="EUR"')
+WHY = ("--why", "a test order")
+
+
+@pytest.fixture
+def line(site, start_relay):
+    """The third record of `a` will fail once it is judged, and `b` waits for another reason."""
+    line = StrictLine(site, start_relay)
+    line.run()
+    line.arrive(*map(line.event, ("a1!", "a2")), line.event("a3", discount_pct=150))
+    line.write("a4 b1! b2")
+    return line
+
+
+def fill_in_and_run(said, expression):
+    [words] = printed_commands(said)
+    words = [word.replace("YOUR EXPRESSION", expression) for word in words if word != "--dry-run"]
+    result = invoke(*words)
+    assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize("filters", [("--rule", "currency:in", "--key", "a"), ("--offset", "0")])
+def test_the_mend_for_a_record_that_fails_in_its_turn_chooses_its_new_letter(line, filters):
+    fill_in_and_run(line.dlq("replay", *filters, *IN_EUROS), "15")
+    assert line.published() == "a1 a2 a3 a4"
+    assert [order["discount_pct"] == 15 for order in line.orders()] == [False, False, True, False]
+
+
+def test_so_does_the_one_after_a_dismissal(line):
+    [said] = follow(line.dlq("dismiss", "--key", "a", *WHY))
+    fill_in_and_run(said, "15")
+    assert line.published() == "a2 a3 a4"
+
+
+@pytest.mark.parametrize("filters", [(), ("--rule", "key.held")])
+def test_the_mend_that_a_dry_run_names_reaches_a_record_that_is_still_held(line, filters):
+    line.report("dismiss", "--key", "a", "--offset", "0-1", *WHY, status=0)
+    fill_in_and_run(line.dlq("replay", "--key", "a", *filters, "--dry-run"), "15")
+    assert line.published() == "a3 a4"
+
+
+def test_a_replay_of_held_records_alone_points_to_the_letter_before_them(line):
+    [shown] = follow(line.dlq("replay", "--rule", "key.held", "--key", "b"))
+    assert "violation   currency:in" in shown.output
+    assert "Held records have not been judged" in shown.output
+
+
+def test_a_dry_run_of_a_dismissal_counts_the_keys_that_would_go_on_waiting(line):
+    line.write("c1!")
+    assert "would still be held for 2 keys" in line.dlq("dismiss", *WHY, "--dry-run").output
+    assert line.report("dismiss", *WHY, "--dry-run", status=0)["keys_waiting"] == 2
+    assert line.report("dismiss", *WHY, status=0)["keys_waiting"] == 2
