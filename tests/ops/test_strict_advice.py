@@ -2,9 +2,12 @@
 
 import pytest
 
+from enforcer.clock import now_ms
+from enforcer.kafka.partitioners import PARTITIONERS
+from tests.ops.test_replay import held
 from tests.support.advice import follow, printed_commands
 from tests.support.processes import invoke
-from tests.support.strict import StrictLine
+from tests.support.strict import STRICT, StrictLine
 
 IN_EUROS = ("--set", 'currency="EUR"')
 WHY = ("--why", "a test order")
@@ -58,3 +61,50 @@ def test_a_dry_run_of_a_dismissal_counts_the_keys_that_would_go_on_waiting(line)
     assert "would still be held for 2 keys" in line.dlq("dismiss", *WHY, "--dry-run").output
     assert line.report("dismiss", *WHY, "--dry-run", status=0)["keys_waiting"] == 2
     assert line.report("dismiss", *WHY, status=0)["keys_waiting"] == 2
+
+
+def astray(line, name, timestamp):
+    other = 1 - PARTITIONERS["murmur2"](name[0].encode(), 2)
+    return line.event(name)._replace(partition=other, timestamp=timestamp)
+
+
+@pytest.fixture
+def two_partitions(site, start_relay):
+    line = StrictLine(site, start_relay, partitions=2, key=STRICT | {"partitioner": "murmur2"})
+    line.run()
+    return line
+
+
+@pytest.mark.parametrize("stray", ["a2", "a2!"])
+def test_a_letter_from_another_partition_is_not_sent_after_a_later_record(two_partitions, stray):
+    """The relay reads the key's own partition first, so nothing holds `a3` there."""
+    line, now = two_partitions, now_ms()
+    line.arrive(
+        line.event("a1")._replace(timestamp=now - 30), line.event("a3")._replace(timestamp=now - 10)
+    )
+    line.judged()
+    line.arrive(astray(line, stray, now - 20))
+    line.judged()
+    assert held(line.report("replay", *IN_EUROS, status=1)) == {"overtaken": [0]}
+    assert line.published() == "a1 a3"
+    line.report("replay", *IN_EUROS, "--allow-stale", status=0)
+    assert line.published() == "a1 a3 a2"
+
+
+def test_the_same_replay_finishes_a_key_with_two_queues(two_partitions, monkeypatch):
+    line = two_partitions
+    line.arrive(astray(line, "a1", now_ms() - 1000))
+    line.judged()
+    line.relay.terminate()
+    line.run()  # it begins by reading which keys wait
+    line.write("a2")
+    line.relay.terminate()
+    with monkeypatch.context() as patched:
+        patched.setattr("enforcer.ops.dlq.queues.state.STALLED_SECONDS", 0.5)
+        assert set(held(line.report("replay", "--rule", "key.partition", status=1))) == {
+            "in_flight"
+        }
+    line.run()
+    line.judged()
+    assert line.report("replay", "--rule", "key.partition", status=0)["keys_released"] == 1
+    assert line.published() == "a1 a2"

@@ -56,8 +56,9 @@ Say in the contract what the records of a key are, then replay again:
   key: {order: latest}  # versions of one thing, so a later one replaces it
 --allow-stale delivers them now, and overwrites the newer state if they are versions."""
 _TOO_LATE = """\
-They were dismissed, or dead-lettered before `order: strict`, so their keys went on without them.
---allow-stale delivers them now, after those later records."""
+They were dismissed, written to another partition than their key's, or dead-lettered before
+`order: strict`, so their keys went on without them. --allow-stale delivers them now, after those
+later records."""
 _CORRECT_ROW = """\
 Correct each row in the database, and its new record supersedes the letter. If the row is right,
 change the contract or waive the rule, and replay again."""

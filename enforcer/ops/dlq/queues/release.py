@@ -23,6 +23,7 @@ from enforcer.ops.dlq.replay.marks import Marks
 from enforcer.ops.dlq.replay.outcome import Reason, ReplayOutcome, ReplayRequest
 from enforcer.ops.dlq.replay.preparing import Preparer
 from enforcer.ops.dlq.replay.queue import Queued
+from enforcer.ops.dlq.replay.routing import Routing
 
 
 class Release:
@@ -34,23 +35,33 @@ class Release:
         marks: Marks,
         later: LaterRecords,
         preparer: Preparer,
+        routing: Routing,
     ) -> None:
         self.outbox = Outbox(database)
         self.cleared: dict[str, Runs] = {}  # to store before the outbox is sent
         self._backlog = Backlog(database)
         self._request, self._queues, self._marks = request, queues, marks
-        self._later, self._preparer = later, preparer
+        self._later, self._preparer, self._routing = later, preparer, routing
         self._chosen: set[str] = set()  # the keys, as `_name_of` gives them
         self._sent_from: dict[str, int] = {}  # by queue, its `next` when it was last sent
         self._forwarded: dict[str, list[tuple[int, int]]] = {}  # the turns that a successor has
         self._lost: set[str] = set()
         self._limited: set[str] = set()
+        # A key's second queue outlasts the one of the letter that it began to wait behind.
+        self._followers: dict[tuple[int, int], list[str]] = {}
+        for queue in queues.live():
+            if queue.failed is None and queue.key != ANY_KEY:
+                self._followers.setdefault(queue.first, []).append(queue.key)
 
     def takes(self, letter: DeadLetter) -> bool:
         """Notes a letter that was there at the start. False if it has no turn to come."""
-        if (queue := self._queues.of(letter)) is None:
+        queue = self._queues.of(letter)
+        followers = self._followers.get(letter.source[:2], ())
+        chosen = bool(queue or followers) and self._request.choice.takes(letter)
+        if chosen:
+            self._chosen.update(followers)
+        if queue is None:
             return False
-        chosen = self._request.choice.takes(letter)
         if chosen:
             self._chosen.add(_name_of(queue))
         if letter.report.turn < queue.next:
@@ -245,7 +256,8 @@ class Release:
         return [queue for queue in self._queues.live() if _name_of(queue) in self._chosen]
 
     def _watch(self, letter: DeadLetter, origin: int) -> Watched | None:
-        if self._preparer.to:
+        # The key's own partition learns of a stray letter's queue a moment late, and may go on.
+        if self._preparer.to or self._routing.is_astray(letter.key, letter.source.partition):
             return self._later.watch(letter, origin)
         return self._later.watch_in_turn(letter, origin)
 

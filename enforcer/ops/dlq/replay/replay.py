@@ -91,7 +91,9 @@ class Replay:
                 forwards_tombstones=self._target.spec.tombstones == "forward",
             )
             marks = Marks(database, self._cluster, topics, settled=True)
-            release = Release(database, request, queues, marks, later, self._preparer)
+            release = Release(
+                database, request, queues, marks, later, self._preparer, self._routing
+            )
             ends = queues.look()
             self._fill(queue, release, queues, later, marks, ends)
             looked = self._look_for_later(later)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from enforcer import clock
 from enforcer.contract.contract import Contract
@@ -16,15 +16,21 @@ from enforcer.ops.dlq.replay.queue import ReplayQueue
 class Routing:
     def __init__(self, cluster: Cluster, contract: Contract, topic_id: str | None) -> None:
         self._cluster, self._spec = cluster, contract.spec
-        self._layout: Layout | None = None
+        self._layouts: Sequence[Layout] = ()
         stored = layouts_topic(Names.of(cluster)).name
         if contract.spec.keeps_state_by_key and stored in cluster.partition_counts():
-            layouts, _ = LayoutLog(cluster).read(contract.spec.topics.ingress, topic_id)
-            self._layout = layouts[-1] if layouts else None
+            self._layouts, _ = LayoutLog(cluster).read(contract.spec.topics.ingress, topic_id)
+        self._layout = self._layouts[-1] if self._layouts else None
 
     def partition_of(self, key: bytes | None, source: int) -> int:
         home = None if self._layout is None or key is None else self._layout.partition_of(key)
         return source if home is None else home
+
+    def is_astray(self, key: bytes | None, source: int) -> bool:
+        """Whether that partition was never the key's, even before partitions were added."""
+        if key is None or self.partition_of(key, source) == source:
+            return False
+        return all(layout.partition_of(key) != source for layout in self._layouts)
 
     def find_doubtful(self, queue: ReplayQueue) -> None:
         """Holds a letter whose new partition has a record of its key that times cannot clear.
