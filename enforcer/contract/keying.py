@@ -23,11 +23,11 @@ def why_duplicates_scatter(contract: Contract) -> str | None:
 
 def is_row_key_private(contract: Contract) -> bool:
     """Whether a table's key may hold pii. One that no column accounts for may hold any."""
-    equals, schema = contract.spec.key.equals, contract.key_schema
+    schema = contract.key_schema
     if schema and isinstance(schema.parsed, Record):
         row = "after." if contract.has_envelope else ""
         return any(contract.is_pii(row + column.name) for column in schema.parsed.fields)
-    return contract.is_pii(equals) if equals else contract.has_pii
+    return contract.key_is_private
 
 
 def _key_follows(contract: Contract, fields: list[str]) -> bool:

@@ -29,8 +29,8 @@ FORGOTTEN_MS = 7 * DAY_MS
 def command(settings: Settings, name: str | None, contract: str | None, output_format: str) -> None:
     """Show each contract's flow, lag, halts and waiting keys.
 
-    Counts are those of the last hour, over all replicas. A contract that no relay has served for a week is left
-    out. Exits with 1 when a contract is halted, waiting or unserved.
+    Counts are those of the last hour, over all replicas. A contract that no relay has served for a
+    week is left out. Exits with 1 when a contract is halted, waiting or unserved.
     """
     if name and contract:
         raise click.UsageError("give CONTRACT or --contract, not both")
