@@ -127,7 +127,7 @@ def aborted_commits_are_not_restored(patch):
 RARE = {
     observer_writes_when_it_retries: 275,
     topic_id_is_not_checked: 401,
-    recovery_reads_offsets_that_are_still_in_doubt: 4484,
+    recovery_reads_offsets_that_are_still_in_doubt: 9286,
     missing_offset_means_a_new_partition: 178,
     orphans_are_not_looked_for: 288,
     aborted_commits_are_not_restored: 746,
