@@ -52,6 +52,7 @@ def test_status_tells_each_state_apart(site):
         "quarantined": 2,
         "warned": 0,
         "would_quarantine": 0,
+        "held": 0,
     }
     assert [(h["offset"], h["rule"]) for h in statuses["stopped"]["halts"]] == [(9, "total:min")]
 

@@ -138,7 +138,7 @@ def test_the_first_enforced_breach_is_no_relapse_of_an_observed_one(bench):
 def test_status_counts_nothing_observed_as_quarantined(site):
     site.report(tally(violated(40), clean=5, observed=True), tally(violated(2)))
     [status] = site.ask("status")["contracts"]
-    counts = {"forwarded": 5, "quarantined": 2, "warned": 0, "would_quarantine": 40}
+    counts = {"forwarded": 5, "quarantined": 2, "warned": 0, "would_quarantine": 40, "held": 0}
     assert status["last_hour"] == counts
     assert "40 would have been quarantined" in site.cli("status").stdout
 

@@ -158,7 +158,8 @@ cdef class ForwardingLoop:
             return True
         if self.partitioner is None:
             return hash(bytes_of(record.key)) in self.familiar
-        return self.partitioner.home(record.key.data, record.key.size, self.partitions) == self.number
+        home = self.partitioner.home(record.key.data, record.key.size, self.partitions)
+        return home == self.number
 
     cdef bint place(self, RecordView *record) except -1:
         """Returns False after pausing. Even a bad record must not pass its key's earlier ones."""
