@@ -112,7 +112,7 @@ def test_a_keys_story_is_told_in_the_order_of_its_records(site, start_relay):
     first, second, *_, last = said.stdout.split("\n\n")
     assert "  mended      currency" in first
     assert "  behind      partition 0 offset 0" in second
-    assert "  pending  " in last
+    assert "  state       pending" in last
     assert not any(word in second + last for word in ("violation", "rejected", "key.held"))
 
     line.report("dismiss", "--offset", "8", *WHY, status=0)

@@ -133,7 +133,7 @@ def _lines(letter: dict[str, Any]) -> Iterator[str]:
         "replayed": _replay_of(letter),
         "mended": ", ".join(letter["mended"]),
         "dismissed": reason and f"{reason['at']} by {reason['by']}: {reason['why']}",
-        "pending": is_pending and "neither replayed nor dismissed",
+        "state": is_pending and "pending",
         "superseded": letter["superseded"] and "a later published record replaces it",
         "truncated": letter["truncated"] and f"lacks its {', '.join(letter['truncated'])}",
     }
