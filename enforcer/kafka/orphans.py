@@ -23,8 +23,11 @@ Place: TypeAlias = tuple[str, int]
 
 # The key of the record that brings a partition into an abort. It is never committed.
 ABORT_KEY = b"enforcer.abort"
-# A live relay ends its transaction well within this time.
+# A live relay ends its transaction well within this time. Over a slow link it needs longer, so
+# the time grows with that of one look. Taking a live one for an orphan interrupts every writer.
 PATIENCE_SECONDS = 2.0
+PATIENCE_LOOKS = 10
+MOST_PATIENCE_SECONDS = 12.0
 NO_LEADER = -1
 
 
@@ -33,18 +36,23 @@ def find_open(cluster: Cluster, places: Collection[Place]) -> dict[Place, int]:
 
     A partition that does not answer could hide one, and is returned with NO_LEADER.
     """
-    deadline, ends = time.monotonic() + PATIENCE_SECONDS, None
+    deadline, ends = None, None
     silent: dict[Place, int] = {}
     while True:
+        asked_at = time.monotonic()
         found = cluster.unstable(places, partial=True)()
+        took = time.monotonic() - asked_at
+        patience = min(max(PATIENCE_LOOKS * took, PATIENCE_SECONDS), MOST_PATIENCE_SECONDS)
+        deadline = deadline or asked_at + patience
         silent |= {place: NO_LEADER for place in places if place not in found}
         # A busy partition always has some transaction open, so only the first end counts.
         ends = ends or {place: end for place, (_, end) in found.items()}
         still = {place: stable for place, (stable, _) in found.items() if stable < ends[place]}
-        if not still or time.monotonic() > deadline:
+        # One answer proves nothing, since the end is read a moment after the stable offset.
+        if not still or asked_at > deadline:
             return still | silent
         places = list(still)
-        time.sleep(0.03)
+        time.sleep(min(max(took, 0.03), PATIENCE_SECONDS))
 
 
 def abort_on(cluster: Cluster, producer: TransactionalProducer, places: Collection[Place]) -> None:

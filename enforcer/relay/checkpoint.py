@@ -171,6 +171,7 @@ class Checkpoint:
         """Blocks, after the commit. False if it may still be open on a partition that it wrote."""
         assert self.batch is not None
         places = {span.place for claim in self.batch.claims.values() for span in claim.written}
+        places.discard((self._names.events, 0))  # counts need no order, and every relay writes them
         try:
             return not find_open(self._cluster, places)
         except KafkaTrouble:

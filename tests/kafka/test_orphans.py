@@ -1,7 +1,9 @@
 """On real Kafka, a transaction that is left open looks the same as one whose marker is missing."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
+import pytest
 from confluent_kafka import KafkaError, Producer, TopicPartition
 
 from enforcer.kafka.cluster import Cluster
@@ -33,3 +35,23 @@ def test_what_hangs_is_found_until_it_ends(bootstrap, unique, monkeypatch):
     producer.abort_transaction(60)
     assert not offsets_hang(cluster, unique, places)
     assert not find_open(cluster, places)
+
+
+@pytest.mark.parametrize(("open_seconds", "found"), [(0.5, False), (8, False), (1000, True)])
+def test_a_slow_link_makes_no_orphan_of_a_live_transaction(open_seconds, found, monkeypatch):
+    """Each look takes 3 seconds, and a record arrives between its two answers."""
+    now, place = [100.0], ("orders", 0)
+
+    def sleep(seconds):
+        now[0] += seconds
+
+    def look():
+        stable = 5 if now[0] < 100 + open_seconds else 9
+        sleep(3)
+        return {place: (stable, stable + 1)}
+
+    monkeypatch.setattr(
+        "enforcer.kafka.orphans.time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep)
+    )
+    cluster = SimpleNamespace(unstable=lambda *_, **__: look)
+    assert find_open(cluster, [place]) == ({place: 5} if found else {})
