@@ -56,15 +56,9 @@ def cut_commit(world: World, turn: int) -> str:
 
 
 def slow_link(world: World, _turn: int) -> str:
-    """The strict contract joins only at the end. With it, transactions time out on this link."""
-    world.ordered.flowing, world.operator.resting = False, True
-    world.operator.kill()
-    world.recover()
     world.wire.delay_seconds = SLOW_LINK_SECONDS
     time.sleep(PAST_TIMEOUTS_SECONDS)
     behind = world.recover()
-    world.ordered.flowing, world.operator.resting = True, False
-    time.sleep(2 * PAST_TIMEOUTS_SECONDS)
     world.wire.delay_seconds = 0
     return f"with {SLOW_LINK_SECONDS} s added to each request, a record took {behind:.1f} s"
 

@@ -48,7 +48,6 @@ class Operator:
     def __init__(self, contract: Path, flags: Sequence[str], log: Path, seed: int) -> None:
         self.endings: Counter[str] = Counter()
         self.wrongs: Counter[str] = Counter()
-        self.resting = False  # it starts no command meanwhile
         self._contract, self._flags, self._log = contract, flags, log
         self._chance = random.Random(seed)
         self._process: subprocess.Popen | None = None
@@ -95,9 +94,7 @@ class Operator:
 
     def _work(self) -> None:
         chance = self._chance
-        while not self._stop.wait(0.1):
-            if self.resting:
-                continue
+        while not self._stop.is_set():
             [words] = chance.choices(list(COMMANDS), list(COMMANDS.values()))
             key, moment = chance.choice(ORDERED_KEYS), chance.uniform(1, KILLED_WITHIN_SECONDS)
             killed_after = moment if chance.random() < KILLED_SHARE else None

@@ -3,6 +3,7 @@
 Every call has a timeout and raises KafkaTrouble. The admin calls are safe from any thread.
 """
 
+import copy
 import io
 import threading
 import time
@@ -59,12 +60,22 @@ class Cluster(Connector):
                 self._admin = self._client(AdminClient, {}, {})
             return self._admin
 
+    def apart(self) -> "Cluster":
+        """The same cluster through connections of its own, for calls that have a deadline.
+
+        A broker answers a connection's requests in turn, so over a slow link they would queue.
+        """
+        other = copy.copy(self)
+        other._admin, other._offset_readers, other._lock = None, {}, threading.Lock()
+        return other
+
     @contextmanager
     def doing(self, what: str) -> Iterator[None]:
         """Turns the client's exceptions into "cannot `what`", with the cause and the remedy."""
         admin = self.admin
         try:
             yield
+            admin.poll(0)  # unserved callbacks would pile up for as long as we run
         except (KafkaException, TimeoutError) as failure:
             admin.poll(0)
             timed_out = isinstance(failure, TimeoutError)
@@ -88,7 +99,6 @@ class Cluster(Connector):
         """Every topic that we may see."""
         with self.doing("list topics"):
             topics = self.admin.list_topics(timeout=timeout).topics
-        self.admin.poll(0)  # unserved callbacks would pile up for as long as we run
         return {name: len(topic.partitions) for name, topic in topics.items() if topic.partitions}
 
     def replication(self) -> tuple[int, dict[str, int]]:

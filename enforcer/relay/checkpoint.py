@@ -71,7 +71,7 @@ class Checkpoint:
         self.producer = TransactionalProducer(cluster, transactional_id)
         self.offers = Offers()
         self.batch: Batch | None = None
-        self._cluster = cluster
+        self._cluster = cluster if isolated else cluster.apart()
         self._names = Names.of(cluster)
         self._reporter = reporter
         self._isolated = isolated

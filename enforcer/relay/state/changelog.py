@@ -54,9 +54,9 @@ class Changelogs:
         # It is given at most a rebuild for each partition, and a repair for each contract.
         self._executor = Executor("rebuild", THREADS)
         self._repairing: set[str] = set()
-        # It has threads of its own, so that no long rebuild lets a view's lease run out.
+        # With their own threads and connections, no other work lets the layouts' lease run out.
         self._layout_executor = Executor("layouts", THREADS)
-        self._layout_log = LayoutLog(cluster)
+        self._layout_log = LayoutLog(cluster.apart())
         self._sharing = threading.Lock()
         self._layouts: WeakValueDictionary[tuple[object, ...], TopicLayouts] = WeakValueDictionary()
         self._inheritances: WeakValueDictionary[tuple[object, ...], Future[Memory]] = (
