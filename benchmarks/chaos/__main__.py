@@ -12,6 +12,10 @@ from benchmarks.chaos.schedule import fire, table
 from benchmarks.chaos.world import World
 from tests.support.sanitizers import relay_environment
 
+# Records a second under `order: strict`. Most are held, and each command reads every letter, so on
+# two cores the operator falls behind at a higher rate.
+ORDERED_RATE = 20
+
 
 def _listed(counts: Counter[str]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in sorted(counts.items()))
@@ -31,7 +35,7 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="enforcer-chaos-"))
     print(f"Seed {options.seed}. The logs are in {folder}, and stay there after a failure.")
     firings = []
-    with World(folder, options.seed, options.rate) as world:
+    with World(folder, options.seed, options.rate, ORDERED_RATE) as world:
         world.broken = options.broken
         if options.sanitize:
             world.environment = relay_environment(folder / "sanitizer")

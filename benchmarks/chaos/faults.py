@@ -11,7 +11,7 @@ from itertools import count
 
 from benchmarks.chaos.key_order import waiting_rows
 from benchmarks.chaos.markers import create_alone, skip_marker
-from benchmarks.chaos.operator import CLIENT
+from benchmarks.chaos.operator import CLIENT, DISMISS_MOVES, MEND_ALL
 from benchmarks.chaos.wire import STEPS, Trap
 from benchmarks.chaos.world import NAMESPACE, World
 from enforcer.journal.names import Names
@@ -42,6 +42,7 @@ def kill_replay(world: World, turn: int) -> str:
         return operator.is_replaying() and next(requests) >= spared
 
     trap = world.wire.lay(Trap(CLIENT, step, deliver, operator.kill, is_time, role="replay"))
+    operator.planned += (DISMISS_MOVES, MEND_ALL)  # a random command may have nothing to send
     world.wait(trap.sprung.is_set, f"a replay to reach {step}")
     return f"a replay was killed at {step} number {spared + 1}, {'sent' if deliver else 'unsent'}"
 

@@ -3,7 +3,7 @@
 import random
 import subprocess
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -48,6 +48,7 @@ class Operator:
     def __init__(self, contract: Path, flags: Sequence[str], log: Path, seed: int) -> None:
         self.endings: Counter[str] = Counter()
         self.wrongs: Counter[str] = Counter()
+        self.planned: deque[Sequence[str]] = deque()  # to run next, and to their end
         self._contract, self._flags, self._log = contract, flags, log
         self._chance = random.Random(seed)
         self._process: subprocess.Popen | None = None
@@ -95,6 +96,9 @@ class Operator:
     def _work(self) -> None:
         chance = self._chance
         while not self._stop.is_set():
+            if self.planned:
+                self.run(self.planned.popleft())
+                continue
             [words] = chance.choices(list(COMMANDS), list(COMMANDS.values()))
             key, moment = chance.choice(ORDERED_KEYS), chance.uniform(1, KILLED_WITHIN_SECONDS)
             killed_after = moment if chance.random() < KILLED_SHARE else None

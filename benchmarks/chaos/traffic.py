@@ -80,7 +80,7 @@ class Traffic:
 
     def _write(self) -> None:
         producer = Producer(self._client() | {"enable.idempotence": True, "message.timeout.ms": 0})
-        partitions = 0
+        partitions, owed = 0, 0.0
 
         def delivered(number, error, message) -> None:
             if error is None:
@@ -98,7 +98,8 @@ class Traffic:
                     continue
             if not self.flowing or not partitions or len(producer) > MOST_QUEUED:
                 continue
-            for _ in range(round(self._rate * TICK_SECONDS)):
+            due, owed = divmod(owed + self._rate * TICK_SECONDS, 1)
+            for _ in range(int(due)):
                 value, key = self._record(partitions)
                 producer.produce(
                     self.target,

@@ -35,7 +35,7 @@ MOST_IDLE_ROUNDS = 3  # of mending and dismissing, in a row, that settle no reco
 
 
 class World(ExitStack):
-    def __init__(self, folder: Path, seed: int, rate: int) -> None:
+    def __init__(self, folder: Path, seed: int, rate: int, ordered_rate: int = 100) -> None:
         super().__init__()
         self.folder = folder
         self.chance = random.Random(seed)
@@ -53,7 +53,7 @@ class World(ExitStack):
         self.steps = Steps(self.bootstrap, "steps", 2, 100, seed + 2)
         self.observed = Traffic(self.bootstrap, "observed", 2, 100, seed + 3)
         self.observed.target, self.observed.flowing = self.observed.name, False
-        self.ordered = OrderedSteps(self.bootstrap, "ordered", 2, 100, seed + 4)
+        self.ordered = OrderedSteps(self.bootstrap, "ordered", 2, ordered_rate, seed + 4)
         self.fates: Counter[str] = Counter()  # of its records, once they are verified
         self._numbers = count()
         self._proxies = ",".join(map(self.wire.front, self.kafka.nodes))
