@@ -59,9 +59,13 @@ def cut_commit(world: World, turn: int) -> str:
 def slow_link(world: World, _turn: int) -> str:
     world.wire.delay_seconds = SLOW_LINK_SECONDS
     time.sleep(PAST_TIMEOUTS_SECONDS)
-    behind = world.recover()
+    try:
+        outcome = f"a record took {world.recover():.1f} s"
+    except AssertionError as stalled:  # the run fails, but its records are still to be checked
+        world.stalls["stalls on the slow link"] += 1
+        outcome = str(stalled)
     world.wire.delay_seconds = 0
-    return f"with {SLOW_LINK_SECONDS} s added to each request, a record took {behind:.1f} s"
+    return f"with {SLOW_LINK_SECONDS} s added to each request, {outcome}"
 
 
 def freeze(world: World, turn: int) -> str:

@@ -55,6 +55,7 @@ class World(ExitStack):
         self.observed.target, self.observed.flowing = self.observed.name, False
         self.ordered = OrderedSteps(self.bootstrap, "ordered", 2, ordered_rate, seed + 4)
         self.fates: Counter[str] = Counter()  # of its records, once they are verified
+        self.stalls: Counter[str] = Counter()
         self._numbers = count()
         self._proxies = ",".join(map(self.wire.front, self.kafka.nodes))
         contract = self.contracts / self.ordered.name / "contract.yaml"
@@ -199,7 +200,7 @@ class World(ExitStack):
 
         self.wait(all_observed, "the observer to catch up")
         events = self.read(f"{NAMESPACE}.events")
-        wrongs += check_observed(observed.name, topic, ingress + dead, events)
+        wrongs += self.stalls + check_observed(observed.name, topic, ingress + dead, events)
         return checked + len(topic), wrongs
 
     def verify_order(self) -> Counter[str]:
