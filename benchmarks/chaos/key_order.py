@@ -21,7 +21,7 @@ _SCHEMA = fastavro.parse_schema(streams.SCHEMA)
 
 
 def check_order(
-    ingress: Iterable[Record],
+    ingress: Sequence[Record],
     published: Iterable[Record],
     dead: Sequence[Record],
     replays: Iterable[Record],
@@ -30,8 +30,12 @@ def check_order(
     wrongs, fates = Counter[str](), Counter[str]()
     dismissed = _dismissed(dead, replays)
     blamed: dict[int, set[str]] = defaultdict(set)
+    copies = {(str(r.partition), str(r.offset)) for r in ingress if r.header("enforcer.replay")}
     for letter in dead:
-        blamed[_number(letter)].update(letter.header("enforcer.rules").split(","))
+        rules = set(letter.header("enforcer.rules").split(","))
+        # A replay that began before partitions were added sends its copies where the keys were.
+        source = tuple(letter.header(f"enforcer.source.{part}") for part in ("partition", "offset"))
+        blamed[_number(letter)] |= rules - {"key.partition"} if source in copies else rules
     written = _by_key(record for record in ingress if record.header("enforcer.replay") is None)
     outputs = _by_key(published)
     for key in written.keys() | outputs.keys():

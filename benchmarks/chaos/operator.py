@@ -25,7 +25,10 @@ _MEND = (
     *("--set", f'parent=this == "nobody" ? {_PARENT} : this'),
 )
 # A letter that broke a stream rule is sent only if that rule is named.
-MEND_ALL = (*_MEND, "--rule", "amount:min", "--rule", "parent:references", "--rule", "key.held")
+MEND_ALL = (
+    *(*_MEND, "--rule", "amount:min", "--rule", "parent:references"),
+    *("--rule", "key.partition", "--rule", "key.held"),
+)
 # Each with its weight. KEY stands for a key that is picked at random.
 COMMANDS = {
     MEND_ALL: 3,
