@@ -13,11 +13,8 @@ from tests.ops.test_replay import before_first_send, held
 from tests.support import kafka, orders
 from tests.support.advice import follow
 from tests.support.incident import WITH_CHF
-from tests.support.strict import StrictLine
+from tests.support.strict import IN_EUROS, WHY, StrictLine
 from tests.support.waiting import wait_until
-
-IN_EUROS = ("--set", 'currency="EUR"')
-WHY = ("--why", "a test order")
 
 
 @pytest.fixture

@@ -7,10 +7,7 @@ from enforcer.kafka.partitioners import PARTITIONERS
 from tests.ops.test_replay import held
 from tests.support.advice import follow, printed_commands
 from tests.support.processes import invoke
-from tests.support.strict import STRICT, StrictLine
-
-IN_EUROS = ("--set", 'currency="EUR"')
-WHY = ("--why", "a test order")
+from tests.support.strict import IN_EUROS, STRICT, WHY, StrictLine
 
 
 @pytest.fixture

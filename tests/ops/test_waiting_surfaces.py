@@ -20,11 +20,9 @@ from tests.support.advice import follow
 from tests.support.browser import parse
 from tests.support.processes import invoke
 from tests.support.site import found, messages
-from tests.support.strict import MASK_KEY, STRICT, StrictLine
+from tests.support.strict import IN_EUROS, MASK_KEY, STRICT, WHY, StrictLine
 from tests.support.waiting import wait_until
 
-IN_EUROS = ("--set", 'currency="EUR"')
-WHY = ("--why", "a test order")
 EVERY_ROLE = ("--role", "all")
 ADDRESS = "ada.lovelace@example.com"
 BREAKER = {"violations": "60%", "min_records": 8}  # which held records would trip

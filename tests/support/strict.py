@@ -12,6 +12,8 @@ from tests.support.waiting import wait_until
 
 STRICT = {"order": "strict"}
 MASK_KEY = "0123456789abcdef" * 2
+IN_EUROS = ("--set", 'currency="EUR"')
+WHY = ("--why", "a test order")
 
 
 class StrictLine(Incident):
