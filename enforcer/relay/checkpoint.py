@@ -79,6 +79,16 @@ class Checkpoint:
     def __contains__(self, partition: Partition) -> bool:
         return self.batch is not None and partition in self.batch.partitions
 
+    def connect(self, batch_bytes: int) -> None:
+        """Blocks. It connects for the commit's admin calls too, which have no time for it."""
+        self.producer.connect(batch_bytes)
+        try:
+            self._cluster.partition_counts()  # the leaders may have moved
+            self._cluster.topic_ids([self._names.events])
+        except KafkaTrouble:
+            self.producer.disconnect()
+            raise
+
     def open(self) -> Batch:
         if self.batch is None:
             outputs: list[Output] = []

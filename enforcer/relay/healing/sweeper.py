@@ -81,7 +81,7 @@ class Sweeper:
         An output is swept only once it is suspected. Until then recovery keeps its writers away.
         """
         producer, suspects = checkpoint.producer, self._suspects if sweep else ()
-        producer.connect(batch_bytes)
+        checkpoint.connect(batch_bytes)
         try:
             counts = self._cluster.partition_counts()
             own = [(topic, 0) for topic in self._own if topic in counts]
