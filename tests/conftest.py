@@ -9,6 +9,7 @@ from tests.support.requirements import NO_BROKER, Missing, skip_or_fail
 
 PUBLIC = Path(__file__).resolve().parents[2] / "shared" / "public"
 RUN_FOLDER = pytest.StashKey[Path]()
+FAILED = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser):
@@ -59,6 +60,11 @@ def pytest_runtest_setup():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     return (yield from _skipping_what_is_missing())
+
+
+def pytest_runtest_makereport(item, call):
+    if call.excinfo is not None:
+        item.stash[FAILED] = True
 
 
 @pytest.fixture(scope="session")
@@ -112,7 +118,7 @@ def site(tmp_path, unique, bootstrap, registry_url):
 
 
 @pytest.fixture
-def start_relay(tmp_path, unique):
+def start_relay(request, tmp_path, unique):
     """Starts `RelayProcess`es under the namespace `unique`, and kills them after the test."""
     from tests.support.processes import RelayProcess
 
@@ -127,5 +133,6 @@ def start_relay(tmp_path, unique):
 
     yield start
     for relay in relays:
+        if request.node.stash.get(FAILED, False):
+            print(f"--- {relay.autopsy()}")
         relay.kill()
-        print(f"--- {relay.log.name}\n{relay.output()[-6000:]}")

@@ -165,7 +165,16 @@ class World(ExitStack):
         started = time.monotonic()
         relayed = (self.main, self.spare, self.steps, self.ordered)
         marks = {traffic: traffic.sent for traffic in relayed if traffic.flowing}
-        self.wait(lambda: all(t.caught_up_with(n) for t, n in marks.items()), "records to flow")
+
+        def behind() -> list[str]:
+            return [one.name for one, mark in marks.items() if not one.caught_up_with(mark)]
+
+        try:
+            self.wait(lambda: not behind(), "records to flow")
+        except AssertionError as stalled:
+            last_lines = [relay.output()[-3000:] for relay in self.relays.values()]
+            stalled.add_note("\n".join([f"stalled: {', '.join(behind())}", *last_lines]))
+            raise
         return time.monotonic() - started
 
     def drain(self, traffic: Traffic) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -55,7 +56,7 @@ class RelayProcess(Daemon):
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
         self.namespace = namespace
-        self._environment = os.environ | (env or {})
+        self._environment = os.environ | {"PYTHONFAULTHANDLER": "1"} | (env or {})
         self._command = [
             *(*ENFORCER, "run", *arguments),
             *("--bootstrap", bootstrap, "--namespace", namespace),
@@ -71,6 +72,24 @@ class RelayProcess(Daemon):
         self.kill()
         super().__init__(self._command, self.log, env=self._environment)
         return self
+
+    def autopsy(self) -> str:
+        """Ends it, and tells its state, its last lines and where each of its threads stood."""
+        last_lines, told = self.output()[-4000:], len(self.output())
+        if not self.running:
+            return f"{self.log.name} had ended with {self.process.returncode}\n{last_lines}"
+        metrics = self.get("/metrics")
+        gauges = [
+            line
+            for line in (metrics.text if metrics else "").splitlines()
+            if line.startswith(("enforcer_paused", "enforcer_lag")) and not line.endswith(" 0.0")
+        ]
+        self.process.send_signal(signal.SIGABRT)
+        with suppress(subprocess.TimeoutExpired):  # it may be stopped
+            self.process.wait(10)
+        self.kill()
+        stacks = self.output()[told:]
+        return "\n".join([f"{self.log.name} was running", *gauges, stacks, last_lines])
 
     def get(self, path: str, **options) -> httpx.Response | None:
         """None while nothing listens."""
