@@ -74,8 +74,11 @@ def locate(
         for place in claim.outputs:
             if found[place][0] < found[place][1]:
                 claim.written.append(Span(*place, ids.get(place[0]), *found[place]))
+        # An offset keeps one span for each partition, so it must cover all the rows there.
+        by_topic: dict[str, list[int]] = {}
         for topic, key in claim.rows & landed.keys():
-            at = landed[topic, key]
+            by_topic.setdefault(topic, []).extend(landed[topic, key])
+        for topic, at in sorted(by_topic.items()):
             claim.written.append(Span(topic, 0, ids.get(topic), min(at), max(at) + 1))
         claim.spans |= {span.place: span for span in claim.written}
     return [TopicPartition(*claim.source, *claim.commit) for claim in claims]
