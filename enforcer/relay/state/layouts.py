@@ -12,7 +12,7 @@ view that is older than `LEASE_SECONDS` judges nothing, and the state is read on
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
@@ -27,7 +27,7 @@ from enforcer.journal.layouts import Layout, LayoutLog, layouts_topic, propose_l
 from enforcer.journal.names import Names
 from enforcer.journal.stream import changelog_topic
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.partitioners import CUSTOM, MOST_KEYS, PARTITIONERS, Evidence
+from enforcer.kafka.partitioners import CUSTOM, MOST_KEYS, PARTITIONERS, Evidence, partition_of
 from enforcer.kafka.reading import place_of, read_topic
 
 log = structlog.get_logger()
@@ -200,9 +200,9 @@ class TopicLayouts:
                 raise EnforcerError(f"the new partitions of {self.topic} can't be seen yet")
             # Producers learn of added partitions late, so only their records show when to follow.
             if partitioner == last.partitioner:
-                layout = layout.model_copy(update={"partitions": count})
+                layout = layout.model_copy(update={"partitions": self._next_count(last, count)})
             if not self._observing:
-                starts = self._starts(last, layout)
+                starts = self._starts(last, layout, count)
                 layout = layout.model_copy(update={"starts": starts, "moved_at": clock.now_ms()})
         self._agree(layout)
 
@@ -226,7 +226,27 @@ class TopicLayouts:
         done = self._cluster.committed(self._group, self.topic, marks)
         return {p: max(done.get(p, first), first) for p, (first, _) in marks.items()}
 
-    def _starts(self, old: Layout, new: Layout) -> list[int]:
+    def _waiting(self, partition: int, start: int) -> Iterator[tuple[int, bytes | None]]:
+        """The offset and key of each record from `start` on."""
+        with closing(read_topic(self._cluster, self.topic, start={partition: start})) as waiting:
+            yield from ((place_of(message)[1], message.key()) for message in waiting)
+
+    def _next_count(self, last: Layout, count: int) -> int:
+        """`count`, unless partitions were added twice and records from between still wait."""
+        home = partial(partition_of, last.partitioner)
+        between, chosen = list(range(last.partitions + 1, count)), count
+        for partition, start in self.positions().items() if between else ():
+            for _, key in self._waiting(partition, max(start, last.start_of(partition))):
+                if key is None or last.partition_of(key) in (None, partition):
+                    continue
+                fitting = [one for one in between if home(key, one) == partition]
+                if home(key, count) != partition and fitting:
+                    between, chosen = fitting, fitting[0]
+                elif not fitting:
+                    break
+        return chosen
+
+    def _starts(self, old: Layout, new: Layout, count: int) -> list[int]:
         """On each partition, just past the waiting records that were placed the old way.
 
         That is the offset after a record, which the relay commits even if markers follow it.
@@ -237,16 +257,14 @@ class TopicLayouts:
         ]
         if old.partitioner is None and new.partitioner is not None:
             return starts  # the waiting records have followed no other partitioner
+        counts = {new.partitions, count if new.partitioner == old.partitioner else new.partitions}
         for partition, start in enumerate(starts):
-            with closing(
-                read_topic(self._cluster, self.topic, start={partition: start})
-            ) as waiting:
-                for message in waiting:
-                    key = message.key()
-                    placed_anew = key is not None and new.partition_of(key) == partition
-                    if placed_anew and old.partition_of(key or b"") not in (None, partition):
+            for offset, key in self._waiting(partition, start):
+                if key is not None and old.partition_of(key) not in (None, partition):
+                    homes = (partition_of(new.partitioner, key, n) for n in counts)
+                    if partition in homes:
                         break
-                    starts[partition] = place_of(message)[1] + 1
+                starts[partition] = offset + 1
         return starts
 
     def _followed_so_far(self, partitions: int) -> str | None:

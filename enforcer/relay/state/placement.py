@@ -140,10 +140,8 @@ class Placement:
                 self.why = f"counting the partitions of {topic.topic}"
                 topic.recount()
                 return WAIT
-            count = topic.partitions
-            if count > layout.partitions and partition == partition_of(
-                layout.partitioner, key, count
-            ):
+            counts = range(layout.partitions + 1, topic.partitions + 1)  # added in several steps
+            if any(partition == partition_of(layout.partitioner, key, count) for count in counts):
                 self._grow(layout)
                 return WAIT
         expected = (

@@ -132,6 +132,22 @@ def test_keys_that_move_keep_their_state_across_replicas_and_restarts(new_flow, 
     assert len(flow.published(180)) == 180
 
 
+def test_a_backlog_may_span_several_additions_of_partitions(new_flow, run):
+    flow = new_flow(partitions=2, stream=BOTH, key=KEYED | {"partitioner": "murmur2"})
+    flow.send(*(step(name, "PLACED") for name in names("k")))
+    relay = run()
+    flow.published(60)
+    relay.terminate()
+    for partitions, state in ((3, "PAID"), (5, "SHIPPED")):
+        grow(flow, partitions)
+        flow.send(*(step(name, state) for name in names("k")))
+    flow.send(*(step(name, "PLACED") for name in names("k")))
+    relay.restart()
+    assert [name for name, _ in verdicts(flow.letters(60))] == sorted(names("k"))
+    assert not any("key.partition" in rule for _, rule in verdicts(flow.letters(60)))
+    assert len(flow.published(180)) == 180
+
+
 def test_a_running_relay_follows_its_producer_to_added_partitions(new_flow, run):
     flow = new_flow(partitions=2, stream=BOTH, key=KEYED | {"partitioner": "murmur2"})
     run()
