@@ -3,6 +3,7 @@
 Each seed draws only a few kinds of fault, so that none is drowned by the rest.
 """
 
+from enforcer.relay.watermarks import PROBE_SECONDS
 from tests.simulation import checker
 from tests.simulation.faults import CALLS, EVENTS, Faults
 
@@ -78,9 +79,20 @@ class Schedule(Faults):
             sleep(5)  # counts are restored after their orphan is gone
         self.check()
         if self.struck["retention"] and not self.struck.keys() & {"recreate", "expiry"}:
+            # With nothing left to judge, a relay learns of the loss only from its next probe.
+            self.scheduler.wait(self.past_the_losses, 2 * PROBE_SECONDS, 0.1)
             told = self.losses_told()
             for name in self.enforced:
                 checker.check_losses_told(self.broker, name, told[name])
+
+    def past_the_losses(self):
+        return all(
+            partition.next_offset
+            >= self.broker.topics[partition.topic].logs[partition.number].start
+            for replica in self.replicas
+            for partition in replica.partitions()
+            if partition.pipeline.name in self.enforced
+        )
 
     def settle(self, names):
         def settled():

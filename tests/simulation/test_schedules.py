@@ -125,12 +125,12 @@ def aborted_commits_are_not_restored(patch):
 
 # Where the search for a rare bug starts. It still covers every seed if the schedules change.
 RARE = {
-    observer_writes_when_it_retries: 275,
-    topic_id_is_not_checked: 401,
-    recovery_reads_offsets_that_are_still_in_doubt: 9286,
+    observer_writes_when_it_retries: 43,
+    topic_id_is_not_checked: 208,
+    recovery_reads_offsets_that_are_still_in_doubt: 1333,
     missing_offset_means_a_new_partition: 178,
-    orphans_are_not_looked_for: 288,
-    aborted_commits_are_not_restored: 746,
+    orphans_are_not_looked_for: 455,
+    aborted_commits_are_not_restored: 370,
 }
 
 

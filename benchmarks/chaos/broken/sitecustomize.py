@@ -5,10 +5,10 @@ from enforcer.kafka.transactions import TransactionalProducer
 commit = TransactionalProducer.commit
 
 
-def commit_in_two_steps(self, offsets, group, rows):
-    commit(self, [], group, rows)
+def commit_in_two_steps(self, offsets, group, rows, seconds=None):
+    commit(self, [], group, rows, seconds)
     self.begin()
-    commit(self, offsets, group, [])
+    commit(self, offsets, group, [], seconds)
 
 
 TransactionalProducer.commit = commit_in_two_steps
