@@ -14,6 +14,7 @@ FAILED = pytest.StashKey[bool]()
 
 def pytest_addoption(parser):
     parser.addoption("--no-broker", action="store_true", help="only tests that need no broker")
+    parser.addoption("--broker-only", action="store_true", help="only the other tests")
 
 
 def pytest_configure(config):
@@ -37,9 +38,12 @@ def pytest_configure_node(node):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("no_broker", False):
-        config.hook.pytest_deselected(items=list(filter(selection.needs_broker, items)))
-        items[:] = [item for item in items if not selection.needs_broker(item)]
+    wanted = config.getoption("broker_only", False)
+    if wanted or config.getoption("no_broker", False):
+        config.hook.pytest_deselected(
+            items=[item for item in items if selection.needs_broker(item) != wanted]
+        )
+        items[:] = [item for item in items if selection.needs_broker(item) == wanted]
     if hasattr(config, "workerinput"):
         items[:] = selection.longest_first(items)
 

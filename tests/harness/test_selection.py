@@ -31,3 +31,6 @@ def test_no_broker_leaves_out_what_it_can_see_and_fails_the_rest(tmp_path):
     assert "1 failed, 1 passed, 3 deselected" in done.stdout, done.stdout + done.stderr
     assert "FAILED test_it.py::test_hidden" in done.stdout
     assert "asked for a broker" in done.stdout
+    command[3:4] = "--broker-only", "--collect-only"
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "3/5 tests collected" in done.stdout, done.stdout + done.stderr
