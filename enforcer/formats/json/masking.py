@@ -123,6 +123,7 @@ class _Planner:
         records = [node for node in holders_within(*own) if isinstance(node, Record)]
         self._ours = {field for record in records for field in record.fields}
         self._marked = {field for field, _ in self._places if field is not None}
+        self._past_masks = 1 + max((stars for _, stars in self._places), default=0)
         self._uses = tuple(use for schema in schemas for use in self._uses_of(schema))
         holding = {one for root in own for one in types_with(root, self._marked)}
         self._guarded = {f for f in self._ours if f in self._marked or f.schema in holding}
@@ -237,8 +238,9 @@ class _Planner:
     def _fill(self, plan: TypePlan, value: _Value, held: type) -> None:
         nodes = _holding(value, held)
         items = dict.fromkeys(item_type(one) for one in nodes if isinstance(one, Array | Map))
-        starred = [(field, stars + 1) for field, stars in value.places] if items else []
-        places = (one for one in starred if one[0] is None or one[0] in self._marked)
+        # Depths past every mask are alike. Told apart, a recursive type would have no last plan.
+        starred = [(f, min(stars + 1, self._past_masks)) for f, stars in value.places if items]
+        places = dict.fromkeys(one for one in starred if one[0] is None or one[0] in self._marked)
         each = _Value(tuple(items), tuple(places), (), _region(value, 0))
         if held is dict:
             self._fill_object(plan, value, each, nodes)
