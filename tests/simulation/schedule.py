@@ -29,6 +29,17 @@ def run(seed, kind=None):
     return schedule
 
 
+def first_to_notice(symptom, seeds, kind=None):
+    """The first seed whose checker names `symptom`, and its report. For a planted bug."""
+    for seed in seeds:
+        try:
+            run(seed, kind)
+        except Failed as failed:
+            if isinstance(failed.cause, checker.Broken) and str(failed.cause).startswith(symptom):
+                return seed, str(failed)
+    raise AssertionError("no schedule noticed")
+
+
 class Schedule(Faults):
     flags = ()
 

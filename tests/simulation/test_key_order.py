@@ -12,9 +12,8 @@ from enforcer.relay.order.latecomers import Latecomers
 from enforcer.relay.order.queues import PartitionQueues
 from enforcer.relay.state import PartitionState
 from enforcer.relay.state.references import ReferenceCheck
-from tests.simulation.checker import Broken
 from tests.simulation.order_schedule import ACTS, EVENTS, OrderSchedule
-from tests.simulation.schedule import Failed, run
+from tests.simulation.schedule import first_to_notice, run
 from tests.simulation.world import around, plant_in_stream_state
 
 pytestmark = pytest.mark.usefixtures("simulated")
@@ -136,13 +135,5 @@ def a_missing_parent_passes(patch):
 )
 def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):
     plant(monkeypatch)
-    for seed in range(SEEDS[-1]):
-        try:
-            run(seed, OrderSchedule)
-        except Failed as failed:
-            if isinstance(failed.cause, Broken) and str(failed.cause).startswith(symptom):
-                report = str(failed)
-                break
-    else:
-        pytest.fail("no schedule noticed")
+    seed, report = first_to_notice(symptom, range(SEEDS[-1]), OrderSchedule)
     assert report.endswith(f"`python -m tests.simulation --order {seed}`")

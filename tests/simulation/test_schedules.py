@@ -16,10 +16,9 @@ from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.sink import Sink
 from enforcer.relay.state import PartitionState
 from enforcer.relay.telemetry.reporter import Reporter
-from tests.simulation.checker import Broken
 from tests.simulation.clients import FakeCluster
 from tests.simulation.faults import CALLS, EVENTS
-from tests.simulation.schedule import Failed, run
+from tests.simulation.schedule import first_to_notice, run
 from tests.simulation.world import around, plant_in_stream_state
 
 pytestmark = pytest.mark.usefixtures("simulated")
@@ -153,15 +152,6 @@ RARE = {
 )
 def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):
     plant(monkeypatch)
-    first = RARE.get(plant, 0)
-    for seed in (first, *range(SEEDS[-1])):
-        try:
-            run(seed)
-        except Failed as failed:
-            if isinstance(failed.cause, Broken) and str(failed.cause).startswith(symptom):
-                report = str(failed)
-                break
-    else:
-        pytest.fail("no schedule noticed")
+    seed, report = first_to_notice(symptom, (RARE.get(plant, 0), *range(SEEDS[-1])))
     assert "START a#" in report
     assert report.endswith(f"`python -m tests.simulation {seed}`")
