@@ -64,6 +64,9 @@ class Traffic:
         written = max(self._acknowledged.values(), default=-1) == self.sent - 1
         return written and all(self._seen.get(p, -1) >= n for p, n in self._acknowledged.items())
 
+    def progress(self) -> str:
+        return f"sent {self.sent}, acknowledged {self._acknowledged}, came out {self._seen}"
+
     def stop(self) -> None:
         self._stop.set()
         for thread in self._threads:

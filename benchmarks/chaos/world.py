@@ -20,8 +20,10 @@ from benchmarks.chaos.checker import (
 )
 from benchmarks.chaos.key_order import check_order, waiting_rows
 from benchmarks.chaos.operator import DISMISS_MOVES, MEND_ALL, Operator
+from benchmarks.chaos.stall import where_it_stands
 from benchmarks.chaos.traffic import OrderedSteps, Steps, Traffic
 from benchmarks.chaos.wire import Wire
+from enforcer.journal.names import Names
 from tests.support import kafka, orders, streams
 from tests.support.brokers import Broker, ThreeNodes
 from tests.support.processes import RelayProcess
@@ -166,16 +168,23 @@ class World(ExitStack):
         relayed = (self.main, self.spare, self.steps, self.ordered)
         marks = {traffic: traffic.sent for traffic in relayed if traffic.flowing}
 
-        def behind() -> list[str]:
-            return [one.name for one, mark in marks.items() if not one.caught_up_with(mark)]
+        def behind() -> list[Traffic]:
+            return [one for one, mark in marks.items() if not one.caught_up_with(mark)]
 
         try:
             self.wait(lambda: not behind(), "records to flow")
         except AssertionError as stalled:
-            last_lines = [relay.output()[-3000:] for relay in self.relays.values()]
-            stalled.add_note("\n".join([f"stalled: {', '.join(behind())}", *last_lines]))
+            for traffic in behind():
+                stalled.add_note(f"waited for number {marks[traffic]} of {self.tell(traffic)}")
+            for name, relay in self.relays.items():
+                news = [line for line in relay.output().splitlines() if "violated" not in line]
+                stalled.add_note("\n".join([f"{name}:", *news[-8:]]))
             raise
         return time.monotonic() - started
+
+    def tell(self, traffic: Traffic) -> str:
+        group = Names(NAMESPACE).relay_group
+        return "\n".join(where_it_stands(traffic, self.bootstrap, group, self.relays))
 
     def drain(self, traffic: Traffic) -> None:
         traffic.flowing = False

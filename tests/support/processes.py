@@ -73,17 +73,21 @@ class RelayProcess(Daemon):
         super().__init__(self._command, self.log, env=self._environment)
         return self
 
+    def gauges(self) -> list[str]:
+        """The samples that show a hold or a lag."""
+        metrics = self.get("/metrics")
+        return [
+            line
+            for line in (metrics.text if metrics else "").splitlines()
+            if line.startswith(("enforcer_paused", "enforcer_lag")) and not line.endswith(" 0.0")
+        ]
+
     def autopsy(self) -> str:
         """Ends it, and tells its state, its last lines and where each of its threads stood."""
         last_lines, told = self.output()[-4000:], len(self.output())
         if not self.running:
             return f"{self.log.name} had ended with {self.process.returncode}\n{last_lines}"
-        metrics = self.get("/metrics")
-        gauges = [
-            line
-            for line in (metrics.text if metrics else "").splitlines()
-            if line.startswith(("enforcer_paused", "enforcer_lag")) and not line.endswith(" 0.0")
-        ]
+        gauges = self.gauges()
         self.process.send_signal(signal.SIGABRT)
         with suppress(subprocess.TimeoutExpired):  # it may be stopped
             self.process.wait(10)
