@@ -84,8 +84,8 @@ class TransactionalProducer:
         self._cluster = cluster
         self._id = transactional_id
         self._aborts = aborts
-        self._timeout_seconds = timeout_seconds or transaction_seconds(cluster)
-        self._patience = self._timeout_seconds * PATIENCE_SHARE
+        self.timeout_seconds = timeout_seconds or transaction_seconds(cluster)
+        self._patience = self.timeout_seconds * PATIENCE_SHARE
         self._producer: Producer | None = None
         self._produce: Produce | None = None
         self._stuck: list[threading.Thread] = []
@@ -109,7 +109,7 @@ class TransactionalProducer:
                 "retry.backoff.ms": 20,
                 "queue.buffering.max.messages": 1_000_000,
             },
-            transaction_timeout_ms=round(self._timeout_seconds * 1000),
+            transaction_timeout_ms=round(self.timeout_seconds * 1000),
             # The client never splits a batch that a topic finds too large.
             batch_size=min(wanted, batch_bytes),
             **(self.compression.properties() if self.compression else {}),

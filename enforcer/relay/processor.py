@@ -23,6 +23,11 @@ log = structlog.get_logger()
 COMMIT_SECONDS = 0.1
 CAUGHT_UP_COMMIT_SECONDS = 0.04  # from the end of the last commit, as Kafka Streams counts
 MOST_TRANSACTION_BYTES = 32 * 1024 * 1024  # the producer holds them until they are delivered
+# Nothing is judged during a commit. On a slow link that would leave too little time for costly
+# records, so a backlog gets as long as the last commit took, within these two bounds. A large
+# transaction gets no more time, since its bytes could make the commit time out.
+MOST_FILL_SHARE = 0.1  # of the transaction's timeout
+SMALL_TRANSACTION_BYTES = 1024 * 1024
 TURN_SECONDS = 0.005
 LEAST_WAIT_SECONDS = 0.001
 BUSY_WAIT_SECONDS = 0.01
@@ -47,6 +52,7 @@ class Processor:
         self._fetching: tuple[set[Pipeline], set[Pipeline]] = (set(), set())
         self._group_polled_at = self._committed_at = 0.0
         self._costly = self._streaming = False
+        self._fill_seconds = COMMIT_SECONDS  # for a small transaction
 
     def serve(self, pipelines: Iterable[Pipeline]) -> None:
         """From any thread. The pipelines take effect between two transactions."""
@@ -195,8 +201,12 @@ class Processor:
         else:
             caught_up = self._group.fetcher.drained and not self._ready
             now = time.monotonic()
-            due = now - batch.begun >= COMMIT_SECONDS or batch.size >= MOST_TRANSACTION_BYTES
+            seconds = self._fill_seconds if batch.size < SMALL_TRANSACTION_BYTES else COMMIT_SECONDS
+            due = now - batch.begun >= seconds or batch.size >= MOST_TRANSACTION_BYTES
             due = due or (caught_up and now - self._committed_at >= CAUGHT_UP_COMMIT_SECONDS)
         if due:
+            began = time.monotonic()
             self._controller.commit()
             self._committed_at = time.monotonic()
+            most = self._checkpoint.producer.timeout_seconds * MOST_FILL_SHARE
+            self._fill_seconds = max(min(self._committed_at - began, most), COMMIT_SECONDS)
