@@ -34,7 +34,13 @@ from confluent_kafka.cimpl import NewTopic
 from enforcer.kafka.clients import Consumer
 from enforcer.kafka.connector import Connector
 from enforcer.kafka.creation import REFUSALS, Negotiation, replicated
-from enforcer.kafka.failures import DENIED, UNANSWERED, UNKNOWN_TOPIC, KafkaTrouble
+from enforcer.kafka.failures import (
+    COORDINATOR_MOVING,
+    DENIED,
+    UNANSWERED,
+    UNKNOWN_TOPIC,
+    KafkaTrouble,
+)
 from enforcer.kafka.topics import TopicPlan
 from enforcer.settings import Settings
 
@@ -246,7 +252,7 @@ class Cluster(Connector):
             isolation = "read_committed" if stable else "read_uncommitted"
             reader = self.consumer(group, isolation_level=isolation)
         with self.doing(f"read the offsets of the group {group}"):
-            found = reader.committed(wanted, TIMEOUT_SECONDS)
+            found = _committed(reader, wanted)
             reader.poll(0)
             for position in found:
                 if position.error is not None:
@@ -389,6 +395,18 @@ class Cluster(Connector):
         with suppress(KafkaException):
             for topic in topics:
                 self.admin.list_topics(topic, timeout=TIMEOUT_SECONDS)
+
+
+def _committed(reader: Consumer, wanted: list[TopicPartition]) -> list[TopicPartition]:
+    """An idle reader learns that the group's coordinator has moved only by being refused."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        try:
+            return reader.committed(wanted, TIMEOUT_SECONDS)
+        except KafkaException as error:
+            if error.args[0].code() not in COORDINATOR_MOVING or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def _assigned_partitions(assignment: bytes | None) -> Iterator[tuple[str, int]]:

@@ -9,7 +9,7 @@ from tests.support import kafka
 from tests.support.brokers import ThreeNodes
 from tests.support.waiting import wait_until
 
-TOPIC = "spread"
+TOPIC, GROUP, OFFSETS = "spread", "readers", "__consumer_offsets"
 PARTITIONS = range(3)
 MARKS = dict.fromkeys(PARTITIONS, (0, 1))
 SETTINGS = {
@@ -30,8 +30,15 @@ def test_offsets_are_true_or_refused_while_leaders_change(tmp_path, monkeypatch)
         assert producer.flush(kafka.TIMEOUT) == 0
         cluster = Cluster(Settings(three.bootstrap))
         assert cluster.watermarks(TOPIC) == MARKS
+        kafka.commit_offsets(three.bootstrap, GROUP, TOPIC, {0: 1})
+        admin = kafka.admin(three.bootstrap)
 
-        three.nodes[0].kill()
+        def partitions(topic=TOPIC):
+            return admin.list_topics(topic, kafka.TIMEOUT).topics[topic].partitions.values()
+
+        [offsets] = partitions(OFFSETS)
+        coordinator = three.nodes[offsets.leader - 1]
+        coordinator.kill()
         with monkeypatch.context() as patch:
             patch.setattr(cluster_module, "TIMEOUT_SECONDS", 1.0)
             with pytest.raises(KafkaTrouble, match=TOPIC):
@@ -39,17 +46,18 @@ def test_offsets_are_true_or_refused_while_leaders_change(tmp_path, monkeypatch)
             with pytest.raises(KafkaTrouble, match=TOPIC):
                 cluster.offsets_at(TOPIC, 0)
 
-        three.nodes[0].start()
-        admin = kafka.admin(three.bootstrap)
+        coordinator.start()
 
-        def partitions():
-            return admin.list_topics(TOPIC, kafka.TIMEOUT).topics[TOPIC].partitions.values()
+        def everywhere(holds):
+            return all(holds(each) for topic in (TOPIC, OFFSETS) for each in partitions(topic))
 
-        wait_until(lambda: all(len(each.isrs) == 3 for each in partitions()), "the node's return")
+        wait_until(lambda: everywhere(lambda each: len(each.isrs) == 3), "the node's return")
         assert any(each.leader != each.replicas[0] for each in partitions())
         assert cluster.watermarks(TOPIC) == MARKS
-        wanted = [TopicPartition(TOPIC, partition) for partition in PARTITIONS]
+        assert cluster.committed(GROUP, TOPIC) == {0: 1}
+        wanted = [TopicPartition(OFFSETS, 0), *(TopicPartition(TOPIC, n) for n in PARTITIONS)]
         admin.elect_leaders(ElectionType.PREFERRED, wanted).result(kafka.TIMEOUT)
-        wait_until(lambda: all(each.leader == each.replicas[0] for each in partitions()), "a move")
+        wait_until(lambda: everywhere(lambda each: each.leader == each.replicas[0]), "a move")
         expected = {(TOPIC, partition): marks for partition, marks in MARKS.items()}
         wait_until(lambda: cluster.watermarks_of(expected) == expected, "the new leader's answer")
+        assert cluster.committed(GROUP, TOPIC) == {0: 1}
