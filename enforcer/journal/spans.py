@@ -16,10 +16,20 @@ class Span(NamedTuple):
     topic_id: str | None  # a recreated topic uses the same offsets for other records
     start: int
     end: int
+    # From this offset on, none of the partition's earlier transactions has a record.
+    own_start: int = 0
+    records: int | None = None  # how many the transaction wrote, where that is known
 
     @property
     def place(self) -> tuple[str, int]:
         return self.topic, self.partition
+
+    def stands(self, committed: int) -> bool:
+        """Whether its transaction was committed here, given the committed records from `own_start`.
+
+        If so, the span's aborted records are another writer's, such as a deposed relay's.
+        """
+        return committed > 0 if self.records is None else committed == self.records
 
 
 class _Spans(Entry):

@@ -6,6 +6,7 @@ broker's stable offsets which way it went.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +23,7 @@ from enforcer.journal.stream import changelog_topic
 from enforcer.journal.table import Row, encoded
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
-from enforcer.kafka.orphans import find_open
+from enforcer.kafka.orphans import Place, find_open
 from enforcer.kafka.transactions import Output, Produce, TransactionalProducer, TransactionFailed
 from enforcer.relay.commands import Commit
 from enforcer.relay.healing.offers import Offer, Offers
@@ -57,6 +58,8 @@ class Batch:
     commits: dict[Partition, Commit] = field(default_factory=dict)  # filled by `seal`
     claims: dict[Partition, Claim] = field(default_factory=dict)  # by `seal` and `restore`
     size: int = 0
+    forwarded: Counter[Partition] = field(default_factory=Counter)
+    letters: Counter[Partition] = field(default_factory=Counter)
     restored_rows: list[Output] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)  # held back, in an isolated transaction
 
@@ -105,7 +108,9 @@ class Checkpoint:
         batch, pipeline, now = self.open(), partition.pipeline, now_ms()
         batch.partitions[partition] = False
         pipeline.judge.expire_waivers(now)
-        loop = ForwardingLoop(partition, batch.produce, batch.receipt.counts_of(pipeline), now)
+        counts = batch.receipt.counts_of(pipeline)  # which the contract's partitions share
+        forwarded, letters = counts.forwarded, counts.quarantined + counts.held
+        loop = ForwardingLoop(partition, batch.produce, counts, now)
         records, start = partition.head()
         stop = len(records) if most is None else min(len(records), start + most)
         last_offset = records[stop - 1][0]  # a record that is sent can't be read again
@@ -118,6 +123,8 @@ class Checkpoint:
             if isinstance(error, KafkaException | BufferError):
                 raise self.producer.failed(error) from None
             raise OurBug(pipeline.note_bug("record handler", error)) from None
+        batch.forwarded[partition] += counts.forwarded - forwarded
+        batch.letters[partition] += counts.quarantined + counts.held - letters
         batch.size += partition.judged(handled, next_offset)
         return handled
 
@@ -140,7 +147,7 @@ class Checkpoint:
         batch.restored_rows += [output for output in outputs if output[0] in tables]
         claim.rows = {(output[0], output[2]) for output in outputs if output[0] in tables}
         records = [output for output in outputs if output[0] not in tables]
-        claim.outputs = sorted({(output[0], output[3]) for output in records})
+        claim.outputs = Counter((output[0], output[3]) for output in records)
         self.producer.send_watched(records)
 
     def seal(
@@ -158,7 +165,7 @@ class Checkpoint:
             batch.claims[partition] = Claim(
                 TopicPartition(partition.topic, partition.number, commit.offset),
                 dict(partition.spans),
-                [] if quiet else self._written(partition, batch.receipt),
+                self._written(partition, batch),
                 {(topic, key.encode()) for topic, key, _ in own},
             )
             stored += own
@@ -231,20 +238,28 @@ class Checkpoint:
         self.producer.commit(offsets if claims else [], group, rows)
         offer.confirmed = True
 
-    def _written(self, partition: Partition, receipt: Receipt) -> list[tuple[str, int]]:
-        """The output partitions to which it may have written in this transaction."""
+    def _written(self, partition: Partition, batch: Batch) -> dict[Place, int | None]:
+        """The output partitions to which it may have written, with how many records if known."""
+        forwarded, refused = batch.forwarded[partition], batch.letters[partition]
+        if not forwarded and not refused:
+            return {}
         pipeline, limits = partition.pipeline, partition.pipeline.sink.limits
         counts = {
             pipeline.published: limits.partitions,
             pipeline.dead_letter: limits.dead_letter_partitions,
         }
+        changelog = changelog_topic(self._names, pipeline.contract)
         if pipeline.contract.spec.has_changelog:
-            counts[changelog_topic(self._names, pipeline.contract)] = partition.number + 1
+            counts[changelog] = partition.number + 1
         valid, letters = outputs_of(partition, self._names, counts)
-        tally = receipt.counts_of(pipeline)
-        return (valid if tally.forwarded else []) + (
-            letters if tally.quarantined or tally.held else []
-        )
+        # A letter may have several parts, and may change the stream state too.
+        written: dict[Place, int | None] = dict.fromkeys(letters if refused else ())
+        for place in valid:
+            if place[0] == changelog:
+                written[place] = None
+            elif forwarded:
+                written[place] = forwarded
+        return written
 
     def _check_topics(self, known: set[tuple[str, str]], others: set[str]) -> dict[str, str]:
         """A fetch names only the topic, so its records may come from a new topic of that name.

@@ -119,7 +119,7 @@ def orphans_are_not_looked_for(patch):
 
 
 def aborted_commits_are_not_restored(patch):
-    patch.setattr(audit, "_aborted", lambda *_: [])
+    patch.setattr(audit, "_dropped", lambda *_: {})
 
 
 # Where the search for a rare bug starts. It still covers every seed if the schedules change.

@@ -1,5 +1,6 @@
 """Checks, off the loop, that a recovering partition's outputs agree with its committed offset."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from enforcer.journal.progress import progress_key
 from enforcer.journal.queues import rows_of
 from enforcer.journal.replays import BY_RELAY
 from enforcer.journal.spans import Span
-from enforcer.judge.headers import SOURCE_PARTITION
+from enforcer.judge.headers import SOURCE_PARTITION, SOURCE_TOPIC
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import DENIED, KafkaTrouble
 from enforcer.kafka.follower import Follower
@@ -62,34 +63,53 @@ def audit(
     for topic in sorted({span.topic for _, span in owed}):
         here = [(partition, span) for partition, span in owed if span.topic == topic]
         try:
-            records = _aborted(cluster, topic, [span for _, span in here])
+            dropped = _dropped(cluster, topic, here)
         except KafkaTrouble as trouble:
             if trouble.code not in DENIED:
                 raise
             log.warning("cannot check the last commit", why=advice.unreadable(topic))
             continue
-        for partition, span in here:
-            ours = (r for r in records if _within(r, span) and _belongs(r, partition, names))
-            if outputs := list(map(_output, ours)):
-                found.aborted.setdefault(partition, []).extend(outputs)
+        for partition, outputs in dropped.items():
+            found.aborted.setdefault(partition, []).extend(outputs)
     return found
 
 
-def _aborted(cluster: Cluster, topic: str, spans: list[Span]) -> list[Any]:
-    """The spans' records that committed readers do not get."""
+def _dropped(
+    cluster: Cluster, topic: str, owed: list[tuple[Partition, Span]]
+) -> dict[Partition, list[Output]]:
+    """The records of each partition's commit that committed readers do not get."""
     # Readers cannot pass an open transaction, which `events` may still have.
-    bounds = cluster.watermarks(topic)
-    spans = [
-        span._replace(start=max(span.start, bounds[span.partition][0]))
-        for span in spans
-        if span.partition in bounds
-        and bounds[span.partition][0] < span.end <= bounds[span.partition][1]
-    ]
+    bounds, names = cluster.watermarks(topic), Names.of(cluster)
+    spans, by_number = {}, defaultdict(list)
+    for partition, span in owed:
+        first, stable = bounds.get(span.partition, (0, 0))
+        if first < span.end <= stable:
+            spans[partition, span.partition] = span._replace(start=max(span.start, first))
+            by_number[span.partition].append(partition)
+
+    def owners(record: Any) -> Iterator[tuple[Partition, int]]:
+        for partition in by_number[number := record.partition()]:
+            span = spans.get((partition, number))
+            if span and _within(record, span) and _belongs(record, partition, names):
+                yield partition, number
+
     # Committed records are read first, so that one compacted meanwhile does not seem aborted.
-    seen = {(r.partition(), r.offset()) for r in _read(cluster, topic, spans, "read_committed")}
-    spans = [s for s in spans if any((s.partition, n) not in seen for n in range(s.start, s.end))]
-    records = _read(cluster, topic, spans, "read_uncommitted")
-    return [r for r in records if (r.partition(), r.offset()) not in seen and r.key() != ABORT_KEY]
+    seen, committed = set(), Counter[tuple[Partition, int]]()
+    for record in _read(cluster, topic, list(spans.values()), "read_committed"):
+        seen.add((record.partition(), record.offset()))
+        committed.update(one for one in owners(record) if record.offset() >= spans[one].own_start)
+    spans = {
+        owner: span
+        for owner, span in spans.items()
+        if not span.stands(committed[owner])
+        and any((span.partition, offset) not in seen for offset in range(span.start, span.end))
+    }
+    dropped = defaultdict(list)
+    for record in _read(cluster, topic, list(spans.values()), "read_uncommitted"):
+        if (record.partition(), record.offset()) not in seen and record.key() != ABORT_KEY:
+            for partition, _ in owners(record):
+                dropped[partition].append(_output(record))
+    return dropped
 
 
 def _read(cluster: Cluster, topic: str, spans: list[Span], isolation: str) -> Iterator[Any]:
@@ -114,8 +134,9 @@ def _within(record: Any, span: Span) -> bool:
 def _belongs(record: Any, partition: Partition, names: Names) -> bool:
     """Other partitions write to the same dead-letter partition, and to the same tables."""
     if record.topic() == partition.pipeline.dead_letter:
-        source = dict(record.headers() or ()).get(SOURCE_PARTITION)
-        return source == b"%d" % partition.number
+        headers = dict(record.headers() or ())
+        source = headers.get(SOURCE_TOPIC), headers.get(SOURCE_PARTITION)
+        return source == (partition.topic.encode(), b"%d" % partition.number)
     own = rows_of(partition.topic, partition.number).encode()
     if record.topic() == names.waiting:
         return bool(record.key().startswith(own))

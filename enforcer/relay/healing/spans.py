@@ -37,7 +37,7 @@ class Claim:
 
     offset: TopicPartition
     spans: dict[Place, Span] = field(default_factory=dict)  # earlier ones stay until replaced
-    outputs: list[Place] = field(default_factory=list)
+    outputs: Mapping[Place, int | None] = field(default_factory=dict)  # with `Span.records`
     rows: set[tuple[str, bytes]] = field(default_factory=set)  # by topic and key
     written: list[Span] = field(default_factory=list)  # the spans that this transaction adds
 
@@ -71,14 +71,16 @@ def locate(
     for row in rows:
         landed.setdefault((str(row.topic()), row.key() or b""), []).append(row.offset() or 0)
     for claim in claims:
-        for place in claim.outputs:
-            if found[place][0] < found[place][1]:
-                claim.written.append(Span(*place, ids.get(place[0]), *found[place]))
+        for place, records in claim.outputs.items():
+            (start, end), topic_id, last = found[place], ids.get(place[0]), claim.spans.get(place)
+            own_start = last.end if last and last.topic_id == topic_id else 0
+            if start < end:
+                claim.written.append(Span(*place, topic_id, start, end, own_start, records))
         # An offset keeps one span for each partition, so it must cover all the rows there.
         by_topic: dict[str, list[int]] = {}
         for topic, key in claim.rows & landed.keys():
             by_topic.setdefault(topic, []).extend(landed[topic, key])
         for topic, at in sorted(by_topic.items()):
-            claim.written.append(Span(topic, 0, ids.get(topic), min(at), max(at) + 1))
+            claim.written.append(Span(topic, 0, ids.get(topic), min(at), max(at) + 1, 0, len(at)))
         claim.spans |= {span.place: span for span in claim.written}
     return [TopicPartition(*claim.source, *claim.commit) for claim in claims]
