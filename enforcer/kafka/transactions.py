@@ -187,11 +187,12 @@ class TransactionalProducer:
                         sent += 1
                 except BufferError:
                     pass  # flushing makes room
-                if producer.flush(0.05) == 0 and sent == len(outputs) and not failures:
+                if _flush(producer, 0.05) == 0 and sent == len(outputs) and not failures:
                     return
         except KafkaException as error:
             if error.args[0].code() == KafkaError._STATE:
-                producer.flush(0.2)  # an earlier record is the cause, and its report is due
+                with suppress(KafkaException):  # an earlier record is the cause, with a report due
+                    _flush(producer, 0.2)
             topic = outputs[sent][0] if sent < len(outputs) else None
             failures.append(TransactionFailed(error.args[0], topic))
         self.disconnect()
@@ -271,12 +272,23 @@ class TransactionalProducer:
         return self._producer
 
 
+def _flush(producer: Producer, seconds: float) -> int:
+    try:
+        return producer.flush(seconds)
+    except SystemError as error:
+        # After a fatal error the client goes on to call delivery callbacks with its exception set.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        raise cause if isinstance(cause, KafkaException) else error from None
+
+
 def _deliver(producer: Producer, outputs: Sequence[Output], deadline: float) -> list[Message]:
     reports: list[tuple[KafkaError | None, Message]] = []
     produce: Produce = producer.produce
     for output in outputs:
         produce(*output[:4], lambda *report: reports.append(report), None, *output[6:])
-    if producer.flush(max(deadline - time.monotonic(), 0)):
+    if _flush(producer, max(deadline - time.monotonic(), 0)):
         raise KafkaException(_timed_out())
     for error, _ in reports:
         if error is not None:
@@ -302,7 +314,7 @@ def _timed_out() -> KafkaError:
 
 
 def _discard(producer: Producer, abort: bool) -> None:
-    with suppress(KafkaException, RuntimeError):  # it may have failed already
+    with suppress(KafkaException, RuntimeError, SystemError):  # it may have failed already
         producer.purge(blocking=False)
         producer.poll(0)
         if abort:

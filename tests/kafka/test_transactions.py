@@ -5,8 +5,9 @@ import pytest
 
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
-from enforcer.kafka.transactions import TransactionalProducer
+from enforcer.kafka.transactions import TransactionalProducer, TransactionFailed
 from enforcer.settings import Settings
+from tests.support import kafka
 from tests.support.daemons import free_port
 from tests.support.waiting import wait_until
 
@@ -29,3 +30,15 @@ def test_a_producer_that_could_not_connect_does_not_live_on_to_fence_the_next(mo
     finally:
         gc.enable()
     assert "start transactions" in str(kept.value)
+
+
+def test_a_fenced_producer_with_reports_due_fails_its_transaction(bootstrap, unique):
+    kafka.create_topics(bootstrap, unique)
+    cluster = Cluster(Settings(bootstrap))
+    older, newer = (TransactionalProducer(cluster, unique) for _ in range(2))
+    older.connect()
+    newer.connect()
+    older.begin()
+    with pytest.raises(TransactionFailed) as failure:
+        older.commit(lambda _reports: [], None, [(unique, b"value", b"key", 0)] * 3)
+    assert failure.value.overtaken
