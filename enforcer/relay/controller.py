@@ -6,9 +6,11 @@ pauses only its own partitions.
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import structlog
+from confluent_kafka import KafkaException
 
 from enforcer.errors import EnforcerError
 from enforcer.executor import Executor, Tasks
@@ -179,6 +181,16 @@ class Controller:
         self._queues.close()
         if not self.outage:  # closing would wait for brokers that are away
             self.group.close()
+
+    def discard(self) -> None:
+        """In place of `leave`, once the group's consumer has failed for good."""
+        self.checkpoint.producer.disconnect()
+        for partition in self.group.partitions.values():
+            partition.close()
+        self._tables.close()
+        self._queues.close()
+        with suppress(KafkaException):
+            self.group.fetcher.close()
 
     def _abandon(self, error: EnforcerError) -> None:
         if self.checkpoint.batch is not None:

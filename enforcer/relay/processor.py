@@ -58,6 +58,13 @@ class Processor:
         """From any thread. The pipelines take effect between two transactions."""
         self._controller.wanted = {pipeline.source: pipeline for pipeline in pipelines}
 
+    def served(self) -> Iterable[Pipeline]:
+        return self._controller.wanted.values()
+
+    def discard(self) -> None:
+        """Frees what a `run` that raised has left open. It may block."""
+        self._controller.discard()
+
     def partitions(self) -> Iterable[Partition]:
         """From any thread."""
         return self._group.partitions.values()

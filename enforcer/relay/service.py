@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import structlog
 from prometheus_client import CollectorRegistry
@@ -19,6 +20,7 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.transactions import transaction_seconds
 from enforcer.registry.client import Registry
 from enforcer.relay.controller import Controller
+from enforcer.relay.group import Displaced
 from enforcer.relay.partition import Partition
 from enforcer.relay.pipeline.pipeline import Pipeline, makeup
 from enforcer.relay.processor import Processor
@@ -37,6 +39,7 @@ REVIEW_AGAIN_SECONDS = 10.0
 REMINDER_SECONDS = 60.0
 STUCK_AFTER_TRANSACTIONS = 3
 STOP_SECONDS = 15.0
+FENCED_AGAIN_SECONDS = 300.0
 UNLOADED = "no valid file holds this contract, and no version of it was ever accepted"
 
 
@@ -62,6 +65,7 @@ class Relay:
         self._key = NamespaceKey(cluster)
         self._metrics = Metrics(metrics, self._partitions, lambda: self._refused)
         self._processors: dict[bool, Processor] = {}  # by whether it observes
+        self._handing_over = threading.Lock()  # so that a new processor misses no reload
         self._pipelines: dict[tuple[str, bool], Pipeline] = {}
         self._serving: dict[str, Contract] = {}  # by ingress topic
         self._refused: dict[str, str] = {}
@@ -84,7 +88,7 @@ class Relay:
             unless_started.pop_all()
         self._in_background(self._watch, "reload")
         try:
-            self._processors[False].run(stop, drain_seconds)
+            self._run_processor(False, drain_seconds)
         finally:
             stop.set()
         for thread in self._threads:
@@ -244,20 +248,43 @@ class Relay:
             theirs = [
                 pipeline for pipeline in pipelines.values() if pipeline.observing == observing
             ]
-            if observing not in self._processors and (theirs or not observing):
-                self._add_processor(observing)
-            if observing in self._processors:
-                self._processors[observing].serve(theirs)
+            with self._handing_over:
+                if observing not in self._processors and (theirs or not observing):
+                    self._processors[observing] = self._new_processor(observing)
+                    if observing:
+                        self._in_background(partial(self._run_processor, True), "observer")
+                if observing in self._processors:
+                    self._processors[observing].serve(theirs)
 
-    def _add_processor(self, observing: bool) -> None:
+    def _new_processor(self, observing: bool) -> Processor:
         names = Names.of(self._cluster)
         group = names.observer_group if observing else names.relay_group
-        controller = Controller(
-            self._cluster, group, self._registry, self._stream, self._metrics, self._choices
+        return Processor(
+            Controller(
+                self._cluster, group, self._registry, self._stream, self._metrics, self._choices
+            )
         )
-        self._processors[observing] = processor = Processor(controller)
-        if observing:
-            self._in_background(lambda: processor.run(self._stop), "observer")
+
+    def _run_processor(self, observing: bool, drain_seconds: float = 0) -> None:
+        """Kafka also fences a member with its own late request, when the coordinator has moved.
+
+        So the first time it joins again. Of two real twins, the older is fenced twice first.
+        """
+        fenced_at = float("-inf")
+        while True:
+            processor = self._processors[observing]
+            try:
+                return processor.run(self._stop, drain_seconds)
+            except Displaced:
+                if time.monotonic() - fenced_at < FENCED_AGAIN_SECONDS or self._stop.is_set():
+                    raise
+                fenced_at = time.monotonic()
+            log.warning("the group has fenced our instance id; joining once more")
+            threading.Thread(target=processor.discard, name="discard", daemon=True).start()
+            with self._handing_over:
+                successor = self._new_processor(observing)
+                successor.serve(processor.served())
+                self._processors[observing] = successor
 
 
 def _blocked_at_start(found: ReloadReview, contracts: Collection[Contract]) -> dict[str, str]:

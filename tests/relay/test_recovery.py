@@ -3,6 +3,9 @@
 import random
 import threading
 import time
+from contextlib import closing
+
+from confluent_kafka import Consumer
 
 from tests.support import kafka, orders
 from tests.support.line import Line
@@ -153,6 +156,23 @@ def test_the_older_of_two_twins_exits(new_line, run):
     assert "its own --instance-id" in older.output()
     line.send(*line.mixed(50))
     line.assert_exactly_once()
+
+
+def test_a_relay_that_is_fenced_with_no_twin_left_joins_again(bootstrap, new_line, run, unique):
+    line = new_line(stream={"unique": {"fields": ["order_id"], "within": "1h"}})
+    line.send(*line.mixed(20))
+    relay = run(instance="a")
+    published, _ = line.assert_exactly_once()
+    static = {"group.id": f"{unique}.relay", "group.instance.id": "a", "enable.auto.commit": False}
+    strategy = {"partition.assignment.strategy": "cooperative-sticky"}
+    with closing(Consumer({"bootstrap.servers": bootstrap, **static, **strategy})) as late_join:
+        late_join.subscribe([line.ingress])
+        relay.wait_until(lambda: late_join.poll(0.05) or late_join.assignment(), "its place")
+    relay.wait_until(lambda: relay.logs("joining once more"), "it to notice")
+    line.send(line.bad(value=published[0].value), *line.mixed(20))
+    line.assert_exactly_once()
+    assert relay.terminate() == 0
+    assert "Traceback" not in relay.output()
 
 
 def test_replicas_share_partitions_and_take_over(new_line, run):
