@@ -4,16 +4,17 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from enforcer.contract.files.yaml_reader import YamlDocument
 from enforcer.contract.headers.event_types import TypeHeaderValues
-from enforcer.contract.model import ContractSpec, FieldSpec, Mask, header_path
-from enforcer.contract.problems import Problem
+from enforcer.contract.model import Consumer, ContractSpec, FieldSpec, Mask, header_path
+from enforcer.contract.problems import Keys, Problem
 from enforcer.contract.validation.model_errors import Fault
+from enforcer.contract.views import keys_in_file, view_spec
 from enforcer.formats import format_named
 from enforcer.formats.base import Format, SchemaFile
 from enforcer.formats.reach import Place, spread, statement_holders, statements, untyped_twins
@@ -41,10 +42,31 @@ class Contract:
     # The earlier schemas of `schema.embedded`, by the same paths and oldest first.
     embedded_history: dict[str, tuple[SchemaFile, ...]] = field(default_factory=dict, repr=False)
     was_enforced: bool = False  # whether an earlier version is known not to have been a draft
+    # For one of `views`: its name, and the contract that it is a view of.
+    view: str | None = None
+    viewed: "Contract | None" = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
         return self.spec.contract
+
+    @cached_property
+    def views(self) -> dict[str, "Contract"]:
+        """Each as a contract whose published topic and masks are the view's."""
+        return {
+            name: replace(self, spec=view_spec(self.spec, name), view=name, viewed=self)
+            for name in self.spec.views
+        }
+
+    @property
+    def outputs(self) -> list["Contract"]:
+        """One for each topic that consumers read: itself, and then its views."""
+        return [self, *self.views.values()]
+
+    @property
+    def audience(self) -> dict[str, Consumer]:
+        """The consumers that read its own published topic, and so get its masks."""
+        return {name: one for name, one in self.spec.consumers.items() if one.view == self.view}
 
     @property
     def format(self) -> Format:
@@ -91,10 +113,15 @@ class Contract:
         return format_named(embedded.format) if (embedded := next(held, None)) else self.format
 
     def line_of(self, *keys: str | int) -> int:
-        return self.source.line_of(*keys)
+        return self.source.line_of(*self.keys_in_file(keys))
 
-    def problem(self, keys: tuple[str | int, ...], message: str, kind: str = "invalid") -> Problem:
-        return Fault(keys, message, kind).at(self.file, self.source, self.name)
+    def keys_in_file(self, keys: Keys) -> Keys:
+        if self.viewed is None or self.view is None:
+            return keys
+        return keys_in_file(self.viewed.spec, self.view, keys)
+
+    def problem(self, keys: Keys, message: str, kind: str = "invalid") -> Problem:
+        return Fault(self.keys_in_file(keys), message, kind).at(self.file, self.source, self.name)
 
     def read_by(self, path: str) -> tuple[str, ...]:
         """The consumers that read this value, a part of it or something that holds it."""
@@ -230,7 +257,10 @@ class Contract:
             if clause.mask and (target := find(self.schema.parsed, path))
             for place in places(target)
         }
-        return statements(self.schema.parsed) | spread(self.schema.parsed, named) if named else {}
+        # A statement's text may hold columns that the contract lacks, which no view may unmask.
+        if not named and not (self.viewed and self.viewed.masks):
+            return {}
+        return statements(self.schema.parsed) | spread(self.schema.parsed, named)
 
     @cached_property
     def has_masks(self) -> bool:

@@ -173,8 +173,8 @@ class Embedder:
 
     def _ambiguities(self) -> Iterator[Fault]:
         """A JSON record that can fit several event types must be masked alike in all of them."""
-        format, fields = self._contract.format, self._spec.fields
-        if not any(one.mask for one in fields.values()) or not format.other_types(self._root):
+        masked = (path for path in self._spec.masked_paths if not self._spec.header_at(path))
+        if not list(masked) or not self._contract.format.other_types(self._root):
             return
         for path, file in self._files.items():
             anywhere = find(self._root, split_type(self._root, path)[1])

@@ -30,6 +30,7 @@ def inner_contract(contract: Contract, path: str) -> Contract:
         "retired": retired if path else spec.retired,
         "consumers": consumers,
         "fields": {},
+        "views": {},
     }
     return replace(
         contract,

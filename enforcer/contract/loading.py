@@ -23,7 +23,9 @@ from enforcer.contract.validation.clauses import (
     waiver_faults,
 )
 from enforcer.contract.validation.model_errors import Fault, prune, salvage, validate
+from enforcer.contract.validation.views import view_mask_faults, view_name_faults
 from enforcer.contract.values import NAME
+from enforcer.contract.views import with_views_pii
 from enforcer.formats import format_named
 from enforcer.formats.base import Format, SchemaFile, SchemaFileError
 
@@ -156,7 +158,10 @@ class Loader:
             self._note(embedder.faults)
         if contract is None:
             return None
-        if faults := schema_faults(contract):
+        faults = list(view_name_faults(contract))
+        if not faults:
+            contract = replace(contract, spec=with_views_pii(contract.spec))
+        if faults := faults + schema_faults(contract) or list(view_mask_faults(contract)):
             self._note(faults)
             document = copy.deepcopy(document)
             prune(document, [fault.keys for fault in faults])

@@ -231,8 +231,22 @@ class Expects(Clause):
     freshness: Window | None = None
 
 
+class View(Clause):
+    """One more published topic, with the same records under masks of its own."""
+
+    topic: Topic = Field(description="Only the consumers that name this view may read it.")
+    unmask: list[Text] = Field(
+        default=[], description="Masked paths that it has in clear. Adding one needs approval."
+    )
+    mask: dict[Text, Mask] = Field(
+        default={}, description="By path: masks beside, or in place of, the published topic's."
+    )
+    retention: Window | None = Field(default=None, description="Left out: the published topic's.")
+
+
 class Consumer(Clause):
     team: Name
+    view: Name | None = Field(default=None, description="Left out: it reads the published topic.")
     reads: list[Text] | None = Field(default=None, description="Left out: every field.")
     group: Text | None = Field(default=None, description="Its Kafka consumer group.")
     schema_: SchemaFiles | None = Field(
@@ -338,6 +352,7 @@ class ContractSpec(Clause):
     rules: dict[Name, Rule] = Field(default={})
     stream: Stream = Field(default_factory=Stream)
     service: Service = Field(default_factory=Service)
+    views: dict[Name, View] = Field(default={}, description="By name: support.")
     consumers: dict[Name, Consumer] = Field(default={})
     waivers: list[Waiver] = Field(default=[])
     deprecated: Deprecated | None = None
@@ -361,6 +376,19 @@ class ContractSpec(Clause):
     def value_clauses(self) -> dict[str, ValueSpec]:
         """The entries of `fields` and of `headers`, by the path in their rule ids."""
         return {**self.fields, **{header_path(name): one for name, one in self.headers.items()}}
+
+    @property
+    def masked_paths(self) -> set[str]:
+        """The keys of `value_clauses` that the published topic or any view masks."""
+        own = {path for path, clause in self.value_clauses.items() if clause.mask}
+        return own.union(*(view.mask for view in self.views.values()))
+
+    @property
+    def named_topics(self) -> dict[str, str]:
+        """Ingress, the published topic, dead letters and then each view's, by dotted clause."""
+        roles = ("ingress", "published", "dead_letter")
+        own = {f"topics.{role}": getattr(self.topics, role) for role in roles}
+        return own | {f"views.{name}.topic": view.topic for name, view in self.views.items()}
 
     @property
     def key_order(self) -> Order | None:

@@ -45,7 +45,7 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
         for constraint in [*clause.constraints(), *["references"] * bool(clause.references)]
     ]
     found += header_rules(spec)
-    masked = any(clause.mask for clause in spec.fields.values())
+    masked = spec.masked_paths & spec.fields.keys()
     applies = {
         "wire.tombstone": spec.tombstones == "quarantine",
         "schema.unlisted": spec.unlisted_schemas != "allow" or masked,
@@ -53,7 +53,7 @@ def waivable_rules(spec: ContractSpec) -> list[str]:
         "key.format": spec.key.format != "any",
         "key.equals": spec.key.equals,
         "key.partition": spec.keeps_state_by_key and spec.key.partitioner != "custom",
-        "key.exposes": masked or spec.header_masks,
+        "key.exposes": spec.masked_paths,
         "stream.unique": spec.stream.unique,
         "stream.transitions": spec.stream.transitions,
     }

@@ -40,10 +40,12 @@ class Admission:
         self._contract, self._checks, self._enforcement = contract, checks, enforcement
         self._vanished = VanishedFields(contract, checks.rule_reads)
         masking = partial(UnlistedFields, contract, mask_key)
-        self._masked = masking() if contract.masks else None
+        # A view that unmasks every field must still lack the unknown ones that are removed.
+        is_masked = contract.masks or (contract.viewed and contract.viewed.masks)
+        self._masked = masking() if is_masked else None
         # Under a waiver the action is settled for each record, since the waiver can lapse.
         self._waived = any(waiver.rule == "schema.unlisted" for waiver in contract.spec.waivers)
-        self._removing = masking("remove") if contract.masks and self._waived else None
+        self._removing = masking("remove") if is_masked and self._waived else None
 
     def __call__(self, schema: Schema) -> Writer:
         contract = self._contract
@@ -51,7 +53,7 @@ class Admission:
         findings = schema_findings(contract, schema)
         if contract.has_envelope:
             findings = [one for one in findings if not self._is_new_metadata(one[1].path)]
-        if self._masked and not findings:
+        if self._masked and not findings and (self._waived or self._masked.may_change(schema)):
             try:
                 writer.mask = self._masked.masker(schema)
                 writer.waived_mask = self._removing.masker(schema) if self._removing else None
@@ -122,7 +124,7 @@ class Admission:
                 continue
             listed = is_listed(self._contract, branch)
             one = shared(branch, listed=listed, type=step, calls=self._checks.calls_by_type[step])
-            if self._masked and by_name and union.other_types is None:
+            if self._masked and union.mask and by_name and union.other_types is None:
                 one.mask = self._masked.masker(union.schema, branch)
                 if self._removing:
                     one.waived_mask = self._removing.masker(union.schema, branch)

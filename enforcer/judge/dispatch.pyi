@@ -9,6 +9,7 @@ from enforcer.judge.framing import Framing, WriterPlan
 from enforcer.judge.header_clauses.type_check import TypeCheck
 from enforcer.judge.keys import KeyCheck
 from enforcer.judge.verdict import Headers, Ruling
+from enforcer.judge.views import Views
 from enforcer.schema.model import Schema
 
 class RuleCall:
@@ -29,6 +30,7 @@ class Dispatcher:
         check_key: KeyCheck | None,
         type_check: TypeCheck | None,
         explainer: Explainer,
+        views: Views | None,
     ) -> None: ...
     def judge(
         self, value: bytes | None, key: bytes | None, headers: Headers | None, now_ms: int

@@ -15,6 +15,7 @@ from enforcer.judge.framing cimport Framing, WriterPlan
 from enforcer.judge.header_clauses.checks cimport HeaderChecks
 from enforcer.judge.header_clauses.type_check cimport TypeCheck
 from enforcer.judge.ruling cimport Ruling
+from enforcer.judge.views cimport Views
 
 from enforcer.judge.verdict import SEVERITY
 from enforcer.rules.cel import EvaluationError
@@ -70,12 +71,13 @@ cdef class Dispatcher:
     cdef TypeCheck type_check
     cdef HeaderChecks header_checks
     cdef Explainer explainer
+    cdef Views views
 
     def __cinit__(
         self, Framing framing not None, checks, check_key, TypeCheck type_check,
-        Explainer explainer not None,
+        Explainer explainer not None, Views views,
     ):
-        self.framing, self.calls = framing, checks.calls
+        self.framing, self.calls, self.views = framing, checks.calls, views
         self.tombstone_calls = checks.tombstone_calls
         self.check_key, self.type_check, self.explainer = check_key, type_check, explainer
         self.header_checks = explainer.header_checks
@@ -87,15 +89,19 @@ cdef class Dispatcher:
         if self.framing.inflated is None:
             return self.judge_body(plan, value, self.framing.start, key, headers, now_ms)
         ruling = self.judge_body(plan, self.framing.inflated, 0, key, headers, now_ms)
-        if ruling.value is not None:  # a masked body, in a ruling that is not shared
-            ruling.value = self.framing.wire.reframe(value, ruling.value)
+        for one in (ruling, *(ruling.copies or ())):
+            if one.value is not None:  # a masked body, in a ruling that is not shared
+                one.value = self.framing.wire.reframe(value, one.value)
         return ruling
 
     cdef judge_tombstone(self, bytes key, headers, now_ms):
         step = None if self.type_check is None else self.type_check.step_in(headers)
         broken = broken_rules(self.tombstone_calls[step], NO_SLOTS, key, headers, now_ms)
         bad_headers = self.bad_headers(headers, now_ms)
-        return self.explainer.tombstone(bad_headers, broken, key, headers, now_ms)
+        ruling = self.explainer.tombstone(bad_headers, broken, key, headers, now_ms)
+        if self.views is None:
+            return ruling
+        return self.views.of_tombstone(ruling, key, headers, now_ms)
 
     cdef inline list bad_headers(self, headers, now_ms):
         if self.header_checks is None:
@@ -146,9 +152,12 @@ cdef class Dispatcher:
         if plan.is_plain and not scanner.failures and broken is None and bad_key is None:
             if self.header_checks is None or not (bad_headers or self.header_checks.has_masks):
                 return plan.ruling
-        return self.explainer.conclude(
+        cdef Ruling ruling = self.explainer.conclude(
             plan, bad_key, bad_headers, broken, value, start, key, headers, now_ms
         )
+        if self.views is None:
+            return ruling
+        return self.views.of_record(ruling, plan, value, start, key, headers, now_ms)
 
 
 @cython.final

@@ -9,7 +9,7 @@ cdef class WriterPlan:
     cdef tuple findings
     cdef readonly Scanner scanner
     cdef bint is_plain
-    cdef list calls
+    cdef list calls, views
     cdef dict by_type, alone
 
 

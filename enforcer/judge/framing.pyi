@@ -17,6 +17,7 @@ class WriterPlan:
         writer: Any = None,
         by_type: dict[Any, WriterPlan] | None = None,
         alone: dict[Any, WriterPlan] | None = None,
+        views: list[WriterPlan] | None = None,
     ) -> None: ...
 
 class Framing:

@@ -22,15 +22,20 @@ cdef class WriterPlan:
     `ruling` is for a record that shows nothing else. Without a scanner, that is every record.
     Where the writer has event types, the scan leaves a key of `by_type` in its first slot. That
     type's plan shares the scanner, and has its own `calls`. Where a record can fit several types,
-    `alone` has a plan for each that a scan of the union would pass over.
+    `alone` has a plan for each that a scan of the union would pass over. `views` has the same
+    writer's plan under each view's masks.
     """
 
-    def __cinit__(self, Ruling ruling not None, writer=None, dict by_type=None, dict alone=None):
+    def __cinit__(
+        self, Ruling ruling not None, writer=None, dict by_type=None, dict alone=None,
+        list views=None,
+    ):
         self.ruling, self.writer, self.by_type, self.alone = ruling, writer, by_type, alone
+        self.views = views
         if writer is not None:
             self.scanner, self.calls = writer.scanner, writer.calls
             self.mask, self.findings = writer.mask, writer.findings
-            self.is_plain = self.mask is None and not self.findings
+            self.is_plain = self.mask is None and not self.findings and views is None
 
 
 @cython.final

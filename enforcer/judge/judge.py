@@ -20,6 +20,7 @@ from enforcer.judge.keys import KeyCheck
 from enforcer.judge.render import RecordViewer
 from enforcer.judge.ruling import ruling_of
 from enforcer.judge.verdict import Headers, Part, Ruling, SchemaNeeded, SchemaRef, Violation
+from enforcer.judge.views import Views, admitted_with_views
 from enforcer.judge.writers import Answer, Writers
 from enforcer.rules.values import WITHHELD, shortened
 from enforcer.schema.events import type_steps
@@ -41,16 +42,19 @@ class ContractJudge:
         self.enforcement = Enforcement(spec)
         self.checks = Checks(contract)
         # The headers on which a ruling can depend. None stands for any.
-        reads_any = self.checks.uses_context or contract.masks
+        reads_any = self.checks.uses_context or any(one.masks for one in contract.outputs)
         named = [*ID_HEADERS, *spec.headers, *([spec.type_header.name] if spec.type_header else ())]
         self.read_headers = None if reads_any else tuple(name.lower().encode() for name in named)
         keyed = spec.key.format != "any" or spec.key.equals is not None
         self._check_key = KeyCheck(contract, self.checks, self.enforcement) if keyed else None
         operation = self.checks.capture("op", Shape()) if contract.has_envelope and keyed else None
         secret = mask_key.encode() if isinstance(mask_key, str) else mask_key
-        admission = Admission(contract, self.checks, self.enforcement, secret)
+        first, *others = (
+            Admission(one, self.checks, self.enforcement, secret) for one in contract.outputs
+        )
+        admit = partial(admitted_with_views, first, others)
         own = [*contract.history, contract.schema]
-        self.writers = Writers(contract, "value", own, self.enforcement, admission)
+        self.writers = Writers(contract, "value", own, self.enforcement, admit)
         self._key_writers = self._check_key.writers if self._check_key else None
         privacy = HeaderPrivacy(contract)
         header_checks = HeaderChecks(contract, privacy, secret) if spec.headers else None
@@ -63,8 +67,10 @@ class ContractJudge:
         self.show = RecordViewer(
             contract, self.writers, self._key_writers, self.type_check, privacy
         ).show
+        views = _views(contract, self.enforcement, secret)
+        framing = self.writers.framing
         self.dispatcher = Dispatcher(
-            self.writers.framing, self.checks, self._check_key, self.type_check, self.explainer
+            framing, self.checks, self._check_key, self.type_check, self.explainer, views
         )
         self.judge: Callable[[bytes | None, bytes | None, Headers | None, int], Ruling]
         self.judge = self.dispatcher.judge
@@ -143,7 +149,7 @@ class ContractJudge:
                 added += self.explainer.settled([one], key, now_ms)
         found = [*ruling.violations, *added]
         amended = ruling_of(found, ruling, readable=ruling.readable, value=ruling.value)
-        amended.headers = ruling.headers
+        amended.headers, amended.copies = ruling.headers, ruling.copies
         return amended
 
     def refuse(self, violation: Violation) -> Ruling:
@@ -178,6 +184,14 @@ class ContractJudge:
         )
         self.writers.readers[name] = build
         return PathReader(self.writers.framing, self.type_check, name, build, nested).read
+
+
+def _views(contract: Contract, enforcement: Enforcement, secret: bytes | None) -> Views | None:
+    explainers = []
+    for view in contract.views.values():
+        headers = HeaderChecks(view, HeaderPrivacy(view), secret) if view.spec.headers else None
+        explainers.append(Explainer(view, enforcement, None, headers, None, secret))
+    return Views(explainers) if explainers else None
 
 
 def _unchecked(contract: Contract) -> tuple[str, ...]:

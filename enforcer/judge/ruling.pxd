@@ -12,8 +12,10 @@ cdef class Ruling:
     cdef public bytes value
     cdef public str type
     cdef public object headers
+    cdef public list copies
 
     cpdef Ruling masked(self, bytes value)
+    cdef Ruling duplicate(self)
 
 
 cdef inline bint passes(Ruling ruling) except -1:

@@ -19,6 +19,7 @@ class Ruling:
     value: bytes | None = None
     type: str | None = None
     headers: Any = None
+    copies: list[Ruling] | None = None
 
     def masked(self, value: bytes | None) -> Ruling: ...
 

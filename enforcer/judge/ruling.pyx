@@ -22,10 +22,11 @@ cdef class Ruling:
         bytes value=None,  # to publish in place of the original, under a mask
         str type=None,  # the event type, as a path names it
         headers=None,  # to publish in place of the original ones, if they repeat a masked value
+        list copies=None,  # for each view, a ruling with the `value` and `headers` to publish there
     ):
         self.action, self.violations, self.schema_id = action, violations, schema_id
         self.listed, self.readable, self.warnings = listed, readable, warnings
-        self.value, self.type, self.headers = value, type, headers
+        self.value, self.type, self.headers, self.copies = value, type, headers, copies
 
     def __repr__(self):
         return f"Ruling({self.action!r}, {self.violations!r}, schema_id={self.schema_id!r})"
@@ -34,8 +35,13 @@ cdef class Ruling:
         """The same ruling with a masked value to publish. None leaves the record as it is."""
         if value is None:
             return self
+        cdef Ruling ruling = self.duplicate()
+        ruling.value = value
+        return ruling
+
+    cdef Ruling duplicate(self):
         cdef Ruling ruling = _like(self, self.action, self.violations, self.readable)
-        ruling.warnings, ruling.value, ruling.headers = self.warnings, value, self.headers
+        ruling.warnings, ruling.value, ruling.headers = self.warnings, self.value, self.headers
         return ruling
 
 

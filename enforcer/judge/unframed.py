@@ -244,7 +244,7 @@ def _needs(spec: ContractSpec) -> dict[str, set[str]]:
         "key.missing": spec.key.format != "any" or spec.key.equals,
         "key.format": spec.key.format != "any",
         "key.equals": spec.key.equals,
-        "key.exposes": any(clause.mask for clause in spec.value_clauses.values()),
+        "key.exposes": spec.masked_paths,
     }
     needs = {rule: {"key"} for rule, applies in keyed.items() if applies}
     needs |= {rule: {"header"} for rule in header_rules(spec)}

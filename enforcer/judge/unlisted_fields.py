@@ -36,6 +36,12 @@ class UnlistedFields:
     def refused(self, writer: Schema) -> list[str]:
         return [one.path for one in self._unlisted(writer) if one.refused]
 
+    def may_change(self, writer: Schema) -> bool:
+        """False only for a view without masks, where this writer's records stay as they are."""
+        if self._contract.masks or self._policy == "remove":
+            return True
+        return bool(list(self._unlisted(writer)))
+
     def masker(self, writer: Schema, branch: Schema | None = None) -> Masker:
         """It blanks the refused fields too, so a waiver publishes none. Raises `Unmaskable`.
 

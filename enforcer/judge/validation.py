@@ -45,10 +45,13 @@ def compile_problems(contract: Contract) -> list[Problem]:
                 compile_pattern(clause.pattern)
         except PatternError as error:
             problems.append(contract.problem((*keys, "pattern"), str(error)))
-    return problems + (_mask_problems(contract) if contract.masks else [])
+    own = _mask_problems(contract)
+    return problems + (own or [p for view in contract.views.values() for p in _mask_problems(view)])
 
 
 def _mask_problems(contract: Contract) -> list[Problem]:
+    if not contract.masks:
+        return []
     try:
         masks = masks_through(contract.schema.parsed, contract.masks, partial(Masks, key=None))
     except Unmaskable as refusal:

@@ -59,6 +59,7 @@ class Writer:
     # Where a record can fit several of them: what finds the later ones, and each as a schema alone.
     other_types: Callable[[bytes, int], list[Schema]] | None = None
     alone: dict[Schema, "Writer"] = field(default_factory=dict)
+    views: list["Writer"] = field(default_factory=list)  # as each view's masks would admit it
 
 
 class Writers:
@@ -156,7 +157,8 @@ class Writers:
             for schema, one in writer.alone.items()
             if one.scanner is not None
         }
-        return WriterPlan(ruling, writer, by_type or None, alone or None)
+        views = [self._plan(one, schema_id) for one in writer.views]
+        return WriterPlan(ruling, writer, by_type or None, alone or None, views or None)
 
     def _writer(self, schema: Schema, carried: bytes = b"") -> Writer:
         """Equal schemas share one, whatever their ids, unless records carry them in other words."""
@@ -176,7 +178,7 @@ class Writers:
                         if one.scanner is not None:
                             one.readers = {name: build(one.schema) for name, build in builders}
                     scans = 1 + (writer.mask is not None) + len(writer.readers) + bool(writer.alone)
-                    writer.size += writer.scanner.size * scans
+                    writer.size += writer.scanner.size * (scans + 2 * len(writer.views))
                 self._by_digest[digest] = writer
         return writer
 

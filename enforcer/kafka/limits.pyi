@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from enforcer.contract.contract import Contract
-from enforcer.judge.verdict import Headers
+from enforcer.judge.verdict import Headers, Ruling
 from enforcer.kafka.compression import Compression
 
 UNLIMITED: int
@@ -24,6 +24,7 @@ class SinkLimits:
     past_ms: int = ...
     future_ms: int = ...
     compression: Compression = ...
+    views: tuple[SinkLimits, ...] = ...
 
     @classmethod
     def of(
@@ -35,6 +36,15 @@ class SinkLimits:
     ) -> SinkLimits: ...
     def refusal(
         self, key: bytes | None, value: bytes | None, headers: Headers, timestamp: int, now_ms: int
+    ) -> Refusal | None: ...
+    def refusal_of_ruling(
+        self,
+        ruling: Ruling,
+        key: bytes | None,
+        value: bytes | None,
+        headers: Headers,
+        timestamp: int,
+        now_ms: int,
     ) -> Refusal | None: ...
     def takes_dead_letter(
         self, key: bytes | None, value: bytes | None, headers: Headers

@@ -37,12 +37,13 @@ class SinkLimits:
     past_ms: int = UNLIMITED
     future_ms: int = UNLIMITED
     compression: Compression = USUAL
+    views: tuple = ()  # the limits of each view's topic, unless there is `trouble`
 
     @classmethod
     def of(cls, contract, counts, configs, compression):
         topics = contract.spec.topics
         for fault in topic_faults(contract, counts, configs):
-            if fault.role != "ingress":
+            if fault.clause != "topics.ingress":
                 return cls(fault.message)
         published = configs.get(topics.published, {})
         stamped_by_us = published.get("message.timestamp.type") == "CreateTime"
@@ -61,6 +62,9 @@ class SinkLimits:
             past_ms=time_limit("before"),
             future_ms=time_limit("after"),
             compression=compression,
+            views=tuple(
+                [cls.of(view, counts, configs, compression) for view in contract.views.values()]
+            ),
         )
 
     def refusal(self, bytes key, bytes value, headers, int64_t timestamp, int64_t now_ms):
@@ -85,6 +89,15 @@ class SinkLimits:
                     return None
             stored = size + LEAST_OVERHEAD_BYTES
             return Refusal(f"at most {self.record_bytes} bytes", f"{stored} bytes")
+        return None
+
+    def refusal_of_ruling(self, ruling, bytes key, bytes value, headers, timestamp, now_ms):
+        """`refusal` for the record as the ruling would have it published, and for each copy."""
+        for limits, one in zip((self, *self.views), (ruling, *(ruling.copies or ()))):
+            sent = value if one.value is None else one.value
+            listed = headers if one.headers is None else one.headers
+            if found := limits.refusal(key, sent, listed, timestamp, now_ms):
+                return found
         return None
 
     def takes_dead_letter(self, bytes key, bytes value, headers):

@@ -10,7 +10,6 @@ from enforcer.contract.contract import Contract
 DEFAULT_PARTITIONS = 1
 DEFAULT_MESSAGE_BYTES = 1_048_588  # the broker's own default
 DEAD_LETTER_ROOM_BYTES = 65_536  # for our headers, beyond the largest ingress record
-ROLES = ("ingress", "published", "dead_letter")
 
 # A dead-letter topic that we create without limits, and from which the monitor may therefore delete
 # cleared letters. Topics have no labels, so an odd value of a setting that only compaction reads
@@ -22,6 +21,13 @@ TRIMMED_BY_MONITOR = {
     "delete.retention.ms": "86400023",
 }
 
+_KEPT_ALIKE = (
+    "cleanup.policy",
+    "retention.ms",
+    "delete.retention.ms",
+    "max.compaction.lag.ms",
+    "message.timestamp.type",
+)
 _LOST_TO_COMPACTION = {
     "ingress": "records can vanish before they are judged",
     "dead_letter": "only each key's last dead letter would last",
@@ -38,7 +44,7 @@ class TopicPlan:
 
 
 class TopicFault(NamedTuple):
-    role: str  # of several missing topics, the last
+    clause: str  # dotted; of several missing topics, the last
     rule: str
     message: str
     refuses: bool = True  # the relay will not start the contract
@@ -73,7 +79,7 @@ def contract_topics(
     counts: Mapping[str, int],
     configs: Mapping[str, Mapping[str, str]] | None = None,
 ) -> list[TopicPlan]:
-    """Plans for ingress, published and dead letters, given the topics that exist already."""
+    """A plan for each of `named_topics`, in their order, given the topics that exist already."""
     topics = contract.spec.topics
     # Records keep their partition number, so the existing topics decide for the missing.
     partitions = (
@@ -85,15 +91,23 @@ def contract_topics(
     known = (configs or {}).get(topics.ingress) or (configs or {}).get(topics.published)
     limit = message_limit(known)
     plans = []
-    for role in ROLES:
+    beside = (topics.published, topics.ingress)
+    for role in ("ingress", "published", "dead_letter"):
         room = DEAD_LETTER_ROOM_BYTES if role == "dead_letter" else 0
         config = {"cleanup.policy": "delete", "max.message.bytes": str(limit + room)}
         if (kept := getattr(contract.spec.retention, role)) is not None:
             config["retention.ms"] = str(milliseconds(kept))
         elif role == "dead_letter":
             config |= TRIMMED_BY_MONITOR
-        beside = (topics.published, topics.ingress)
         plans.append(TopicPlan(getattr(topics, role), partitions, config, beside))
+    # A tombstone must delete a key from every view, and no view may outlast the published topic.
+    model = (configs or {}).get(topics.published, {})
+    like_published = {name: model[name] for name in _KEPT_ALIKE if name in model}
+    for view in contract.views.values():
+        config = {**plans[1].config, **like_published}
+        if (kept := view.spec.retention.published) is not None:
+            config["retention.ms"] = str(milliseconds(kept))
+        plans.append(TopicPlan(view.spec.topics.published, partitions, config, beside))
     return plans
 
 
@@ -102,27 +116,30 @@ def topic_faults(
 ) -> Iterator[TopicFault]:
     """What would stop the relay or lose records. The relay, `doctor` and `publish` all ask here."""
     topics = contract.spec.topics
-    if missing := [role for role in ROLES if getattr(topics, role) not in counts]:
-        names = ", ".join(getattr(topics, role) for role in missing)
+    named = contract.spec.named_topics
+    if missing := [clause for clause, topic in named.items() if topic not in counts]:
+        names = ", ".join(named[clause] for clause in missing)
         yield TopicFault(missing[-1], "topic.missing", missing_advice(names))
-    ingress, published = counts.get(topics.ingress), counts.get(topics.published)
-    if ingress and published and ingress != published:
-        consequence = (
-            "keys would move to other partitions, so the relay refuses the contract. "
-            f"Raise {topics.ingress} to {published} partitions"
-            if ingress < published
-            else "records in the extra partitions wait, since each keeps its number. "
-            f"Raise {topics.published} to {ingress} partitions"
-        )
-        message = (
-            f"{topics.ingress} has {ingress} partitions and {topics.published} has "
-            f"{published}: {consequence}"
-        )
-        yield TopicFault("ingress", "topic.partitions", message, refuses=ingress < published)
+    for output in contract.outputs:
+        yield from _partition_faults(topics.ingress, output.spec.topics.published, counts)
     for role, loss in _LOST_TO_COMPACTION.items():
         if is_compacted(configs.get(topic := getattr(topics, role))):
             message = f"{topic} is compacted, so {loss}. Set cleanup.policy=delete on it"
-            yield TopicFault(role, "topic.compacted", message)
+            yield TopicFault(f"topics.{role}", "topic.compacted", message)
+
+
+def _partition_faults(ingress: str, output: str, counts: Mapping[str, int]) -> Iterator[TopicFault]:
+    ours, theirs = counts.get(ingress), counts.get(output)
+    if ours and theirs and ours != theirs:
+        consequence = (
+            "keys would move to other partitions, so the relay refuses the contract. "
+            f"Raise {ingress} to {theirs} partitions"
+            if ours < theirs
+            else "records in the extra partitions wait, since each keeps its number. "
+            f"Raise {output} to {ours} partitions"
+        )
+        message = f"{ingress} has {ours} partitions and {output} has {theirs}: {consequence}"
+        yield TopicFault("topics.ingress", "topic.partitions", message, refuses=ours < theirs)
 
 
 def missing_advice(topics: str) -> str:

@@ -244,10 +244,8 @@ class Checkpoint:
         if not forwarded and not refused:
             return {}
         pipeline, limits = partition.pipeline, partition.pipeline.sink.limits
-        counts = {
-            pipeline.published: limits.partitions,
-            pipeline.dead_letter: limits.dead_letter_partitions,
-        }
+        counts = dict.fromkeys(pipeline.outputs, limits.partitions)
+        counts[pipeline.dead_letter] = limits.dead_letter_partitions
         changelog = changelog_topic(self._names, pipeline.contract)
         if pipeline.contract.spec.has_changelog:
             counts[changelog] = partition.number + 1

@@ -210,7 +210,7 @@ class Isolation:
             oversized = code in _TOO_LARGE or bool(retry.compression and code in _CODEC_REFUSALS)
             if oversized or code in _REFUSALS:
                 retry.records = max(records // NARROWING, 1)
-                alone = last if records == 1 and error.topic == pipeline.published else None
+                alone = last if records == 1 and error.topic in pipeline.outputs else None
                 if oversized and alone and retry.compress_harder(alone):
                     return
                 if code in _CODEC_REFUSALS:
@@ -233,8 +233,9 @@ def _ready(partition: Partition) -> bool:
 
 def _single_out(partition: Partition, offset: int, failure: TransactionFailed) -> bool:
     """Notes what the next attempt must do differently with the batch's only record."""
-    if failure.topic == partition.pipeline.published:
-        expected = "a record that the published topic accepts"
+    if failure.topic in partition.pipeline.outputs:
+        is_view = failure.topic != partition.pipeline.published
+        expected = f"a record that {failure.topic if is_view else 'the published topic'} accepts"
         partition.refused(offset, Refusal(expected, failure.error.str()))
         return True
     too_large = failure.error.code() in _TOO_LARGE

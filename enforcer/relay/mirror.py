@@ -10,7 +10,7 @@ write then finds its schema there already, and changes nothing.
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -62,19 +62,25 @@ class Mirror:
         self, contract: Contract, part: Part, schema: RegisteredSchema, read: Schema, admit: Admit
     ) -> None:
         """`read` is the schema as parsed. Returns within the head start, and never raises."""
+        writes = [self._start(one, part, schema, read, admit) for one in contract.outputs]
+        wait(filter(None, writes), HEAD_START_SECONDS)
+
+    def _start(
+        self, contract: Contract, part: Part, schema: RegisteredSchema, read: Schema, admit: Admit
+    ) -> Future[None] | None:
         spec = contract.spec
         ingress, published = (
             subject_of(topic, part, spec.registry, name_of(read))
             for topic in (spec.topics.ingress, spec.topics.published)
         )
         if spec.wire != "confluent" or ingress == published:
-            return
+            return None
         if not self._room.acquire(blocking=False):
             self._warn(contract, published, "too many writes wait for the registry", failed=True)
-            return
+            return None
         route = _Route(contract, part, ingress, published, admit)
         write = partial(self._write, route, schema, read)
-        wait([self._executor.submit(partial(self._try, write, 1))], HEAD_START_SECONDS)
+        return self._executor.submit(partial(self._try, write, 1))
 
     def _try(self, write: Callable[[], bool], number: int) -> None:
         """Waits for the next try off the thread, so that one subject's trouble delays no other."""

@@ -262,7 +262,7 @@ class Recovery:
         if remembered:
             mask_key = self._cluster.settings.mask_key
             partition.keep_key_order(KeyOrder(self._queues, pipeline.contract, mask_key, number))
-        if pipeline.contract.has_masks and not pipeline.observing:
+        if pipeline.contract.spec.masked_paths and not pipeline.observing:
             place = (pipeline.contract, number, partition.next_offset)
             partition.keep_earlier_refusals(EarlierRefusals(self._ingress, *place))
         if partition.stream is None and not pipeline.idle:

@@ -21,6 +21,7 @@ WITHOUT_A_ROW = {
         fields.*.means headers.*.means
     """,
     "The loader merges it in before any clause is read.": "extends",
+    "test_views.py moves the masks of every row into a view.": "views consumers.*.view",
     "They say where records are read from and kept, whatever those hold.": """
         mode topics retention registry
     """,

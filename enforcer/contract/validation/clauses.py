@@ -37,12 +37,13 @@ def spec_faults(spec: ContractSpec) -> Iterator[Fault]:
     if spec.breaking and version_key(spec.breaking.version) > version_key(spec.version):
         message = f"the contract is only at {spec.version}; let `enforcer bump --break` write this"
         yield Fault(("breaking", "version"), message, "version")
-    roles: dict[str, str] = {}
-    for role in ("ingress", "published", "dead_letter"):
-        topic = getattr(spec.topics, role)
-        if roles.setdefault(topic, role) != role:
-            message = f"{topic} is also the {roles[topic]} topic; the three must differ"
-            yield Fault(("topics", role), message, "topic")
+    clauses: dict[str, str] = {}
+    for dotted, topic in spec.named_topics.items():
+        if clauses.setdefault(topic, dotted) != dotted:
+            section, role, *_ = clauses[topic].split(".")
+            what = f"{role} topic" if section == "topics" else f"topic of the view {role}"
+            message = f"{topic} is also the {what}; a contract's topics must all differ"
+            yield Fault(tuple(dotted.split(".")), message, "topic")
     for path, clause in spec.fields.items():
         if clause.referenced is None:
             continue

@@ -47,20 +47,33 @@ def topic_problems(contracts: Mapping[str, Contract]) -> Iterator[Problem]:
     by_published = {c.spec.topics.published: name for name, c in contracts.items()}
     feeds: dict[str, dict[str, str]] = {}
     for name, contract in contracts.items():
-        topics = contract.spec.topics
-        outputs = {"published": topics.published, "dead_letter": topics.dead_letter}
-        feeds[name] = {by_ingress[t]: role for role, t in outputs.items() if t in by_ingress}
+        topics, (_, *outputs) = contract.spec.topics, contract.spec.named_topics.items()
+        feeds[name] = {by_ingress[t]: clause for clause, t in outputs if t in by_ingress}
         if victim := by_published.get(topics.dead_letter):
             message = f"{topics.dead_letter} is the published topic of {victim}, "
             message += "whose consumers would be given these dead letters"
             yield contract.problem(("topics", "dead_letter"), message, "topic")
+    yield from _shared_views(contracts)
     for loop in cycles(feeds):
         members = set(loop)
         route = " -> ".join(contracts[name].spec.topics.ingress for name in _route(loop))
         for name in loop:
-            role = next(role for fed, role in feeds[name].items() if fed in members)
+            clause = next(clause for fed, clause in feeds[name].items() if fed in members)
             message = f"the topics form a loop, so records would circle for ever: {route}"
-            yield contracts[name].problem(("topics", role), message, "topic")
+            yield contracts[name].problem(tuple(clause.split(".")), message, "topic")
+
+
+def _shared_views(contracts: Mapping[str, Contract]) -> Iterator[Problem]:
+    """A view's topic has one writer, or its audience would not be the one that was approved."""
+    writers = defaultdict(set)
+    for name, contract in contracts.items():
+        for topic in list(contract.spec.named_topics.values())[1:]:
+            writers[topic].add(name)
+    for name, contract in contracts.items():
+        for view, clause in contract.spec.views.items():
+            if others := writers[clause.topic] - {name}:
+                message = f"{min(others)} writes to {clause.topic} too; give the view its own topic"
+                yield contract.problem(("views", view, "topic"), message, "topic")
 
 
 def reference_problems(contracts: Mapping[str, Contract]) -> Iterator[Problem]:

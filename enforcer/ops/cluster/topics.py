@@ -11,7 +11,6 @@ from enforcer.journal.stream import stream_topics
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import (
     DEAD_LETTER_ROOM_BYTES,
-    ROLES,
     TopicPlan,
     contract_topics,
     message_limit,
@@ -37,16 +36,16 @@ class TopicFacts:
         return cls(names, counts, cluster.topic_configs(p.name for p in plans if p.name in counts))
 
     def plans(self, contract: Contract) -> list[TopicPlan]:
-        """Ingress, published and dead letters, then the stream rules' state."""
+        """One for each of `named_topics`, then the stream rules' state."""
         plans = contract_topics(contract, self.counts, self.configs)
         partitions = self.counts.get(contract.spec.topics.ingress, plans[0].partitions)
         return [*plans, *stream_topics(self.names, contract, partitions)]
 
     def faults(self, contract: Contract) -> Iterator[Finding]:
         """What is wrong with the topics that exist. We never alter one."""
-        for role, rule, message, _ in topic_faults(contract, self.counts, self.configs):
+        for clause, rule, message, _ in topic_faults(contract, self.counts, self.configs):
             if rule != "topic.missing":
-                yield at_clause(contract, f"topics.{role}", rule, "error", f"{message}.")
+                yield at_clause(contract, clause, rule, "error", f"{message}.")
         yield from self._partitions(contract)
         yield from self._sizes(contract)
         yield from self._retention(contract)
@@ -80,7 +79,7 @@ class TopicFacts:
                 yield at_clause(contract, f"topics.{role}", "topic.size", "warning", message)
 
     def _retention(self, contract: Contract) -> Iterator[Finding]:
-        for role in ROLES:
+        for role in ("ingress", "published", "dead_letter"):
             if (span := getattr(contract.spec.retention, role)) is None:
                 continue
             promised = milliseconds(span)

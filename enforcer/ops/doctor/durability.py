@@ -6,7 +6,6 @@ from typing import NamedTuple
 from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding
 from enforcer.kafka.creation import MIN_IN_SYNC, USUAL_REPLICAS
-from enforcer.kafka.topics import ROLES
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause, at_cluster
 
@@ -37,11 +36,11 @@ def durability_findings(
         if published not in replicas:
             continue
         models.append((safety(published), published))
-        own |= dict.fromkeys(plan.name for plan in topics.plans(contract)[len(ROLES) :])
-        for role in ("ingress", "dead_letter"):
-            topic = getattr(contract.spec.topics, role)
+        named = contract.spec.named_topics
+        own |= dict.fromkeys(plan.name for plan in topics.plans(contract)[len(named) :])
+        for clause, topic in named.items():
             if topic in replicas and (why := _shortfall(topic, safety(topic), *models[-1])):
-                yield at_clause(contract, f"topics.{role}", RULE, "error", why)
+                yield at_clause(contract, clause, RULE, "error", why)
     for topic in filter(replicas.__contains__, own):
         # They serve every contract, so one topic with five replicas asks no more than is usual.
         whys = (_shortfall(topic, safety(topic), _usual(theirs), name) for theirs, name in models)

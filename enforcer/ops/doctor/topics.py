@@ -6,7 +6,6 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.gate.findings import Finding, Severity
 from enforcer.kafka.topics import (
-    ROLES,
     TRIMMED_BY_MONITOR,
     TopicPlan,
     is_compacted,
@@ -19,8 +18,8 @@ from enforcer.ops.findings import at_clause, at_cluster
 
 def topic_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
     plans = topics.plans(contract)
-    state = plans[len(ROLES) :]
-    clauses = [*(f"topics.{role}" for role in ROLES), *["stream"] * len(state)]
+    state = plans[len(contract.spec.named_topics) :]
+    clauses = [*contract.spec.named_topics, *["stream"] * len(state)]
     for clause, plan in zip(clauses, plans, strict=True):
         if plan.name not in topics.counts:
             needed = contract.spec.mode != "observe" or clause == "topics.published"

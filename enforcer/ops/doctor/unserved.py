@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 
 from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding, Severity
-from enforcer.kafka.topics import ROLES
 from enforcer.ops.findings import at_cluster
 
 
@@ -15,9 +14,7 @@ def unserved_findings(
 
     `others` are in force on the cluster, and may come from other repositories.
     """
-    served = {
-        getattr(contract.spec.topics, role) for contract in (*contracts, *others) for role in ROLES
-    }
+    served = {topic for one in (*contracts, *others) for topic in one.spec.named_topics.values()}
     # A contract under `cdc` comes first, as only a connector writes to a topic unasked.
     for contract in sorted(contracts, key=lambda one: not one.spec.cdc):
         ingress, published = contract.spec.topics.ingress, contract.spec.topics.published

@@ -23,7 +23,7 @@ def outputs_of(
     pipeline, number = partition.pipeline, partition.number
     if pipeline.observing:
         return [], []
-    topics = (pipeline.published, changelog_topic(names, pipeline.contract))
+    topics = (*pipeline.outputs, changelog_topic(names, pipeline.contract))
     letters = counts.get(pipeline.dead_letter)
     return (
         [(topic, number) for topic in topics if number < counts.get(topic, 0)],

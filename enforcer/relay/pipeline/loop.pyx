@@ -5,8 +5,8 @@ A record ends in one of three ways. It is published, it is dead-lettered, or it 
 partition, which then waits or halts. Nothing is written or counted for a record that holds its
 partition, so the same record can be handled again later.
 
-`publish` is the only code that writes to the published topic. A record gets there if its ruling
-passes, after the judge, the stream rules and the topic's own limits have each had their say.
+`publish` is the only code that writes to the published topic and the views. A record gets there if
+its ruling passes, after the judge, the stream rules and the topics' limits have each had their say.
 A record whose key waits behind a dead letter is not judged yet; `relay/order/` decides that.
 """
 
@@ -41,15 +41,28 @@ cdef Ruling UNJUDGED = Ruling("quarantine")
 
 
 @cython.final
+cdef class Output:
+    """One partition of the published topic, or of a view's."""
+
+    cdef RecordSink sink
+    cdef object limits
+    cdef Bounds bounds
+
+    def __cinit__(self, produce, str topic, int32_t partition, limits, int64_t now_ms):
+        self.sink, self.limits = sink_for(produce, topic, partition), limits
+        self.bounds = bounds_of(limits, now_ms)
+
+
+@cython.final
 cdef class ForwardingLoop:
     """Handles one partition's records in one transaction, at about one time."""
 
     cdef object partition, pipeline, guard, stream, judge, judge_record, produce
     cdef tuple read_headers
     cdef RecordSource source
-    cdef RecordSink sink
+    cdef Output output
+    cdef list views  # their outputs, or None
     cdef Counts counts
-    cdef Bounds bounds
     cdef int32_t number
     cdef int64_t now, until_sample, last_time
     cdef object boxed_time  # `last_time` as a Python object, which neighbouring records share
@@ -77,8 +90,12 @@ cdef class ForwardingLoop:
         self.judge = judge = pipeline.judge
         self.judge_record, self.read_headers = judge.judge, judge.read_headers
         self.produce = pipeline.sink.producer(transaction)
-        self.sink = sink_for(self.produce, pipeline.published, self.number)
-        self.bounds = bounds_of(pipeline.sink.limits, now_ms)
+        limits = pipeline.sink.limits  # an observer's has no views, and it writes nothing
+        self.output, *views = [
+            Output(self.produce, topic, self.number, theirs, now_ms)
+            for topic, theirs in zip(pipeline.outputs, (limits, *limits.views))
+        ]
+        self.views = views or None
         self.order = order = partition.key_order
         self.strict = order is not None and order.strict
         self.any_key_waits = order is not None and bool(order.queues)
@@ -319,20 +336,13 @@ cdef class ForwardingLoop:
 
     cdef inline Ruling publish(self, RecordView *record, Ruling ruling):
         """Returns the final ruling. If that no longer passes, nothing was written."""
-        cdef Slice masked = slice_of(ruling.value)
-        cdef Slice *value = &masked if masked.data else &record.value
-        cdef list headers = None  # stands for the record's own, untouched
-        if record.has_our_headers or ruling.headers is not None or ruling.warnings is not None:
-            headers = self.rewritten_headers(record, ruling)
-        cdef int64_t size = record.key.size + value.size
-        size += record.header_bytes if headers is None else header_bytes(headers)
-        cdef bint has_key = record.key.data != NULL
-        if self.has_refusals or excess(&self.bounds, has_key, record.timestamp, size):
-            ruling = self.check_limits(record, ruling, bytes_of(value[0]), headers)
-            if not passes(ruling):
-                return ruling
-        cdef int64_t timestamp = record.timestamp or <int64_t>EARLIEST_TIMESTAMP
-        self.sink.send(self.source, record, value, timestamp, headers)
+        cdef list headers = self.headers_for(record, ruling, ruling.warnings)
+        ruling = self.within_limits(record, ruling, self.output, ruling.value, headers)
+        if self.views is not None and passes(ruling):
+            ruling = self.publish_copies(record, ruling)
+        if not passes(ruling):
+            return ruling
+        self.send(record, self.output, ruling.value, headers)
         if self.has_stream_rules:
             self.stream.accept(self.produce)
         if self.has_breaker:
@@ -342,22 +352,58 @@ cdef class ForwardingLoop:
             self.counts.warned += 1
         return ruling
 
-    cdef list rewritten_headers(self, RecordView *record, Ruling ruling):
-        headers = self.theirs(record) if ruling.headers is None else without_ours(ruling.headers)
-        if ruling.warnings is not None:
-            headers.append((WARNINGS, ruling.warnings))
+    cdef Ruling publish_copies(self, RecordView *record, Ruling ruling):
+        """Writes to every view or to none. They go first, as a sink may take the own headers."""
+        cdef Ruling copy
+        cdef Py_ssize_t index
+        cdef list listed = [], headers
+        for index in range(len(self.views)):
+            copy = ruling.copies[index]
+            headers = self.headers_for(record, copy, ruling.warnings)
+            if headers is None and record.headers:
+                headers = self.theirs(record)
+            ruling = self.within_limits(record, ruling, self.views[index], copy.value, headers)
+            if not passes(ruling):
+                return ruling
+            listed.append(headers)
+        for index in range(len(self.views)):
+            copy = ruling.copies[index]
+            self.send(record, self.views[index], copy.value, listed[index])
+        return ruling
+
+    cdef inline list headers_for(self, RecordView *record, Ruling copy, bytes warnings):
+        """None stands for the record's own, untouched."""
+        if not record.has_our_headers and copy.headers is None and warnings is None:
+            return None
+        headers = self.theirs(record) if copy.headers is None else without_ours(copy.headers)
+        if warnings is not None:
+            headers.append((WARNINGS, warnings))
         return headers
 
-    cdef Ruling check_limits(self, RecordView *record, Ruling ruling, bytes value, list headers):
-        """Adds a violation if the published topic has refused the record before, or is sure to."""
-        key, limits = bytes_of(record.key), self.pipeline.sink.limits
+    cdef inline Ruling within_limits(
+        self, RecordView *record, Ruling ruling, Output output, bytes masked, list headers
+    ):
+        """Adds a violation if a topic has refused the record before, or this one is sure to."""
+        cdef int64_t size = record.key.size + (record.value.size if masked is None else len(masked))
+        size += record.header_bytes if headers is None else header_bytes(headers)
+        cdef bint has_key = record.key.data != NULL
+        if not (self.has_refusals or excess(&output.bounds, has_key, record.timestamp, size)):
+            return ruling
+        key, value = bytes_of(record.key), bytes_of(record.value) if masked is None else masked
         if headers is None:
             headers = self.theirs(record)
         refusal = self.partition.refusal(record.offset)
-        refusal = refusal or limits.refusal(key, value, headers, record.timestamp, self.now)
+        refusal = refusal or output.limits.refusal(key, value, headers, record.timestamp, self.now)
         if refusal is None:
             return ruling
         return self.amended(record, ruling, [self.judge.violation("publish.refused", "", *refusal)])
+
+    cdef inline int send(
+        self, RecordView *record, Output output, bytes masked, list headers
+    ) except -1:
+        cdef Slice value = record.value if masked is None else slice_of(masked)
+        cdef int64_t timestamp = record.timestamp or <int64_t>EARLIEST_TIMESTAMP
+        return output.sink.send(self.source, record, &value, timestamp, headers)
 
     cdef bint halts(self, RecordView *record, Ruling ruling) except -1:
         if not (self.has_breaker or ruling.action == "halt"):

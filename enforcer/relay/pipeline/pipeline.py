@@ -32,6 +32,8 @@ class Pipeline:
         self.observing = observing
         self.source = topics.published if observing else topics.ingress
         self.published = topics.published
+        # The published topic, and then each view's.
+        self.outputs = tuple(one.spec.topics.published for one in contract.outputs)
         self.dead_letter = topics.dead_letter
         self.idle = None if observing else _IDLE.get(contract.spec.mode)
         self.sink = Sink() if observing or self.idle else TopicSink(contract, catalog)

@@ -47,12 +47,13 @@ class Sink:
 
 
 class TopicSink(Sink):
-    """The contract's published and dead-letter topics."""
+    """The contract's published and dead-letter topics, and its views."""
 
     def __init__(self, contract: Contract, catalog: Catalog) -> None:
         super().__init__()
-        self._names = names = contract.spec.topics
-        self.topics = (names.published, names.dead_letter)
+        self._names = contract.spec.topics
+        self._outputs = [one.spec.topics.published for one in contract.outputs]
+        self.topics = (*self._outputs, self._names.dead_letter)
         self._letters = DeadLetters(contract, catalog.downstream(contract.name))
         self._learned = False
 
@@ -64,11 +65,12 @@ class TopicSink(Sink):
             return "starting", "looking at its topics"
         if self.limits.trouble:
             return "output", self.limits.trouble
-        if partition >= self.limits.partitions:
-            return "output", (
-                f"{self._names.published} has no partition {partition}; "
-                f"give it as many partitions as {self._names.ingress}"
-            )
+        for topic, limits in zip(self._outputs, (self.limits, *self.limits.views), strict=True):
+            if partition >= limits.partitions:
+                return "output", (
+                    f"{topic} has no partition {partition}; "
+                    f"give it as many partitions as {self._names.ingress}"
+                )
         return None
 
     def learn(self, limits: SinkLimits) -> None:

@@ -17,9 +17,9 @@ OTHER_KEY = (
 
 
 def why_key_is_needed(contract: Contract) -> str | None:
-    if "hash" in contract.masks.values():
+    if any("hash" in one.masks.values() for one in contract.outputs):
         return "has a field with `mask: hash`"
-    if "hash" in contract.spec.header_masks.values():
+    if any("hash" in one.spec.header_masks.values() for one in contract.outputs):
         return "has a header with `mask: hash`"
     for rule in remembering_rules(contract, Secrets(b"")):
         if rule.private:

@@ -69,9 +69,8 @@ def _creation_obstacles(
             yield Obstacle(name, str(trouble), missing_topic=True)
 
 
-def _topics(contract: Contract) -> tuple[str, str, str]:
-    topics = contract.spec.topics
-    return topics.ingress, topics.published, topics.dead_letter
+def _topics(contract: Contract) -> list[str]:
+    return list(contract.spec.named_topics.values())
 
 
 def _obstacles(

@@ -42,7 +42,9 @@ class Review:
         self._unchecked = set(self._judge.judge.unchecked) - set(named)
         self.partitions = len(cluster.partitions(topics.ingress))
         counts = cluster.partition_counts()
-        configs = cluster.topic_configs([topics.ingress, topics.published])
+        configs = cluster.topic_configs(
+            [topics.ingress, *(one.spec.topics.published for one in contract.outputs)]
+        )
         codec = replay_compression(cluster)
         self.ingress_limit_bytes = message_limit(configs.get(topics.ingress))
         self._published = SinkLimits.of(contract, counts, configs, codec)
@@ -63,12 +65,8 @@ class Review:
             return "still_failing", rules
         if rules := self._unchecked_rules(letter, ruling):
             return "unchecked", rules
-        if self._published.refusal(
-            key,
-            value if ruling.value is None else ruling.value,
-            letter.headers if ruling.headers is None else ruling.headers,
-            timestamp,
-            now_ms(),
+        if self._published.refusal_of_ruling(
+            ruling, key, value, letter.headers, timestamp, now_ms()
         ):
             return "still_failing", ("publish.refused",)
         headers = replay_headers(letter.headers, letter.source.offset)
