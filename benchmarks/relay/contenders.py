@@ -36,6 +36,10 @@ class Pipeline:
     published: str
     dead_letter: str
 
+    @property
+    def view(self) -> str:
+        return f"{self.published}.view"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -65,6 +69,7 @@ class Contender:
     judges: bool = True
     environment: Callable[[], dict[str, str]] = dict
     masks: Callable[[bytes], bytes] | None = None  # what it must publish for a value
+    view: Callable[[bytes], bytes] | None = None  # the same for its view, if it has one
 
 
 def with_allocator(contender: Contender) -> Contender:
@@ -86,6 +91,17 @@ def masking_emails(format: str = "avro") -> Contender:
     """enforcer, with `mask: hash` on the reference contract's email."""
     contender = enforcer(contract=Orders({"fields": order_styles.fields_with_mask()}, format))
     return replace(with_mask_key(contender), masks=partial(order_styles.masked, format))
+
+
+def with_view(*, masked: bool) -> Contender:
+    """enforcer, with one view. It either hashes the email, or is a mere copy."""
+
+    def contract(folder: Path, name: str, pipeline: Pipeline) -> Path:
+        view = {"topic": pipeline.view, "mask": {"email": "hash"} if masked else {}}
+        return Orders({"views": {"second": view}})(folder, name, pipeline)
+
+    view = partial(order_styles.masked, "avro") if masked else bytes
+    return replace(with_mask_key(enforcer(contract=contract)), view=view)
 
 
 def released(contender: Contender) -> Contender:

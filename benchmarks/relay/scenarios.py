@@ -16,6 +16,7 @@ from benchmarks.relay.contenders import (
     with_allocator,
     with_later_schema,
     with_mask_key,
+    with_view,
 )
 from benchmarks.relay.key_order import WAITING_KEYS, BesideUnordered, KeyRelease
 from benchmarks.relay.measures import Figures, Idle, Latency, PrimedThroughput, Throughput
@@ -103,6 +104,8 @@ SCENARIOS = {
         "enforcer, two workers", Throughput(enforcer("--workers", "2", warm_up_seconds=10))
     ),
     "json": Scenario("enforcer, JSON Schema", _in_format("json")),
+    "view": Scenario("enforcer, a view that hashes the email", Throughput(with_view(masked=True))),
+    "view-copy": Scenario("enforcer, a view without masks", Throughput(with_view(masked=False))),
     "json-mask": Scenario("enforcer, JSON, `mask: hash`", _masked("json")),
     "json-utf8": Scenario("enforcer, JSON, accents in UTF-8", _in_format("json", "accented")),
     "json-escapes": Scenario("enforcer, JSON, accents as `\\u`", _in_format("json", "escaped")),
@@ -189,6 +192,8 @@ SUMMARIES = (
     _per_cpu("200 contracts against one", "contracts", "enforcer"),
     _per_cpu("with stream rules against without", "stream-rules", "enforcer"),
     _per_cpu("Avro with a mask against without", "mask", "enforcer"),
+    _per_cpu("a masked view against the same mask and no view", "view", "mask"),
+    _per_cpu("a view without masks against no view", "view-copy", "enforcer"),
     _per_cpu("Protobuf with a mask against without", "protobuf-mask", "protobuf"),
     _per_cpu("JSON with a mask against without", "json-mask", "json"),
     _per_cpu("900 kB of JSON with a mask against without", "large-mask", "large"),

@@ -24,9 +24,17 @@ def check_verdicts(
     dead_letters = set(sources)
     if published:
         sources |= {pipeline.published: pipeline.ingress for pipeline in pipelines}
+    # A view has all that the published topic has, so it is counted as a second ingress.
+    views = {pipeline.view: pipeline.ingress for pipeline in pipelines}
+    views = views if published and contender.view else {}
+    sources |= {view: view for view in views}
 
     def verdict(template: Template) -> str | None:
         return template.broken if contender.judges else None
+
+    def is_wanted(template: Template, name: str) -> bool:
+        is_bad = verdict(template) is not None
+        return not is_bad if name in views else published or is_bad
 
     seen = defaultdict(lambda: bytearray(backlog.each))
     checked = 0
@@ -40,7 +48,9 @@ def check_verdicts(
         if rule != expected:
             raise Failed(f"record {number} breaks {expected}, but {topic} has it with {rule}")
         value = backlog.template(number).value(key[-NUMBER_DIGITS:])
-        if contender.masks is not None and rule is None:
+        if topic in views:
+            value = contender.view(value)
+        elif contender.masks is not None and rule is None:
             value = contender.masks(value)
         if message.value() != value:
             raise Failed(f"record {number} was changed on its way to {topic}")
@@ -50,19 +60,18 @@ def check_verdicts(
         marks[number] = 1
         checked += 1
 
-    opening, wanted = (
-        bytes(published or verdict(template) is not None for template in templates)
-        for templates in (backlog.opening, backlog.templates)
-    )
-    wanted = opening + (wanted * (backlog.each // len(wanted) + 1))[len(opening) : backlog.each]
-    for ingress in backlog.topics:
+    for name, ingress in ({topic: topic for topic in backlog.topics} | views).items():
+        opening, wanted = (
+            bytes(is_wanted(template, name) for template in templates)
+            for templates in (backlog.opening, backlog.templates)
+        )
+        repeated = wanted * (backlog.each // len(wanted) + 1)
+        wanted = opening + repeated[len(opening) : backlog.each]
         for partition in range(backlog.partitions):
             end = ends.get((ingress, partition), 0)
-            got = seen[ingress][partition :: backlog.partitions]
+            got = seen[name][partition :: backlog.partitions]
             if got != wanted[partition :: backlog.partitions][:end].ljust(len(got), b"\0"):
-                raise Failed(
-                    f"the outputs of {ingress} [{partition}] differ from what it committed"
-                )
+                raise Failed(f"the outputs of {name} [{partition}] differ from what it committed")
     return checked
 
 
