@@ -11,6 +11,7 @@ from enforcer.console.lineage import lineage
 from enforcer.console.sources import Sources
 from enforcer.console.trend import WEEKS, first_week, trend_of
 from enforcer.contract.model import ContractSpec
+from enforcer.contract.visibility import visibility
 from enforcer.journal.ledger import DAY_MS, HOUR_MS, SEVERITIES, Breach, Step
 from enforcer.monitor.breaches.scrubbing import scrub
 from enforcer.monitor.delivery.message import facts_of
@@ -140,6 +141,8 @@ class Visit:
             "broken": {breach.rule: breach for breach in open_breaches},
             "fields": field_rows(contract),
             "headers": header_rows(contract),
+            "personal": visibility(contract),
+            "views": contract.views,
             "rules": rule_rows(contract),
             "standings": self._view.standings({name: contract}),
             "schemas": self._view.schemas(name),

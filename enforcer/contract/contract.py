@@ -68,6 +68,11 @@ class Contract:
         """The consumers that read its own published topic, and so get its masks."""
         return {name: one for name, one in self.spec.consumers.items() if one.view == self.view}
 
+    def output_for(self, consumer: str) -> "Contract":
+        """The one of `outputs` that this consumer reads."""
+        view = self.spec.consumers[consumer].view
+        return self if view is None else self.views[view]
+
     @property
     def format(self) -> Format:
         """Of its values, on its wire."""

@@ -74,7 +74,7 @@ def diff_catalogs(
 
 
 def predecessors(old: Mapping[str, Contract], new: Mapping[str, Contract]) -> dict[str, Contract]:
-    """By name, or for a renamed contract by its published or else its ingress topic."""
+    """By name, or for a renamed contract by its published topic, its ingress or a view's topic."""
     found = {name: old[name] for name in new if name in old}
     unclaimed = [contract for name, contract in old.items() if name not in new]
     for role in ("published", "ingress"):
@@ -83,6 +83,12 @@ def predecessors(old: Mapping[str, Contract], new: Mapping[str, Contract]) -> di
             if match := by_topic.pop(getattr(new[name].spec.topics, role), None):
                 found[name] = match
                 unclaimed.remove(match)
+    writers = {one.spec.topics.published: each for each in unclaimed for one in each.outputs}
+    for name in sorted(new.keys() - found.keys()):
+        sharing = (writers.get(one.spec.topics.published) for one in new[name].outputs)
+        if match := next((one for one in sharing if one and one in unclaimed), None):
+            found[name] = match
+            unclaimed.remove(match)
     return found
 
 
@@ -196,6 +202,8 @@ def _finding(both: Comparison, change: Change, bump: str) -> Finding:
 
 def _way_out(both: Comparison, change: Change, bump: str) -> str:
     """The cheapest first."""
+    if change.rule in (Diff.VIEW_TOPIC, Diff.VIEW_REMOVED):
+        return f"{change.mend}."
     if change.rule not in AGREEABLE or changes_bare_layout(both.old, both.new):
         return _SUCCESSOR
     if why_no_break(both.old, both.new):

@@ -19,6 +19,7 @@ from enforcer.formats.base import SchemaFile
 from enforcer.gate.findings import Finding, in_file_order
 from enforcer.gate.lineage import lineage_findings
 from enforcer.gate.lint_headers import header_contradictions
+from enforcer.gate.lint_views import view_findings
 from enforcer.gate.nulls import unguarded_paths
 from enforcer.gate.possible import Possible, spelled, written
 from enforcer.gate.rule_facts import rule_facts
@@ -33,7 +34,7 @@ MAX_OVERLAPS_SHOWN = 20
 
 
 def lint(catalog: Catalog, today: date) -> list[Finding]:
-    found = [*lineage_findings(catalog), *_unknown_rules(catalog)]
+    found = [*lineage_findings(catalog), *view_findings(catalog), *_unknown_rules(catalog)]
     for contract in catalog.contracts.values():
         found += map(Lint.UNENFORCED.of, contract.warnings)
         found += _omissions(contract)
@@ -227,7 +228,7 @@ def _overlapping_types(contract: Contract) -> Iterator[Finding]:
 def _exposing_key(contract: Contract) -> Iterator[Finding]:
     if any(waiver.rule == Lint.EXPOSES.id for waiver in contract.spec.waivers):
         return
-    for path in masked_key_fields(contract):
+    for path in dict.fromkeys(p for one in contract.outputs for p in masked_key_fields(one)):
         message = (
             f"{path} is masked, but the key holds it in clear, so the relay quarantines such "
             "records. Key them by something else, or waive key.exposes and publish it there"

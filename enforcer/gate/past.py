@@ -18,12 +18,15 @@ from enforcer.contract.files.yaml_reader import read_yaml
 from enforcer.contract.loading import Loader, load_bundle
 from enforcer.contract.model import FieldSpec, ValueSpec
 from enforcer.contract.problems import ContractError, Keys, Problem
+from enforcer.contract.views import with_views_pii
 from enforcer.schema.paths import find
 
 MAX_ROUNDS = 8
 
 # Setting one of these aside whole would hide every change within it.
 _SECTIONS = {("fields",), ("headers",), ("rules",), ("consumers",), ("stream",), ("service",)}
+_SECTIONS |= {("views",)}
+_MASKS = ("hash", "redact", "remove")
 _ABSENT = object()
 
 
@@ -102,14 +105,39 @@ def _with_protection(contract: Contract, written: dict[str, Any]) -> Contract:
     for name, kept in _protections(written.get("headers")):
         headers[name] = headers.get(name, ValueSpec()).model_copy(update=kept)
     spec = contract.spec.model_copy(update={"fields": fields, "headers": headers})
-    return replace(contract, spec=spec)
+    return _with_audiences(replace(contract, spec=spec), written)
+
+
+def _with_audiences(contract: Contract, written: dict[str, Any]) -> Contract:
+    """Mending a view, or a consumer's `view`, must not show anyone more than was written."""
+    spec, views = contract.spec, {}
+    masked = {path for path, clause in spec.value_clauses.items() if clause.mask}
+    for name, view in spec.views.items():
+        unmask, masks = (_at(written, ("views", name, key)) for key in ("unmask", "mask"))
+        given = masks.items() if isinstance(masks, dict) else ()
+        kept = {path: mask for path, mask in view.mask.items() if path not in masked}
+        kept |= {
+            path: mask
+            for path, mask in given
+            if mask in _MASKS and (spec.header_at(path) or find(contract.schema.parsed, path))
+        }
+        clear = [path for path in view.unmask if isinstance(unmask, list) and path in unmask]
+        views[name] = view.model_copy(update={"unmask": clear, "mask": kept})
+    consumers = {
+        name: entry
+        if _at(written, ("consumers", name, "view")) == entry.view
+        else entry.model_copy(update={"view": None})
+        for name, entry in spec.consumers.items()
+    }
+    spec = spec.model_copy(update={"views": views, "consumers": consumers})
+    return replace(contract, spec=with_views_pii(spec))
 
 
 def _protections(section: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     for name, clause in section.items() if isinstance(section, dict) else ():
         if isinstance(clause, dict):
             kept: dict[str, Any] = {"pii": True} if clause.get("pii") is True else {}
-            if clause.get("mask") in ("hash", "redact", "remove"):
+            if clause.get("mask") in _MASKS:
                 kept["mask"] = clause["mask"]
             if kept:
                 yield str(name), kept

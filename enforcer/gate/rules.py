@@ -100,6 +100,12 @@ class Lint(GateRule):
     TAGGED = "pii.tagged", WARNING, "A field tagged as personal in the schema is not `pii`."
     EXPOSES = "key.exposes", ERROR, "The key holds a masked field, and no waiver says so."
     UNTIED = "key.untied", ERROR, "Nothing ties the key to the fields of `unique`."
+    VIEW_UNREAD = "view.unread", WARNING, "No consumer names a view."
+    REPUBLISHED = (
+        "view.republished",
+        ERROR,
+        "It publishes what only its source's view shows.",
+    )
     HISTORY = "history.compatibility", ERROR, "A listed schema breaks with those before it."
     WAIVER_LAPSED = "waiver.lapsed", ERROR, "A waiver's day has ended."
     WAIVER_TOO_LONG = "waiver.too_long", ERROR, "A waiver runs past `max_waiver`."
@@ -122,13 +128,19 @@ class Diff(GateRule):
     HALT_SOFTENED = "halt.softened", FREE, "`halt` becomes `quarantine`, or the `breaker` eases."
     ACCEPTED = "consumer.accepted", FREE, "A consumer's `accepts` changes."
     DESCRIBED = "contract.described", PATCH, "Owner, purpose or the like, or a clause restated."
-    TOPICS = "topics.changed", PATCH, "Other ingress, dead letters, `partitions` or subjects."
+    TOPICS = (
+        "topics.changed",
+        PATCH,
+        "Other ingress, dead letters, `partitions`, subjects, or topic of an unread view.",
+    )
     TIGHTENED = "check.tightened", PATCH, "A new or stricter check; it may reject today's traffic."
     STRENGTHENED = "promise.strengthened", PATCH, "A new or stronger promise that rejects nothing."
     CONSUMER = "consumer.changed", PATCH, "A consumer joins, edits its entry, or has left."
     SUNSET = "sunset.changed", PATCH, "A sunset is set with notice, put off or withdrawn."
+    VIEW_RETIRED = "view.retired", PATCH, "A view is removed, with nobody staying."
     CORRECTED = "draft.corrected", PATCH, "A break or a weakening, where it was only ever observed."
     SCHEMA = "schema.changed", MINOR, "A compatible change of the schema."
+    VIEW_ADDED = "view.added", MINOR, "A new view. What it unmasks is `mask.changed`."
     FIELD_REMOVED = "field.removed", APPROVAL, "A field that someone reads is removed or renamed."
     FIELD_WIDENED = "field.widened", APPROVAL, "A field can hold what its old readers can't read."
     TYPE_ADDED = "type.added", APPROVAL, "A new event type, where a consumer reads everything."
@@ -144,7 +156,11 @@ class Diff(GateRule):
     )
     MEANING = "meaning.changed", APPROVAL, "`means` or `grain` is reworded or dropped."
     PII = "pii.dropped", APPROVAL, "A field is no longer `pii`."
-    MASK = "mask.changed", APPROVAL, "A mask is added, changed, dropped or bypassed."
+    MASK = (
+        "mask.changed",
+        APPROVAL,
+        "A mask is added, changed, dropped or bypassed, for any audience.",
+    )
     FRESHNESS = "freshness.relaxed", APPROVAL, "Freshness is relaxed, dropped or measured anew."
     SERVICE = "service.weakened", APPROVAL, "Another service promise, tier, layer or retention."
     COMPATIBILITY = "compatibility.weakened", APPROVAL, "Also `history` or `retired` cut short."
@@ -164,6 +180,8 @@ class Diff(GateRule):
     WIRE = "wire.changed", BREAKING, "Another format, framing or registry context."
     KEY = "key.changed", BREAKING, "Another key: its field, format, schema or partitioner."
     PUBLISHED = "topics.published", BREAKING, "Another published topic."
+    VIEW_TOPIC = "view.topic", BREAKING, "Another topic for a view that has consumers."
+    VIEW_REMOVED = "view.removed", BREAKING, "A view is removed while consumers rely on it."
     CONTRACT_REMOVED = "contract.removed", BREAKING, "Deleted while consumers rely on it."
     BUMP = "version.bump", ERROR, "The version isn't raised as far as the changes need."
     HISTORY = "version.history", ERROR, "The replaced schema isn't in `history`."

@@ -46,7 +46,7 @@ def verify(catalog: Catalog, today: date | None = None) -> list[Finding]:
 def verify_consumer(
     contract: Contract, name: str, reader: SchemaFile | None, today: date | None = None
 ) -> list[Finding]:
-    check = _Consumer(contract, name, today or clock.today())
+    check = _Consumer(contract.output_for(name), name, today or clock.today())
     return [*check.reads(), *check.expectations(), *(check.reader(reader) if reader else ())]
 
 

@@ -3,11 +3,13 @@ import pytest
 
 from enforcer.console import sources
 from enforcer.console.pages import pages_app
+from enforcer.contract.catalog import load_catalog
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
 from enforcer.monitor.query.view import View
 from enforcer.settings import Settings
 from tests.support.browser import parse
+from tests.support.contract_files import VIEWS, bundle, write
 from tests.support.showcase import serving, showcase, write_shop
 from tests.support.waiting import wait_until
 
@@ -136,3 +138,25 @@ def test_contracts_are_shown_while_kafka_is_away(bootstrap, tmp_path, monkeypatc
             response = httpx.get(url + path, timeout=60)
             assert response.status_code == 200
             assert "out of date: no broker answers" in response.text
+
+
+def test_a_contract_shows_who_sees_each_personal_value(bootstrap, unique, tmp_path):
+    catalog = load_catalog([write(tmp_path, bundle(VIEWS))])
+    with serving(pages_app(Cluster(Settings(bootstrap, unique)), lambda: catalog)) as url:
+
+        def answered():
+            response = httpx.get(f"{url}/contracts/orders", timeout=60)
+            return response.status_code == 200 and response.text
+
+        page = parse(wait_until(answered, "the page"))
+    section = page.one("section", id="personal")
+    titles = ["Value", "published", "view support", "view partners", "ingress", "dead letters"]
+    assert [cell.text for cell in section.all("th")] == titles
+    _, email, header, readers = cells(section)
+    assert email == ["email", "hashed", "clear", "redacted", "clear", "clear"]
+    assert (header[0], page.all("b")) == ('headers.<b>"user', [])
+    assert readers[2:4] == [
+        "orders.support helpdesk (team-payments)",
+        "orders.partners no consumer",
+    ]
+    assert cells(page.one("section", id="consumers"))[1][0] == "helpdesk view support"

@@ -136,8 +136,17 @@ CLAUSES = {
         },
         "breaker": {"violations": ("1%", "2%"), "window": ("1m", "2m"), "min_records": (1, 2)},
     },
+    "views": {
+        "support": {
+            "topic": ("help", "help2"),
+            "unmask": ([], ["email"]),
+            "retention": ("3d", "4d"),
+        },
+        "partners": {"topic": "partners", "mask": {"email": ("redact", "remove")}},
+    },
     "consumers": {
         "mart": {
+            "view": ("support", "partners"),
             "team": ("team-a", "team-b"),
             "reads": (["currency"], ["total"]),
             "group": ("a", "b"),

@@ -7,7 +7,15 @@ from tests.support.processes import invoke
 def test_the_page_has_every_section(tmp_path):
     page = invoke("export", write(tmp_path, full_bundle()), "--format", "markdown").stdout
     titles = [line[3:] for line in page.splitlines() if line.startswith("## ")]
-    assert titles == ["Fields", "Rules", "Stream rules", "Service levels", "Consumers", "Waivers"]
+    assert titles == [
+        "Fields",
+        "Personal data",
+        "Rules",
+        "Stream rules",
+        "Service levels",
+        "Consumers",
+        "Waivers",
+    ]
     assert "| total | decimal(18,2) | min: 0.10; less\\_than: 1E+6 | gross, includes tax |" in page
 
 

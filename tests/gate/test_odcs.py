@@ -13,7 +13,7 @@ from enforcer.contract.problems import ContractError
 from enforcer.gate.odcs.exporting import to_odcs
 from enforcer.gate.odcs.importing import from_odcs
 from enforcer.judge.validation import load_checked
-from tests.support.contract_files import EXAMPLES, HEAD, bundle, full_bundle, record, write
+from tests.support.contract_files import EXAMPLES, HEAD, VIEWS, bundle, full_bundle, record, write
 from tests.support.headers import event_files
 from tests.support.processes import invoke
 
@@ -32,6 +32,7 @@ BUNDLES = {
         f"headers in {format}": event_files(format, headers={"ce.id": {"min": 1, "mask": "hash"}})
         for format in ("avro", "json", "protobuf")
     },
+    "views": bundle(VIEWS),
     "no record": bundle(schema="string"),
     "recursive": bundle(
         "fields: {next.next.v: {min: 1}}", record(v=["int", "double"], next=["null", "R"])
@@ -78,7 +79,7 @@ def test_a_round_trip_changes_nothing(tmp_path, name):
     assert list(after.bundle.items())[1:] == list(before.bundle.items())[1:]
 
 
-@pytest.mark.parametrize("name", ["every clause", "recursive", "revenue_daily"])
+@pytest.mark.parametrize("name", ["every clause", "recursive", "revenue_daily", "views"])
 def test_exports_validate(public, name):
     standard = json.loads((public / "odcs/odcs-json-schema-v3.1.0.json").read_text())
     document = yaml.safe_load(write_yaml(exported(BUNDLES[name])))

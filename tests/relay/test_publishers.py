@@ -27,8 +27,8 @@ def test_each_row_is_decoded_and_loaded_once_however_many_contracts_ask():
         mock.patch.object(exposure, "load_bundle", wraps=exposure.load_bundle) as load,
     ):
         for n in range(12):
-            assert publishers.last_under_another_ingress(contract(f"t{n}.in", f"t{n}")) is None
-            old = publishers.last_under_another_ingress(contract("moved.in", f"t{n}"))
+            assert publishers.last_under_another_ingress(contract(f"t{n}.in", f"t{n}")) == []
+            [old] = publishers.last_under_another_ingress(contract("moved.in", f"t{n}"))
             assert old.spec.topics.ingress == f"t{n}.in"
     assert (decode.call_count, load.call_count) == (13, 12)
 
@@ -36,5 +36,5 @@ def test_each_row_is_decoded_and_loaded_once_however_many_contracts_ask():
 def test_the_newest_publisher_counts():
     old, new = contract("old.in", "orders"), contract("new.in", "orders")
     publishers = exposure.Publishers({"old.in": stored(old, 1), "new.in": stored(new, 2)})
-    assert publishers.last_under_another_ingress(new) is None
-    assert publishers.last_under_another_ingress(old).digest == new.digest
+    assert publishers.last_under_another_ingress(new) == []
+    assert publishers.last_under_another_ingress(old)[0].digest == new.digest

@@ -18,6 +18,21 @@ topics: {ingress: orders.in, published: orders}
 schema: orders.avsc
 """
 
+VIEWS = """\
+fields:
+  email: {mask: hash}
+headers:
+  <b>"user: {pii: true}
+views:
+  support: {topic: orders.support, unmask: [email], retention: 3d}
+  partners:
+    topic: orders.partners
+    mask: {customer_id: remove, email: redact, 'headers.<b>"user': remove}
+consumers:
+  mart: {team: team-payments}
+  helpdesk: {team: team-payments, view: support}
+"""
+
 EVERY_CLAUSE = """\
 purpose: "Every état of an order: 100% of them."
 grain: one event per order state change

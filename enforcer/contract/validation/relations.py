@@ -54,6 +54,7 @@ def topic_problems(contracts: Mapping[str, Contract]) -> Iterator[Problem]:
             message += "whose consumers would be given these dead letters"
             yield contract.problem(("topics", "dead_letter"), message, "topic")
     yield from _shared_views(contracts)
+    yield from _undeclared_readers(contracts, by_ingress)
     for loop in cycles(feeds):
         members = set(loop)
         route = " -> ".join(contracts[name].spec.topics.ingress for name in _route(loop))
@@ -74,6 +75,20 @@ def _shared_views(contracts: Mapping[str, Contract]) -> Iterator[Problem]:
             if others := writers[clause.topic] - {name}:
                 message = f"{min(others)} writes to {clause.topic} too; give the view its own topic"
                 yield contract.problem(("views", view, "topic"), message, "topic")
+
+
+def _undeclared_readers(
+    contracts: Mapping[str, Contract], by_ingress: Mapping[str, str]
+) -> Iterator[Problem]:
+    """A contract that is fed from a view reads it, so it needs a consumer's approval to do so."""
+    for name, contract in contracts.items():
+        for view, output in contract.views.items():
+            fed = by_ingress.get(topic := output.spec.topics.published)
+            if fed is not None and fed != name and fed not in output.audience:
+                entry = f"{fed}: {{team: {contracts[fed].spec.owner}, view: {view}}}"
+                message = f"{topic} is the view {view} of {name}, which only its consumers may "
+                message += f"read; add `{entry}` to the `consumers` of {name}"
+                yield contracts[fed].problem(("topics", "ingress"), message, "topic")
 
 
 def reference_problems(contracts: Mapping[str, Contract]) -> Iterator[Problem]:

@@ -6,13 +6,14 @@ from enforcer.contract.drafts import is_draft
 from enforcer.gate.changes.checks import check_changes
 from enforcer.gate.changes.comparison import Change, Comparison
 from enforcer.gate.changes.embedded import embedded_changes
-from enforcer.gate.changes.exposure import exposures
 from enforcer.gate.changes.fields import field_changes
 from enforcer.gate.changes.headers import header_changes
+from enforcer.gate.changes.masks import exposures, stricter_masks
 from enforcer.gate.changes.parties import party_changes
 from enforcer.gate.changes.schemas import listing_changes, schema_changes
 from enforcer.gate.changes.service import service_changes
 from enforcer.gate.changes.terms import term_changes
+from enforcer.gate.changes.views import view_changes
 from enforcer.gate.rules import APPROVAL, BREAKING, Diff
 
 __all__ = ["Change", "Comparison", "changes_between", "exposures", "schema_changes"]
@@ -24,6 +25,8 @@ _FINDERS = (
     term_changes,
     field_changes,
     header_changes,
+    view_changes,
+    stricter_masks,
     exposures,
     check_changes,
     service_changes,

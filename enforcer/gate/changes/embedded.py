@@ -39,6 +39,3 @@ def _clause_changes(both: Comparison) -> Iterator[Change]:
         elif path in old.schema.embedded:
             earlier, names = (", ".join(one.spec.fields[path].embeds or ()) for one in (old, new))
             yield from altered(Diff.DESCRIBED, keys, earlier, names, path)
-        if before and not before.embedded and new.holds_mask(path) and not old.holds_mask(path):
-            message = f"masks now apply inside {path or 'the value'}, which changes its values"
-            yield Change(Diff.MASK, keys, message, [path])

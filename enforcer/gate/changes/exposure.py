@@ -6,29 +6,24 @@ What is published cannot be taken back, so relays hold these to their approvals 
 from collections.abc import Iterator
 
 from enforcer.contract.masked_keys import masked_key_fields
-from enforcer.contract.model import Mask, header_path
+from enforcer.contract.model import header_path
+from enforcer.contract.visibility import reveals_more
 from enforcer.gate.changes.comparison import Change, Comparison, altered, moved, within
 from enforcer.gate.rules import Diff
 from enforcer.schema.paths import find, walk
 
-# By how much of the value gets out. `redact` tells a null from a value, which `remove` doesn't.
-_LEAST_FIRST: tuple[Mask | None, ...] = ("remove", "redact", "hash", None)
 
-
-def exposures(both: Comparison) -> Iterator[Change]:
+def topic_exposures(both: Comparison) -> Iterator[Change]:
+    """Between one output of each version: the published topic, or a view."""
     if not both.old.has_masks:
         return
     yield from _lifted_header_masks(both)
     if both.old.masks:
-        yield from _lifted_masks(both)
+        yield from lifted_masks(both)
     if both.old.masks and both.new.masks:
         yield from _forwarded_fields(both)
     if both.new.has_masks:
         yield from _exposed_keys(both)
-
-
-def reveals_more(was: Mask | None, now: Mask | None) -> bool:
-    return _LEAST_FIRST.index(now) > _LEAST_FIRST.index(was)
 
 
 def _lifted_header_masks(both: Comparison) -> Iterator[Change]:
@@ -40,7 +35,7 @@ def _lifted_header_masks(both: Comparison) -> Iterator[Change]:
             yield Change(Diff.MASK, ("headers", name, "mask"), message)
 
 
-def _lifted_masks(both: Comparison) -> Iterator[Change]:
+def lifted_masks(both: Comparison) -> Iterator[Change]:
     reported: list[str] = []
     for old_path in both.old_paths:
         was = both.old.mask_of(old_path)

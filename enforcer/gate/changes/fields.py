@@ -15,7 +15,6 @@ from enforcer.gate.changes.comparison import (
     within,
     wording_change,
 )
-from enforcer.gate.changes.exposure import reveals_more
 from enforcer.gate.possible import Possible, spelled
 from enforcer.gate.rules import Diff
 from enforcer.schema.paths import find, resolve, typed_paths
@@ -113,7 +112,7 @@ def _privacy_changes(both: Comparison) -> Iterator[Change]:
     old, new = both.old, both.new
     if not old.has_pii and not new.has_pii:
         return
-    reported: dict[Diff, list[str]] = {Diff.PII: [], Diff.STRENGTHENED: [], Diff.MASK: []}
+    reported: dict[Diff, list[str]] = {Diff.PII: [], Diff.STRENGTHENED: []}
     for old_path in both.old_paths:
         path = both.new_path(old_path, exact=True)
         if path is None:
@@ -131,10 +130,3 @@ def _privacy_of(
         yield Diff.PII, "pii", f"{path} is no longer pii, so its values can reach reports and logs"
     elif new.is_pii(path) and not old.is_pii(old_path):
         yield Diff.STRENGTHENED, "pii", f"{path} is now pii"
-    was, now = old.mask_of(old_path), new.mask_of(path)
-    if was != now and not reveals_more(was, now):  # else it is among the `exposures`
-        yield (
-            Diff.MASK,
-            "mask",
-            f"{moved((f'the mask of {path}',), was, now)}, which changes its values",
-        )

@@ -8,11 +8,9 @@ from enforcer.gate.changes.comparison import (
     Change,
     Comparison,
     altered,
-    moved,
     own_action_change,
     wording_change,
 )
-from enforcer.gate.changes.exposure import reveals_more
 from enforcer.gate.changes.fields import constraint_moved
 from enforcer.gate.header_facts import PossibleHeader
 from enforcer.gate.rules import Diff
@@ -34,10 +32,6 @@ def header_changes(both: Comparison) -> Iterator[Change]:
             yield Change(Diff.PII, (*keys, "pii"), message)
         elif is_pii and not was_pii:
             yield Change(Diff.STRENGTHENED, (*keys, "pii"), f"{path} is now pii")
-        # A mask that lets more out is among the `exposures`.
-        if old.mask != new.mask and not reveals_more(old.mask, new.mask):
-            message = moved((f"the mask of {path}",), old.mask, new.mask)
-            yield Change(Diff.MASK, (*keys, "mask"), f"{message}, which changes its values")
     yield from _type_header_changes(both)
 
 

@@ -20,7 +20,8 @@ def party_changes(both: Comparison) -> Iterator[Change]:
 def _consumer_changes(both: Comparison, name: str) -> Iterator[tuple[Diff, list[str], str]]:
     old, new = both.before.consumers.get(name), both.after.consumers.get(name)
     if old is None:
-        yield Diff.CONSUMER, [], f"{name} is a new consumer"
+        view = f" of the view {new.view}" if new and new.view else ""
+        yield Diff.CONSUMER, [], f"{name} is a new consumer{view}"
     elif new is None and old.leaving:
         yield Diff.CONSUMER, [], f"{name} has left"
     elif new is None:

@@ -1,6 +1,7 @@
 """Changes to a contract's own terms: identity, topics, key, framing, mode and actions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from enforcer.contract.model import Retention
@@ -34,9 +35,9 @@ def term_changes(both: Comparison) -> Iterator[Change]:
     yield from _retention_changes(old.retention, new.retention)
     for key in type(old.topics).model_fields:
         rule = Diff.PUBLISHED if key == "published" else Diff.TOPICS
-        yield from altered(
-            rule, ("topics", key), getattr(old.topics, key), getattr(new.topics, key)
-        )
+        was, now = getattr(old.topics, key), getattr(new.topics, key)
+        told = list(both.readers("") & both.old.audience.keys()) if key == "published" else None
+        yield from (replace(c, consumers=told) for c in altered(rule, ("topics", key), was, now))
     yield from altered(Diff.WIRE, ("format",), old.format, new.format)
     yield from altered(Diff.WIRE, ("wire",), old.wire, new.wire)
     yield from altered(_mode_rule(old.mode, new.mode), ("mode",), old.mode, new.mode)
@@ -76,7 +77,8 @@ def _retention_changes(old: Retention, new: Retention) -> Iterator[Change]:
 def _cdc_changes(both: Comparison) -> Iterator[Change]:
     old, new = both.before, both.after
     was, now = old.unlisted_fields, new.unlisted_fields
-    if both.old.masks and both.new.masks and now != "forward":  # else it is among the `exposures`
+    masked = all(any(one.masks for one in side.outputs) for side in (both.old, both.new))
+    if masked and now != "forward":  # else it is among the `exposures`
         yield from limit_change(_ADMISSION, ("unlisted_fields",), was, now, strongest=_tightest)
     # With `cdc`, placeholders pass constraints and masks, and a truncate needs no key.
     yield from altered(Diff.ACTION if new.cdc else Diff.TIGHTENED, ("cdc",), old.cdc, new.cdc)

@@ -1,10 +1,15 @@
 """The lineage of contracts as a Mermaid flowchart.
 
-Labels hold only names, which the loader has limited to letters, digits, _ and -. They are not
-used as node ids, where Mermaid gives `end` and `--` a meaning.
+The loader has limited names and topics to letters, digits, ., _ and -, so only paths are escaped.
+Names are not used as node ids, where Mermaid gives `end` and `--` a meaning.
 """
 
+import re
+
 from enforcer.contract.catalog import Catalog
+from enforcer.contract.visibility import Copy, visibility
+
+MOST_PATHS_SHOWN = 12
 
 
 def mermaid_graph(catalog: Catalog) -> str:
@@ -21,7 +26,19 @@ def mermaid_graph(catalog: Catalog) -> str:
     for name, contract in catalog.contracts.items():
         spec = contract.spec
         facts = filter(None, (spec.owner, spec.layer, spec.deprecated and "deprecated"))
-        nodes.append(f'{ids[name]}["{name} {spec.version}<br/>{", ".join(map(str, facts))}"]')
+        paths, (published, *others), _ = visibility(contract)
+        label = f"{name} {spec.version}<br/>{', '.join(map(str, facts))}{_forms(published)}"
+        nodes.append(f'{ids[name]}["{label}"]')
+        sources: dict[str | None, str] = {None: ids[name]}
+        for copy in others:
+            node, label = f"t{len(nodes)}", f"{copy.title}<br/>{copy.topic}{_forms(copy)}"
+            if copy.view:
+                sources[copy.view] = node
+                nodes.append(f'{node}[["{label}"]]')
+                edges.append(f"{ids[name]} --> {node}")
+            elif paths and spec.mode != "observe":
+                nodes.append(f'{node}[("{label}")]')
+                edges.append(f"{ids[name]} -. raw copy .- {node}")
         edges += [f"{contract_id(parent)} --> {ids[name]}" for parent in spec.upstream]
         referenced = {clause.referenced[0] for clause in spec.fields.values() if clause.referenced}
         edges += [f"{ids[name]} -. references .-> {contract_id(p)}" for p in sorted(referenced)]
@@ -30,5 +47,18 @@ def mermaid_graph(catalog: Catalog) -> str:
             if key not in consumers:
                 consumers[key] = f"r{len(consumers)}"
                 nodes.append(f'{consumers[key]}(["{reader}<br/>{entry.team}"])')
-            edges.append(f"{ids[name]} --> {consumers[key]}")
+            edges.append(f"{sources[entry.view]} --> {consumers[key]}")
     return "\n  ".join(["flowchart LR", *nodes, *edges]) + "\n"
+
+
+def _forms(copy: Copy) -> str:
+    """What is in clear comes first, so that it is the last to be left out."""
+    forms = sorted(copy.forms.items(), key=lambda item: item[1] != "clear")
+    lines = [f"{_escaped(path or 'the value')}: {form}" for path, form in forms[:MOST_PATHS_SHOWN]]
+    if len(forms) > len(lines):
+        lines.append(f"and {len(forms) - len(lines):,} more")
+    return "".join(f"<br/>{line}" for line in lines)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[^\w. -]", lambda match: f"#{ord(match[0])};", text)

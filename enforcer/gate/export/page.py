@@ -6,6 +6,8 @@ from typing import Any
 from enforcer.contract.catalog import Catalog
 from enforcer.contract.contract import Contract
 from enforcer.contract.model import Rule
+from enforcer.contract.values import format_duration
+from enforcer.contract.visibility import visibility
 from enforcer.gate.formats import markdown_text
 from enforcer.schema.paths import resolve, walk
 
@@ -22,6 +24,12 @@ def markdown_page(contract: Contract, catalog: Catalog) -> str:
     parts += _table("", ("Clause", "Value"), _facts(contract, catalog))
     parts += _table("Fields", ("Field", "Type", "Constraints", "Meaning"), _fields(contract))
     parts += _table("Headers", ("Header", "Constraints", "Meaning"), _headers(contract))
+    parts += _personal_data(contract)
+    views = [
+        (name, view.spec.topics.published, _kept(view), list(view.audience))
+        for name, view in contract.views.items()
+    ]
+    parts += _table("Views", ("View", "Topic", "Retention", "Consumers"), views)
     if typed := contract.type_header:
         values = [(value, record.full_name) for value, record in typed.types.items()]
         parts += _table("Event types", (markdown_text(typed.name), "Type"), values)
@@ -40,6 +48,24 @@ def markdown_page(contract: Contract, catalog: Catalog) -> str:
     waivers = [(waiver.rule, waiver.until, waiver.by, waiver.why) for waiver in spec.waivers]
     parts += _table("Waivers", ("Rule", "Until", "By", "Why"), waivers)
     return "\n\n".join(parts) + "\n"
+
+
+def _personal_data(contract: Contract) -> list[str]:
+    paths, copies, notes = visibility(contract)
+    if not paths:
+        return []
+    rows = [(path or "(the value)", *(copy.forms[path] for copy in copies)) for path in paths]
+    readers = [(one.title, one.topic, list(one.readers) or "no consumer") for one in copies]
+    return [
+        *_table("Personal data", ("Value", *(_cell(copy.title) for copy in copies)), rows),
+        *_table("", ("Copy", "Topic", "Read by"), readers),
+        *map(_cell, notes),
+    ]
+
+
+def _kept(view: Contract) -> str | None:
+    kept = view.spec.retention.published
+    return None if kept is None else format_duration(kept)
 
 
 def _scope(rule: Rule) -> str:
@@ -72,8 +98,8 @@ def _fields(contract: Contract) -> Iterable[tuple[Any, ...]]:
     if "" in written:
         yield "(the value)", resolve(contract.schema.parsed, "").describe(), written[""], None
     for target in walk(contract.schema.parsed):
-        entries = [written[path] for path in contract.clauses_at(target.path)]
-        if target.stars and not entries:
+        entries = [written[path] for path in contract.clauses_at(target.path) if path in written]
+        if target.stars and not contract.clauses_at(target.path):
             continue
         clause = contract.clause_at(target.path)
         terms = {key: value for entry in entries for key, value in entry.items() if key != "means"}
@@ -86,7 +112,7 @@ def _fields(contract: Contract) -> Iterable[tuple[Any, ...]]:
 def _headers(contract: Contract) -> Iterable[tuple[Any, ...]]:
     for name, clause in contract.spec.headers.items():
         terms = {k: v for k, v in contract.document["headers"][name].items() if k != "means"}
-        yield name, terms | ({"pii": True} if clause.mask else {}), clause.means
+        yield name, terms | ({"pii": True} if clause.pii or clause.mask else {}), clause.means
 
 
 def _table(title: str, heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:

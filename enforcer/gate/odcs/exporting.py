@@ -10,14 +10,16 @@ from typing import Any
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.files.yaml_reader import plain_value
-from enforcer.contract.model import FieldSpec
+from enforcer.contract.model import Consumer, FieldSpec
 from enforcer.contract.values import format_duration, format_percent
+from enforcer.contract.visibility import visibility
 from enforcer.gate.odcs.clauses import Clauses
 from enforcer.gate.odcs.model import (
     API_VERSION,
     CLAUSES_PROPERTY,
     OPTIONS,
     SCHEMAS_PROPERTY,
+    VISIBILITY_PROPERTY,
     Document,
 )
 from enforcer.gate.odcs.patch import difference
@@ -68,7 +70,7 @@ def to_odcs(contract: Contract, host: str) -> dict[str, Any]:
         schema=[_object(contract)],
         slaProperties=_promises(contract),
         roles=[
-            {"role": name, "access": "read", "description": f"A consumer, run by {entry.team}."}
+            {"role": name, "access": "read", "description": _role(entry)}
             for name, entry in spec.consumers.items()
         ],
     )
@@ -78,7 +80,19 @@ def to_odcs(contract: Contract, host: str) -> dict[str, Any]:
         {"property": CLAUSES_PROPERTY, "value": difference(native, contract.document)},
         {"property": SCHEMAS_PROPERTY, "value": contract.schema_texts},
     ]
+    if (seen := visibility(contract)).paths:
+        copies = [
+            {"copy": c.title, "topic": c.topic, "readBy": list(c.readers), "values": dict(c.forms)}
+            for c in seen.copies
+        ]
+        value = _filled(copies=copies, notes=seen.notes)
+        odcs["customProperties"].append({"property": VISIBILITY_PROPERTY, "value": value})
     return odcs
+
+
+def _role(consumer: Consumer) -> str:
+    view = f" of the view {consumer.view}" if consumer.view else ""
+    return f"A consumer{view}, run by {consumer.team}."
 
 
 def _filled(**entries: Any) -> dict[str, Any]:
@@ -131,8 +145,8 @@ def _property(contract: Contract, target: Target) -> dict[str, Any]:
         description=clause.means or (None if target.stars else target.fields[0].doc),
         required=clause.required or not target.nullable,
         primaryKey=contract.spec.key.equals == target.path,
-        classification="restricted" if clause.pii else None,
-        tags=["pii"] if clause.pii else None,
+        classification="restricted" if clause.pii or clause.mask else None,
+        tags=["pii"] if clause.pii or clause.mask else None,
         logicalTypeOptions={
             option: constraints[OPTIONS[option]]
             for option in _OPTIONS_OF.get(logical or "", ())

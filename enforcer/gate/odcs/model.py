@@ -11,6 +11,8 @@ API_VERSION = "v3.1.0"
 # Custom properties: the clauses that ODCS has no field for, and the schema files by name.
 CLAUSES_PROPERTY = "enforcerClauses"
 SCHEMAS_PROPERTY = "enforcerSchemas"
+# Who sees each personal value. It follows from the clauses, so an import passes over it.
+VISIBILITY_PROPERTY = "enforcerPersonalData"
 
 OPTIONS = {
     "minimum": "min",

@@ -26,29 +26,33 @@ def exposure_reasons(old: Contract, new: Contract) -> list[str]:
 
 
 class Publishers:
-    """Finds accepted versions by their published topic. Each row is decoded at most once."""
+    """Finds accepted versions by a topic that they publish to. Each row is decoded at most once."""
 
     def __init__(self, accepted: Mapping[str, bytes]) -> None:
         self._accepted = accepted
         self._loaded: dict[str, Contract] = {}  # by ingress
 
-    def last_under_another_ingress(self, new: Contract) -> Contract | None:
-        """The version last accepted for this published topic, if that had another ingress.
+    def last_under_another_ingress(self, new: Contract) -> list[Contract]:
+        """The versions last accepted for its published topic and views, if under another ingress.
 
         Without this, an edit that also moves ingress would pass for a new contract.
         """
-        topics = new.spec.topics
+        found = (self._last(one.spec.topics.published, new.name) for one in new.outputs)
+        ingress = new.spec.topics.ingress
+        return [old for old in dict.fromkeys(found) if old and old.spec.topics.ingress != ingress]
+
+    def _last(self, topic: str, name: str) -> Contract | None:
         # Loading is slow, and a bundle that never spells the topic's name cannot publish to it.
-        for ingress, row in self._by_word.get(topics.published, ()):
+        for ingress, row in self._by_word.get(topic, ()):
             try:
                 old = self._loaded.get(ingress) or opened(row)
             except ContractError:
-                if row.contract == new.name:
+                if row.contract == name:
                     raise
                 continue
             self._loaded[ingress] = old
-            if old.spec.topics.published == topics.published:
-                return None if ingress == topics.ingress else old
+            if any(one.spec.topics.published == topic for one in old.outputs):
+                return old
         return None
 
     @cached_property

@@ -98,9 +98,12 @@ def _compare(
         if old.spec.topics.published in existing and not corrects_schema(old, new):
             reasons += _incompatibilities(old, new, (last and last.earlier_schemas) or ())
     moved = publishers.last_under_another_ingress(new)
-    if moved and (exposed := exposure_reasons(moved, new)):
-        found.last_accepted[new.name] = moved
-        reasons += exposed
+    for one in reversed(moved):
+        if exposed := exposure_reasons(one, new):
+            # Another contract that once wrote to a view's topic cannot serve in this one's place.
+            if one.name == new.name or one.spec.topics.published == new.spec.topics.published:
+                found.last_accepted[new.name] = one
+            reasons += exposed
     if new.spec.mode == "observe" and not (old and old.spec.mode == "observe"):
         found.start_observing.add(new.name)
         if new.spec.topics.ingress in existing:
@@ -108,7 +111,7 @@ def _compare(
     if reasons:
         found.refusals[new.name] = "; ".join(reasons[:FINDINGS_SHOWN])
     else:
-        draft = all(map(is_draft, filter(None, (old, moved, new))))
+        draft = all(map(is_draft, filter(None, (old, *moved, new))))
         found.rows[new.name] = list(_record(cluster, last, old, new, draft))
 
 

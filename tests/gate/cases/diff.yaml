@@ -231,8 +231,35 @@ pii.dropped:
     - {fields/email/pii: null, affects: [ml_churn]}
     - {was: {fields/lines/pii: true}, fields/lines: null, fields/lines.*.quantity/pii: true}
   quiet: [{was: {fields/lines.*.quantity/pii: true}, fields/lines.*.quantity/pii: null, fields/lines/pii: true}]
+view.added:
+  fires:
+    - {views/partners: {topic: orders.partners}, affects: []}
+    - {was: {fields/email/mask: hash}, views/partners: {topic: orders.partners, mask: {email: remove}}}
+  quiet: [{was: {views/a/topic: orders.a}, views: {b: {topic: orders.a}}}]
+view.retired:
+  fires:
+    - {was: {views/a/topic: orders.a}, views: null}
+    - was: {views/a/topic: orders.a, consumers/desk: {team: team-ml, view: a, leaving: true}}
+      views: null
+      consumers/desk: null
+      also: [consumer.changed]
+  quiet: [{was: &read {views/a/topic: orders.a, consumers/ml_churn/view: a}, views: null, consumers/ml_churn/view: null}]
+view.removed:
+  fires: [{was: *read, views: null, consumers/ml_churn/view: null, affects: [ml_churn], also: [consumer.changed]}]
+  quiet: [{was: *read, views: {b: {topic: orders.a}}, consumers/ml_churn/view: b}]
+view.topic:
+  fires: [{was: *read, views/a/topic: orders.b, affects: [ml_churn]}]
+  quiet: [{was: {views/a/topic: orders.a}, views/a/topic: orders.b}]
 mask.changed:
   fires:
+    - {was: {fields/email/mask: hash, views/a/topic: orders.a}, views/a/unmask: [email], affects: [ml_churn]}
+    - {was: {fields/email/mask: hash}, views/a: {topic: orders.a, unmask: [email]}, also: [view.added]}
+    - {was: *read, views/a/mask: {email: hash}, affects: [ml_churn]}
+    - {was: {views/a: {topic: orders.a, mask: {email: hash}}}, views/a/mask: null, affects: [ml_churn]}
+    - was: {fields/email/mask: hash, views/a: {topic: orders.a, unmask: [email]}}
+      consumers/desk: {team: team-ml, view: a}
+      affects: [ml_churn]
+      also: [consumer.changed]
     - {fields/email/mask: hash, affects: [ml_churn]}
     - {was: {fields/email/mask: hash}, fields/email/mask: redact}
     - {was: {fields/email/mask: hash}, fields/email/mask: null}
@@ -249,6 +276,7 @@ freshness.relaxed:
   quiet: [{service/freshness/max_silence: 1h}]
 service.weakened:
   fires:
+    - {was: {views/a/topic: orders.a, consumers/ml_churn/view: a}, views/a/retention: 7d, affects: [ml_churn]}
     - {tier: 2}
     - {layer: bronze}
     - {retention: 7d}

@@ -142,8 +142,26 @@ sunset.notice:
   fires: [{deprecated: {sunset: today+29}}, {deprecated: {sunset: today+50}, policy: {min_sunset_notice: 60d}}]
   quiet:
     - {deprecated: {sunset: today+1}, consumers/ml_churn/leaving: true, consumers/finance_mart/leaving: true}
+view.unread:
+  fires: [{views/a/topic: orders.a}]
+  quiet: [{views/a/topic: orders.a, consumers/ml_churn/view: a}]
+view.republished:
+  fires:
+    - &fed
+      fields/email/mask: hash
+      views/a: {topic: another.in, unmask: [email]}
+      consumers/another: {team: team-payments, view: a}
+      another: {}
+  quiet:
+    - {<<: *fed, another: {fields/email/mask: redact}}
+    - {<<: *fed, views/a: {topic: another.in}}
 key.exposes:
   fires:
+    - views/a: {topic: orders.a, mask: {email: hash}}
+      consumers/ml_churn/view: a
+      stream: null
+      key: {format: avro, schema: key.avsc}
+      key.avsc: {type: record, name: Key, fields: [{name: email, type: string}]}
     - fields/email/mask: hash
       stream: null
       key: {format: avro, schema: key.avsc}

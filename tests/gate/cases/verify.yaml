@@ -40,6 +40,7 @@ verify.expects:
     - {expects: {total: {min: 0}}, mode: observe}
     - {expects: {total: {min: 0}}, waivers: [{rule: "total:min", until: today+0, by: team-ml, why: refunds}]}
     - {expects: {email: {format: email}}, fields/email/mask: hash}
+    - {expects: {email: {format: email}}, views/a: {topic: a, mask: {email: hash}}, consumers/finance_mart/view: a}
     - {expects: {email: {required: true}}, fields/email: {required: true, mask: remove}}
     - {expects: {lines: {min_length: 1}}, rules/has_lines/action: warn}
     - {expects: {lines: {min_length: 1}}, rules/has_lines/rollout: 99%}
@@ -49,6 +50,8 @@ verify.expects:
   quiet:
     - {expects: {total: {min: 0, greater_than: -0.01, not_in: [-1]}}}
     - {expects: {total: {min: 0.01}}, fields/total: {greater_than: 0}}
+    - {expects: {email: {format: email}}, views/a: {topic: a, mask: {email: hash}}}
+    - {expects: {email: {format: email}}, fields/email/mask: hash, views/a: {topic: a, unmask: [email]}, consumers/finance_mart/view: a}
     - {expects: {lines.*.quantity: {greater_than: 0, max: 2147483647}}}
     - {expects: {lines.*.quantity: {in: [1, 2, 3]}}, fields/lines.*.quantity/less_than: 4}
     - {expects: {currency: {in: [EUR, GBP, USD], not_in: [CHF], max_length: 3, pattern: "^[A-Z]+$"}}}

@@ -184,3 +184,19 @@ def test_neither_force_nor_another_ingress_lifts_a_mask(site):
     found = validation.review(site.cluster, [load_contract(site.file)], has_registry=True)
     assert "mask.changed" in found.refusals[site.name]
     assert found.last_accepted[site.name].mask_of("email") == "redact"
+
+
+def test_neither_force_nor_other_topics_unmask_a_view(site):
+    view = {"topic": f"{site.name}.support"}
+    site.edit(fields={"email": {"mask": "redact"}}, views={"support": view})
+    site.accept()
+    site.edit(views={"support": view | {"unmask": ["email"]}})
+    report = site.publish("--force", "In a hurry.", status=1)
+    assert "Forced" not in messages(report, "mask.changed")
+    assert "in the view support" in messages(report, "mask.changed")
+
+    for name in (site.name, f"{site.name}.other"):
+        site.edit(topics={"ingress": f"{name}.in", "published": name})
+        found = validation.review(site.cluster, [load_contract(site.file)], has_registry=True)
+        assert "in the view support" in found.refusals[site.name]
+        assert found.last_accepted[site.name].views["support"].mask_of("email") == "redact"
