@@ -144,6 +144,11 @@ def test_only_the_consumers_of_the_topics_that_change_are_affected(edit, affecte
     assert [one.consumers for one in found if one.severity == "error"] == [affected]
 
 
+def test_a_new_consumer_is_told_with_the_pii_that_it_sees():
+    [found] = diff_contracts(version({}), version(readers(other={}), "1.0.1"))
+    assert "of the published topic, which has [born] in clear" in found.message
+
+
 def test_a_contract_that_keeps_only_a_views_topic_is_not_new():
     edit = {"contract": "d", "topics": {"ingress": "d.in", "published": "d"}}
     new = version(edit | EXPOSING["unmask added"])

@@ -42,7 +42,7 @@ def spec_faults(spec: ContractSpec) -> Iterator[Fault]:
         if clauses.setdefault(topic, dotted) != dotted:
             section, role, *_ = clauses[topic].split(".")
             what = f"{role} topic" if section == "topics" else f"topic of the view {role}"
-            message = f"{topic} is also the {what}; a contract's topics must all differ"
+            message = f"{topic} is also the {what}; a contract's topics must differ"
             yield Fault(tuple(dotted.split(".")), message, "topic")
     for path, clause in spec.fields.items():
         if clause.referenced is None:

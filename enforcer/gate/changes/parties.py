@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from enforcer.contract.contract import Contract
 from enforcer.contract.model import Consumer
 from enforcer.contract.values import format_duration
+from enforcer.contract.visibility import mask_at, personal_paths
 from enforcer.gate.changes.comparison import Change, Comparison, altered, moved
 from enforcer.gate.lint import runs_too_long
+from enforcer.gate.possible import spelled
 from enforcer.gate.rules import Diff
 
 
@@ -20,8 +23,7 @@ def party_changes(both: Comparison) -> Iterator[Change]:
 def _consumer_changes(both: Comparison, name: str) -> Iterator[tuple[Diff, list[str], str]]:
     old, new = both.before.consumers.get(name), both.after.consumers.get(name)
     if old is None:
-        view = f" of the view {new.view}" if new and new.view else ""
-        yield Diff.CONSUMER, [], f"{name} is a new consumer{view}"
+        yield Diff.CONSUMER, [], f"{name} is a new consumer{_of_what(both.new, name)}"
     elif new is None and old.leaving:
         yield Diff.CONSUMER, [], f"{name} has left"
     elif new is None:
@@ -39,6 +41,16 @@ def _consumer_changes(both: Comparison, name: str) -> Iterator[tuple[Diff, list[
             edited.append("schema")
         if edited:
             yield Diff.CONSUMER, edited[:1], f"{name} changes its {', '.join(edited)}"
+
+
+def _of_what(contract: Contract, consumer: str) -> str:
+    """Where there is a choice of topics, a reviewer should see what this one shows."""
+    if not contract.views:
+        return ""
+    output = contract.output_for(consumer)
+    topic = f"the view {output.view}" if output.view else "the published topic"
+    clear = [path or "the value" for path in personal_paths(contract) if not mask_at(output, path)]
+    return f" of {topic}" + (f", which has {spelled(clear)} in clear" if clear else "")
 
 
 def _waiver_changes(both: Comparison) -> Iterator[Change]:
