@@ -249,6 +249,7 @@ class Consumer(Clause):
     view: Name | None = Field(default=None, description="Left out: it reads the published topic.")
     reads: list[Text] | None = Field(default=None, description="Left out: every field.")
     group: Text | None = Field(default=None, description="Its Kafka consumer group.")
+    principal: Text | None = Field(default=None, description="As its ACLs name it: User:helpdesk.")
     schema_: SchemaFiles | None = Field(
         default=None, alias="schema", description="Its reader schema."
     )

@@ -22,6 +22,14 @@ class SubjectLevel(EntryPart):
     found: str | None = None  # the subject's own before that; None if it had none, or is unknown
 
 
+class ViewStart(EntryPart):
+    """Where the published topic ended when a view was first released."""
+
+    at: int
+    offsets: dict[int, int]  # of the partitions that had ever held a record
+    written_before: bool = False  # relays had the view before its release, so it starts earlier
+
+
 class Release(Entry):
     contract: str
     version: str
@@ -32,6 +40,7 @@ class Release(Entry):
     retired: bool = False
     draft: bool | None = None  # true if this version and all before it were drafts
     levels: dict[str, SubjectLevel] | None = None  # by subject; read it with `read_levels`
+    views: dict[str, ViewStart] | None = None  # by topic
 
 
 def read_releases(cluster: Cluster) -> dict[str, Release]:

@@ -49,10 +49,12 @@ class RepeatedValue:
     partition: int  # of the first record that was seen to do so
     offset: int
     records: int = 0
+    view: str | None = None  # where the published topic doesn't have the same fault
 
     def spoken(self, total: int) -> str:
+        where = f"in the view {self.view}, " if self.view else ""
         return (
-            f"{self.path} repeats the masked value of {self.masked} in {self.records:,} of "
+            f"{where}{self.path} repeats the masked value of {self.masked} in {self.records:,} of "
             f"{total:,} records, such as partition {self.partition} offset {self.offset}. "
             f"Mask {self.path} too, or have the producer leave the value out."
         )
@@ -74,6 +76,41 @@ class Audit:
     unchecked: tuple[str, ...] = ()
     repeats: list[RepeatedValue] = field(default_factory=list)  # only without a baseline
     unsearched: int = 0  # records that were too large to search for repeats
+
+
+class _RepeatSearch:
+    """Each topic has masks of its own, so one may publish a repeat that another hides."""
+
+    def __init__(self, own: OfflineJudge, registry: Registry | None) -> None:
+        judges = (
+            OfflineJudge(output, registry) if output.view else own
+            for output in own.judge.contract.outputs
+            if output.has_masks
+        )
+        self._searches = [(one, OtherFields(one.judge)) for one in judges]
+        self._found: dict[tuple[str, str, str], RepeatedValue] = {}
+
+    def look(self, message: Message, headers: Headers) -> bool:
+        """False if the record is too large to search."""
+        searched = True
+        for offline, others in self._searches:
+            view = offline.judge.contract.view
+            if view and not offline.rule_message(message, headers).readable:
+                continue
+            pairs = others.find(message.value() or b"", headers)
+            searched &= pairs is not None
+            for pair in pairs or ():
+                first = RepeatedValue(*pair, *place_of(message), view=view)
+                self._found.setdefault((*pair, view or ""), first).records += 1
+        return searched
+
+    @property
+    def repeats(self) -> list[RepeatedValue]:
+        return [
+            one
+            for (path, masked, view), one in sorted(self._found.items())
+            if not view or (path, masked, "") not in self._found
+        ]
 
 
 def audited_topic(cluster: Cluster, contract: Contract) -> str:
@@ -108,8 +145,7 @@ def audit(
     earlier = None if baseline is None else OfflineJudge(baseline, registry)
     result = Audit(contract.name, contract.spec.version, topic, unchecked=offline.judge.unchecked)
     summaries: dict[str, RuleSummary] = {}
-    others = OtherFields(offline.judge) if contract.has_masks and baseline is None else None
-    repeats: dict[tuple[str, str], RepeatedValue] = {}
+    search = _RepeatSearch(offline, registry) if baseline is None else None
     newly_rejected = newly_passed = 0
     for message in recent_records(cluster, topic, since_ms=since_ms, limit=limit):
         try:
@@ -121,11 +157,8 @@ def audit(
         result.records += 1
         result.rejected += rejected
         result.warned += ruling.action == "warn"
-        if others and ruling.readable and not isinstance(headers, UnreadableHeaders):
-            pairs = others.find(message.value() or b"", headers)
-            result.unsearched += pairs is None
-            for pair in pairs or ():
-                repeats.setdefault(pair, RepeatedValue(*pair, *place_of(message))).records += 1
+        if search and ruling.readable and not isinstance(headers, UnreadableHeaders):
+            result.unsearched += not search.look(message, headers)
         if earlier is None:
             _note(summaries, ruling.violations, message, discreet=False)
         elif rejected != (earlier.rule_message(message, headers).action in REJECTING):
@@ -139,7 +172,7 @@ def audit(
         result.baseline = baseline.spec.version
         result.newly_rejected, result.newly_passed = newly_rejected, newly_passed
     result.rules = sorted(summaries.values(), key=lambda found: (-found.records, found.rule))
-    result.repeats = [repeats[pair] for pair in sorted(repeats)]
+    result.repeats = search.repeats if search else []
     return result
 
 

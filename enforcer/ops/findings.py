@@ -14,7 +14,8 @@ def at_clause(
 ) -> Finding:
     """`clause` is dotted, as in topics.ingress."""
     line = contract.line_of(*clause.split("."))
-    return Finding(rule, severity, str(contract.file), line, clause, message, consumers)
+    path = ".".join(map(str, contract.keys_in_file(tuple(clause.split(".")))))
+    return Finding(rule, severity, str(contract.file), line, path, message, consumers)
 
 
 def at_cluster(rule: str, severity: Severity, message: str) -> Finding:

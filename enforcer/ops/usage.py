@@ -51,6 +51,13 @@ class SchemaInUse:
 
 
 @dataclass(frozen=True)
+class ViewUsage:
+    view: str
+    topic: str
+    readers: list[TopicReader]
+
+
+@dataclass(frozen=True)
 class Usage:
     contract: str
     version: str
@@ -58,6 +65,7 @@ class Usage:
     sunset: date | None
     readers: list[TopicReader]
     writers: list[SchemaInUse]
+    views: list[ViewUsage]
 
 
 def usage(
@@ -65,25 +73,31 @@ def usage(
 ) -> list[Usage]:
     """Without a `view` no writers are known; without a `registry`, not their schemas' files."""
     names = Names.of(cluster)
-    found = readings(cluster, {contract.spec.topics.published for contract in contracts})
+    topics = {one.spec.topics.published for contract in contracts for one in contract.outputs}
+    found = readings(cluster, topics)
     found = [reading for reading in found if reading.group != names.observer_group]
     result = []
     for contract in contracts:
         spec, topic = contract.spec, contract.spec.topics.published
-        readers = _readers(cluster, contract, [r for r in found if r.topic == topic])
+        readers = list(_readers(cluster, contract, found))
+        views = [
+            ViewUsage(name, one.spec.topics.published, list(_readers(cluster, one, found)))
+            for name, one in contract.views.items()
+        ]
         uses = view.schemas(contract.name) if view else []
         ids = {use.schema_id for use in uses if contract.format.wire.carries_schema}
         carried = carried_schemas(cluster, contract, [spec.topics.ingress, topic], ids)
         writers = [_writer(contract, registry, use, carried.get(use.schema_id)) for use in uses]
         sunset = spec.deprecated.sunset if spec.deprecated else None
-        result.append(Usage(contract.name, spec.version, topic, sunset, list(readers), writers))
+        result.append(Usage(contract.name, spec.version, topic, sunset, readers, writers, views))
     return result
 
 
 def _readers(
     cluster: Cluster, contract: Contract, found: list[GroupReading]
 ) -> Iterator[TopicReader]:
-    consumers = sorted(contract.spec.consumers.items())
+    consumers = sorted(contract.audience.items())
+    found = [reading for reading in found if reading.topic == contract.spec.topics.published]
     marks = cluster.watermarks(contract.spec.topics.published) if found else {}
     for reading in found:
         state: ReaderState = "reading" if reading.members else "stopped"

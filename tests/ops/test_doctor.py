@@ -192,7 +192,15 @@ def test_acls(tmp_path, unique, registry_url):
             ("acl.pii", "warning", "User:mart"),
         }
 
-        site.edit(fields={"email": {"pattern": "@"}})
+        desk = {"team": "team-ml", "view": "support", "principal": "User:admin"}
+        views = {"support": {"topic": f"{site.name}.support"}}
+        site.edit(views=views, consumers={"desk": desk})
+        said = (
+            f"User:mart may read email in clear on {site.name}.support, through READ on the prefix"
+        )
+        assert said in messages(site.doctor(), "acl.pii")
+
+        site.edit(fields={"email": {"pattern": "@"}}, views={}, consumers={})
         assert "acl.pii" not in found(site.doctor())
 
         broker.allow("guest", "DESCRIBE", "TOPIC", site.name, prefixed=True)

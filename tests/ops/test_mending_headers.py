@@ -99,6 +99,30 @@ def test_a_personal_header_goes_into_no_plain_field():
         refuse_leaks_into_fields(contract, contract, ["id=header('nick')"])
 
 
+def test_a_mend_moves_nothing_past_the_masks_of_a_view():
+    def refusals(**view):
+        fields = {"email": {"mask": "redact"}, "id": {"mask": "redact"}}
+        headers = {"who": {"mask": "redact"}, "nick": {"mask": "redact"}}
+        views = {"support": {"topic": "c.support", **view}}
+        topic = Topic("json", "bare", fields=fields, headers=headers, views=views)
+        contract, letter = topic.contract, letter_of(topic.value("Placed"), typed("Placed"))
+        mends = [
+            lambda: Mender(None, None, contract, contract, ["id=email"]).mend(letter),
+            lambda: mender_of(contract, "nick=email").mend(letter),
+            lambda: mender_of(contract, "nick=header('who')").mend(letter),
+            lambda: refuse_leaks_into_fields(contract, contract, ["id=header('who')"]),
+        ]
+        for mend in mends:
+            try:
+                mend()
+            except EnforcerError as error:
+                yield str(error)
+
+    leaks = list(refusals(unmask=["id", "headers.nick"]))
+    assert ["masked in the view support" in said for said in leaks] == [True] * 4
+    assert not list(refusals(unmask=["id", "headers.nick", "email", "headers.who"]))
+
+
 @pytest.mark.parametrize("setting", ['nick="Ada Lovelace"', "who=email"])
 def test_neither_the_preview_nor_the_audit_trail_shows_a_personal_header(setting):
     topic = Topic("json", "bare", **PRIVATE)

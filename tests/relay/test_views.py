@@ -8,15 +8,16 @@ from tests.support import formats, kafka, orders
 from tests.support.incident import WITH_CHF
 from tests.support.line import Line
 from tests.support.processes import invoke
+from tests.support.strict import StrictLine
 
 MASK_KEY = "0123456789abcdef" * 2
 ADDRESS = b"ann@example.com"
 HASHED = hmac.digest(MASK_KEY.encode(), ADDRESS, "sha256").hex().encode()
-COUPON = b"SPRING-COUPON"
+CUSTOMER = b"customer-4711"
 
 
 class Audiences(Line):
-    """The published topic hashes the email. Support has it in clear, and partners lack coupons."""
+    """The published topic hashes the email. Support has it in clear, and partners lack the id."""
 
     def __init__(self, site, start_relay, format="avro", partitions=2, configs=None, **clauses):
         self.site, self.format, self._start_relay = site, format, start_relay
@@ -30,7 +31,7 @@ class Audiences(Line):
     def write(self, **clauses):
         views = {
             "support": {"topic": self.support, "unmask": ["email"]},
-            "partners": {"topic": self.partners, "mask": {"coupon": "redact"}},
+            "partners": {"topic": self.partners, "mask": {"customer_id": "redact"}},
         }
         file = formats.write_order_contract(self.directory, self.name, self.format, views=views)
         self.site.edit(fields={"email": {"mask": "hash"}}, **self._clauses)
@@ -44,7 +45,9 @@ class Audiences(Line):
         return relay.wait_until_ready()
 
     def value(self, **changes):
-        order = orders.order(**{"email": ADDRESS.decode(), "coupon": COUPON.decode()} | changes)
+        order = orders.order(
+            **{"email": ADDRESS.decode(), "customer_id": CUSTOMER.decode()} | changes
+        )
         return self.prefix + formats.order_body(self.format, order)
 
     def outputs(self):
@@ -69,7 +72,7 @@ def test_each_audience_gets_its_own_masks(site, start_relay, format):
     assert (support.value, support.headers) == (value, headers)
     assert published.headers == partners.headers == [("to", HASHED), ("trace", b"1")]
     holds = [
-        [text in one.value for text in (ADDRESS, HASHED, COUPON)] for one in (published, partners)
+        [text in one.value for text in (ADDRESS, HASHED, CUSTOMER)] for one in (published, partners)
     ]
     assert holds == [[False, True, True], [False, True, False]]
 
@@ -95,11 +98,26 @@ def test_views_agree_through_kills_with_tombstones_and_a_replay(site, start_rela
     assert franc.value in [one.value for one in line.outputs()[1]]
 
 
+def test_held_records_reach_each_view_in_their_order(site, start_relay):
+    views = {"masked": {"topic": f"{site.name}.masked", "mask": {"email": "redact"}}}
+    consumers = {"partner": {"team": "team-ml", "view": "masked"}}
+    line = StrictLine(site, start_relay, views=views, consumers=consumers)
+    line.run("--role", "relay", "--create-topics")
+    line.write("a1 a2! a3 b1 a4")
+    letters = kafka.read_all(site.bootstrap, site.dead_letter, at_least=3)
+    assert letters[0].header("enforcer.consumers") == "partner"
+    line.reload(version="1.1.0", fields=WITH_CHF)
+    assert site.run("dlq", "replay", site.file).exit_code == 0
+    copies = kafka.read_all(site.bootstrap, f"{site.name}.masked", at_least=5)
+    assert [one.header("name") for one in copies] == ["a1", "b1", "a2", "a3", "a4"]
+    assert not any(orders.order()["email"].encode() in one.value for one in copies)
+
+
 def test_what_one_view_cannot_take_is_published_nowhere(site, start_relay):
     line = Audiences(site, start_relay, partitions=1)
     kafka.create_topics(site.bootstrap, line.support, config={"cleanup.policy": "compact"})
     value = line.value()
-    line.send(line.bad(value=value, key=COUPON), line.bad(value=value, key=None))
+    line.send(line.bad(value=value, key=CUSTOMER), line.bad(value=value, key=None))
     line.send(line.good(value=value))
     line.run()
     line.outputs()
@@ -123,7 +141,7 @@ def test_an_observer_judges_the_masks_of_views_and_writes_none(site, start_relay
     relay = line.run()
 
     def reported():
-        kafka.produce(site.bootstrap, line.published, [kafka.Record(line.value(), COUPON)])
+        kafka.produce(site.bootstrap, line.published, [kafka.Record(line.value(), CUSTOMER)])
         return relay.logs("key.exposes")
 
     relay.wait_until(reported, "the violation")

@@ -97,7 +97,7 @@ def _own_topics(
 ) -> list[tuple[Contract, str]]:
     """A name is judged as it is given. A pattern picks contracts, each with its usual topic."""
     owners = {one.spec.topics.ingress: one for one in contracts}
-    owners |= {one.spec.topics.published: one for one in contracts}
+    owners |= {each.spec.topics.published: one for one in contracts for each in one.outputs}
     jobs = []
     for topic in topics_matching(given or ["*"], owners, "contract's topic"):
         if topic not in owners:

@@ -112,7 +112,9 @@ def _side(cluster: Cluster, registry: Registry | None, name: str, paths: list[st
         topic = contract.spec.topics.published
     else:
         live = Live.read(cluster).contracts
-        by_topic = {each.spec.topics.published: each for each in live.values()}
+        by_topic = {
+            each.spec.topics.published: each for one in live.values() for each in one.outputs
+        }
         contract = by_topic.get(name) or live.get(name)
         topic = contract.spec.topics.published if contract else name
     cluster.partitions(topic)

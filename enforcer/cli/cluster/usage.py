@@ -15,7 +15,7 @@ from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
 from enforcer.ops.cluster.contracts import Live
 from enforcer.ops.cluster.rights import may_describe_every_group
-from enforcer.ops.usage import Usage, usage
+from enforcer.ops.usage import TopicReader, Usage, usage
 from enforcer.registry.client import Registry
 from enforcer.settings import Settings
 from enforcer.text.spelling import suggestion
@@ -67,14 +67,10 @@ def _print(found: Usage) -> None:
     now = now_ms()
     sunset = f", sunset {found.sunset}" if found.sunset else ""
     click.echo(f"{found.contract} {found.version} on {found.topic}{sunset}\n")
-    readers = [
-        [
-            *(reader.group, reader.consumer or "NOT REGISTERED", reader.team, reader.state),
-            None if reader.lag is None else f"{reader.lag:,}",
-            None if reader.unread_since is None else when(reader.unread_since),
-        ]
-        for reader in found.readers
-    ]
+    _print_readers(found.readers)
+    for view in found.views:
+        click.echo(f"The view {view.view} on {view.topic}\n")
+        _print_readers(view.readers)
     writers = [
         [
             *(writer.schema_id, writer.standing, writer.file, f"{writer.records:,}"),
@@ -82,28 +78,44 @@ def _print(found: Usage) -> None:
         ]
         for writer in found.writers
     ]
-    if readers:
-        print_table(["group", "consumer", "team", "state", "lag", "unread since"], readers)
-    else:
-        click.echo("No consumer group reads it.")
-    click.echo()
     if writers:
         print_table(["schema", "standing", "file", "records", "last written"], writers)
     else:
         click.echo("No relay has reported a record of it.")
 
 
-def _document(found: Usage) -> dict[str, object]:
-    readers = [
+def _print_readers(readers: list[TopicReader]) -> None:
+    rows = [
+        [
+            *(reader.group, reader.consumer or "NOT REGISTERED", reader.team, reader.state),
+            None if reader.lag is None else f"{reader.lag:,}",
+            None if reader.unread_since is None else when(reader.unread_since),
+        ]
+        for reader in readers
+    ]
+    if rows:
+        print_table(["group", "consumer", "team", "state", "lag", "unread since"], rows)
+    else:
+        click.echo("No consumer group reads it.")
+    click.echo()
+
+
+def _reader_documents(readers: list[TopicReader]) -> list[dict[str, object]]:
+    return [
         asdict(reader)
         | {
             "registered": reader.registered,
             "unread_since": None if reader.unread_since is None else iso(reader.unread_since),
         }
-        for reader in found.readers
+        for reader in readers
     ]
+
+
+def _document(found: Usage) -> dict[str, object]:
+    readers = _reader_documents(found.readers)
+    views = [asdict(view) | {"readers": _reader_documents(view.readers)} for view in found.views]
     writers = [
         asdict(writer) | {"first_at": iso(writer.first_at), "last_at": iso(writer.last_at)}
         for writer in found.writers
     ]
-    return asdict(found) | {"readers": readers, "writers": writers}
+    return asdict(found) | {"readers": readers, "writers": writers, "views": views}

@@ -48,7 +48,8 @@ class SubjectPlan:
     wanted_level: str | None = None  # None leaves the level alone, unless `drops_level`
     drops_level: bool = False  # it is to follow the registry's default again
     default_level: str | None = None  # the registry's, where that decides on the additions
-    source: str = ""  # the published subject, where this is the ingress one
+    source: str = ""  # the published subject, where this is the ingress one or a view's
+    is_view: bool = False
     originals: dict[int, RegisteredSchema] = field(default_factory=dict)  # the versions there
     copies: dict[int, RegisteredSchema] = field(default_factory=dict)  # those that are missing here
     settings: dict[str, Any] = field(default_factory=dict)  # set there and not here
@@ -112,7 +113,8 @@ class SubjectPlan:
 
     def other_ids(self) -> Iterator[tuple[int, int | None, int | None]]:
         """Each version of the source that has another id here: its number, and both ids."""
-        for number, theirs in self.originals.items():
+        # Only a producer can be set to use one id, and none writes to a view.
+        for number, theirs in () if self.is_view else self.originals.items():
             ids = [ours.id for ours in self.versions.values() if ours.request() == theirs.request()]
             if ids and theirs.id not in ids:
                 yield number, theirs.id, ids[0]
@@ -144,15 +146,20 @@ def listed_subjects(contract: Contract) -> list[Listed]:
 def subject_plans(
     registry: Registry, contract: Contract, past: Past = NO_PAST
 ) -> list[SubjectPlan]:
-    """Each ingress subject before the published one. Only for a wire that has subjects."""
+    """Each ingress subject, the published one and the views'. Only for a wire with subjects."""
     plans = []
-    for listed in listed_subjects(contract):
+    views = [] if contract.spec.mode == "observe" else list(contract.views.values())
+    for listed, *of_views in zip(*map(listed_subjects, [contract, *views]), strict=True):
         published = _found(registry, listed.published, listed.part, past)
-        if listed.ingress != listed.published and (listed.files or published.versions):
-            plans.append(ingress := _found(registry, listed.ingress, listed.part, past))
-            _plan_copies(registry, ingress, published)
-            _plan_own(registry, ingress, contract, listed.files)
-            _plan_level(registry, ingress, contract, listed.files, past, published.their_level)
+        followers = []
+        for subject in (listed.ingress, *(one.published for one in of_views)):
+            if subject != listed.published and (listed.files or published.versions):
+                followers.append(plan := _found(registry, subject, listed.part, past))
+                plan.is_view = subject != listed.ingress
+                _plan_copies(registry, plan, published)
+                _plan_own(registry, plan, contract, listed.files)
+                _plan_level(registry, plan, contract, listed.files, past, published.their_level)
+        plans += (plan for plan in followers if not plan.is_view)
         # Producers still use an observed topic's subject, and observing must not affect them.
         if listed.files and contract.spec.mode != "observe":
             plans.append(published)
@@ -161,6 +168,7 @@ def subject_plans(
         elif published.has_our_level:
             plans.append(published)
             _give_back(published)
+        plans += (plan for plan in followers if plan.is_view)
     return plans
 
 

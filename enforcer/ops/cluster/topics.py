@@ -65,18 +65,16 @@ class TopicFacts:
         if topics.ingress not in self.configs:
             return
         taken = message_limit(self.configs[topics.ingress])
-        needs = {
-            "published": (taken, "are dead-lettered"),
-            "dead_letter": (taken + DEAD_LETTER_ROOM_BYTES, "are dead-lettered in parts"),
-        }
-        for role, (needed, fate) in needs.items():
-            topic = getattr(topics, role)
+        for clause, topic in contract.spec.named_topics.items():
+            needed, fate = taken, "are dead-lettered"
+            if topic == topics.dead_letter:
+                needed, fate = taken + DEAD_LETTER_ROOM_BYTES, "are dead-lettered in parts"
             if topic in self.configs and (limit := message_limit(self.configs[topic])) < needed:
                 message = (
                     f"{topic} takes {limit:,} bytes and {topics.ingress} takes {taken:,}, so the "
                     f"largest records {fate}. Set max.message.bytes={needed} on {topic}."
                 )
-                yield at_clause(contract, f"topics.{role}", "topic.size", "warning", message)
+                yield at_clause(contract, clause, "topic.size", "warning", message)
 
     def _retention(self, contract: Contract) -> Iterator[Finding]:
         for role in ("ingress", "published", "dead_letter"):

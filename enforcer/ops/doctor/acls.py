@@ -90,22 +90,25 @@ def relay_principals(acls: list[Acl], relay_group: str) -> set[str]:
 
 def acl_findings(contract: Contract, acls: list[Acl], relays: Collection[str]) -> Iterator[Finding]:
     topics = contract.spec.topics
-    guarded = {"published": topics.published} if contract.spec.mode != "observe" else {}
-    if guarded:
-        yield from _writers(contract, acls, relays)
+    guarded = []
+    for output in contract.outputs:
+        # Producers still write to an observed topic, but never to its views.
+        if output.view or contract.spec.mode != "observe":
+            guarded.append(output.spec.topics.published)
+            yield from _writers(output, acls, relays)
     if contract.has_pii:
-        guarded["dead_letter"] = topics.dead_letter
+        guarded.append(topics.dead_letter)
         yield from _readers(contract, acls, relays, "dead_letter")
-    if contract.has_masks:
-        guarded["ingress"] = topics.ingress
+    if contract.spec.masked_paths:
+        guarded.append(topics.ingress)
         yield from _readers(contract, acls, relays, "ingress")
-    for role, topic in guarded.items():
-        if not any(acl.covers("TOPIC", topic) for acl in acls):
+    for clause, topic in contract.spec.named_topics.items():
+        if topic in guarded and not any(acl.covers("TOPIC", topic) for acl in acls):
             message = (
                 f"no ACL names {topic}, so it is open to all if the brokers set "
                 "allow.everyone.if.no.acl.found. Grant the relay its access, which closes it."
             )
-            yield at_clause(contract, f"topics.{role}", "acl.missing", "warning", message)
+            yield at_clause(contract, clause, "acl.missing", "warning", message)
 
 
 def _writers(contract: Contract, acls: list[Acl], relays: Collection[str]) -> Iterator[Finding]:
@@ -119,7 +122,7 @@ def _writers(contract: Contract, acls: list[Acl], relays: Collection[str]) -> It
             )
             if acl.principal != ANYONE:
                 message += " If this is the relay, name it with --relay-principal."
-            consumers = tuple(sorted(contract.spec.consumers))
+            consumers = tuple(sorted(contract.audience))
             yield at_clause(contract, "topics.published", "acl.write", "error", message, consumers)
 
 

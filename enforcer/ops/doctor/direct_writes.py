@@ -70,7 +70,10 @@ class DirectWriteWatch:
                 f"through the relay, the latest at {iso(last.timestamp)} "
                 f"(partition {last.partition} offset {last.offset})."
             )
-            if spec.mode == "observe":
+            if self.contract.view:
+                advice = "They are neither judged nor masked. Take away that producer's WRITE here."
+                yield self._finding("producer.direct", "error", f"{seen} {advice}")
+            elif spec.mode == "observe":
                 advice = f"That is right under `observe`. Pause before producers move to {ingress}."
                 yield self._finding("producer.direct", "notice", f"{seen} {advice}")
             else:
@@ -83,7 +86,7 @@ class DirectWriteWatch:
                 f"their twins would lie too far back on {ingress}. Try a later --since."
             )
             yield self._finding("doctor.unchecked", "warning", message)
-        elif spec.mode == "paused":
+        elif spec.mode == "paused" and not self.contract.view:
             yield self._cut_over(ends)
 
     def _cut_over(self, ends: dict[int, int]) -> Finding:
@@ -139,7 +142,8 @@ class DirectWriteWatch:
         """All that the relay leaves as it was."""
         timestamp = message.timestamp()[1] if self._keeps_time else None
         likeness = hashlib.blake2b(repr((message.key(), timestamp)).encode(), digest_size=12)
-        if not self.contract.masks:
+        # A view that unmasks every field still lacks those that the contract doesn't know.
+        if not (self.contract.masks or (self.contract.viewed or self.contract).masks):
             likeness.update(message.value() or b"")
         return likeness.digest()
 

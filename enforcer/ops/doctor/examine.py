@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 
 from enforcer.clock import now_ms
 from enforcer.contract.catalog import Catalog
 from enforcer.gate.findings import Finding, in_file_order
-from enforcer.journal.releases import read_levels
+from enforcer.journal.releases import read_levels, read_releases
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import DENIED, KafkaTrouble
 from enforcer.ops.cluster.contracts import Live
@@ -15,8 +16,10 @@ from enforcer.ops.cluster.groups import readings
 from enforcer.ops.cluster.rights import may_describe_cluster, may_describe_every_group
 from enforcer.ops.cluster.subjects import NO_PAST, Past
 from enforcer.ops.cluster.topics import TopicFacts
+from enforcer.ops.cluster.views import cleanup_findings, written_views
 from enforcer.ops.cluster.waiting import read_waiting
 from enforcer.ops.doctor.acls import acl_findings, read_acls, relay_principals
+from enforcer.ops.doctor.audiences import audience_acl_findings, group_findings
 from enforcer.ops.doctor.direct_writes import DirectWriteWatch
 from enforcer.ops.doctor.durability import durability_findings
 from enforcer.ops.doctor.references import reference_findings
@@ -24,6 +27,7 @@ from enforcer.ops.doctor.repeated_values import repeat_findings
 from enforcer.ops.doctor.subjects import subject_findings
 from enforcer.ops.doctor.topics import mask_findings, own_topic_findings, topic_findings
 from enforcer.ops.doctor.unserved import unserved_findings
+from enforcer.ops.doctor.view_records import ViewRecords
 from enforcer.ops.doctor.waiting import waiting_findings
 from enforcer.ops.findings import at_clause, at_cluster
 from enforcer.registry.client import Registry
@@ -47,18 +51,19 @@ class Doctor:
     ) -> list[Finding]:
         """`watch_seconds` is the least time for which a paused contract's topic is watched."""
         watches: list[DirectWriteWatch] = []
-        for contract in self._contracts:
-            if contract.spec.topics.published in self._topics.counts:
-                with self._checking(f"direct writes to {contract.spec.topics.published}"):
-                    watches.append(
-                        DirectWriteWatch(self._cluster, contract, self._topics, since_ms)
-                    )
+        outputs = [output for contract in self._contracts for output in contract.outputs]
+        for output in outputs:
+            if output.spec.topics.published in self._topics.counts:
+                with self._checking(f"direct writes to {output.spec.topics.published}"):
+                    watches.append(DirectWriteWatch(self._cluster, output, self._topics, since_ms))
         watched_until = time.monotonic() + watch_seconds
 
         self._findings += own_topic_findings(self._topics)
         for contract in self._contracts:
             self._findings += topic_findings(self._topics, contract)
-            self._findings += mask_findings(self._topics, contract)
+        for output in outputs:
+            self._findings += cleanup_findings(self._topics, output)
+            self._findings += mask_findings(self._topics, output)
         bootstrap = self._cluster.settings.bootstrap
         self._findings += reference_findings(self._topics, self._contracts, bootstrap)
         _, replicas = self._cluster.replication()
@@ -70,7 +75,8 @@ class Doctor:
         with self._checking("ACLs"):
             self._findings += self._acls(relays)
         with self._checking("consumer groups"):
-            self._findings += self._bypassing_groups()
+            self._findings += self._groups()
+        self._findings += list(self._view_records())
         for contract in self._contracts:
             with self._checking(f"whether other fields of {contract.name} repeat a masked value"):
                 self._findings += repeat_findings(
@@ -117,6 +123,16 @@ class Doctor:
                 self._topics, contract, waiting.get(contract.name), now_ms()
             )
 
+    def _view_records(self) -> Iterator[Finding]:
+        releases = cache(partial(read_releases, self._cluster))
+        for contract in self._contracts:
+            for topic, view in written_views(contract).items():
+                if {topic, contract.spec.topics.published} <= self._topics.counts.keys():
+                    with self._checking(f"which records {topic} lacks"):
+                        release = releases().get(contract.name)
+                        start = (release.views or {}).get(topic) if release else None
+                        yield from ViewRecords(self._cluster, self._topics, view).findings(start)
+
     def _releases(self) -> Iterator[Finding]:
         live = Live.read(self._cluster)
         yield from unserved_findings(self._contracts, live.contracts.values(), self._topics.counts)
@@ -148,31 +164,37 @@ class Doctor:
         if not acls:
             message = (
                 "the cluster has no ACLs, so unless something else authorizes clients, anyone may "
-                "write to a published topic and read dead letters. Set authorizer.class.name, and "
-                "grant the ACLs in docs/guarantees.md."
+                "write to a published topic, and read views and dead letters. Set "
+                "authorizer.class.name, and grant the ACLs in docs/guarantees.md."
             )
             yield at_cluster("acl.none", "warning", message)
             return
         relays = relays or relay_principals(acls, self._topics.names.relay_group)
         for contract in self._contracts:
             yield from acl_findings(contract, acls, relays)
+            yield from audience_acl_findings(contract, acls, relays)
 
-    def _bypassing_groups(self) -> Iterator[Finding]:
+    def _groups(self) -> Iterator[Finding]:
         if not may_describe_every_group(self._cluster):
             message = "did not check all consumer groups: grant DESCRIBE on the group `*`."
             yield at_cluster("doctor.unchecked", "warning", message)
         by_ingress = {contract.spec.topics.ingress: contract for contract in self._contracts}
         ours = (self._topics.names.relay_group, self._topics.names.observer_group)
-        for reading in readings(self._cluster, by_ingress):
-            if reading.group in ours:
+        outputs = {one.spec.topics.published for c in self._contracts for one in c.outputs}
+        found = readings(self._cluster, {*by_ingress, *outputs})
+        for contract in self._contracts:
+            yield from group_findings(contract, found)
+        for reading in found:
+            if reading.group in ours or reading.topic not in by_ingress:
                 continue
             contract = by_ingress[reading.topic]
+            consumers = contract.spec.consumers.items()
+            named = tuple(name for name, entry in consumers if entry.group == reading.group)
+            theirs = next((o for o in contract.outputs if o.audience.keys() & named), contract)
             how = "reads" if reading.members else "has offsets on"
             message = (
                 f"the group {reading.group} {how} {reading.topic}, where records are not yet "
-                f"judged or masked. Point it at {contract.spec.topics.published}"
+                f"judged or masked. Point it at {theirs.spec.topics.published}"
                 f"{'' if reading.members else ', or delete the group if it is gone'}."
             )
-            consumers = contract.spec.consumers.items()
-            named = tuple(name for name, entry in consumers if entry.group == reading.group)
             yield at_clause(contract, "topics.ingress", "group.bypass", "error", message, named)

@@ -19,7 +19,9 @@ MAX_RECORDS = 1_000
 def repeat_findings(
     cluster: Cluster, registry: Registry | None, topics: TopicFacts, contract: Contract
 ) -> Iterator[Finding]:
-    if not contract.has_masks or (topic := audited_topic(cluster, contract)) not in topics.counts:
+    if not contract.spec.masked_paths:
+        return
+    if (topic := audited_topic(cluster, contract)) not in topics.counts:
         return
     try:
         result = audit(cluster, registry, contract, topic=topic, limit=MAX_RECORDS)
@@ -30,8 +32,9 @@ def repeat_findings(
         yield at_clause(contract, "fields", "doctor.unchecked", "warning", message)
         return
     for repeat in result.repeats:
+        output = contract.views[repeat.view] if repeat.view else contract
         message = f"on {topic}, {repeat.spoken(result.records)}"
-        yield at_clause(contract, "fields", "mask.repeated", "error", message)
+        yield at_clause(output, "fields", "mask.repeated", "error", message)
     if result.unsearched:
         message = (
             f"did not look for masked values in other fields of {result.unsearched:,} records "

@@ -38,10 +38,14 @@ def subject_findings(
             )
             yield finding(clause, "subject.missing", grave, message)
         if plan.copies:
+            harm = (
+                "a consumer that looks it up there fails"
+                if plan.is_view
+                else "a producer that may not register can't move to ingress with it"
+            )
             message = (
                 f"{plan.subject} lacks version {', '.join(map(str, plan.copies))} of "
-                f"{plan.source}, so a producer that may not register can't move to ingress "
-                "with it. Run `enforcer publish`."
+                f"{plan.source}, so {harm}. Run `enforcer publish`."
             )
             yield finding(clause, "subject.missing", "warning", message)
         if fault := _level_fault(registry, contract, plan, grave):
@@ -106,7 +110,7 @@ def _level_fault(
 def _rule_findings(
     contract: Contract, plan: SubjectPlan, clause: str, grave: Severity
 ) -> Iterator[Finding]:
-    """Holds the latest version of an ingress subject against that of the published one."""
+    """Holds the latest version of an ingress or view's subject against the published one's."""
     if not (plan.versions and plan.originals):
         return
     ours, theirs = (versions[max(versions)] for versions in (plan.versions, plan.originals))
@@ -118,9 +122,11 @@ def _rule_findings(
     severity: Severity = "warning"
     if missing := sorted(rules_of(theirs).keys() - rules_of(ours).keys()):
         severity = grave
-        fault = (
-            f"lacks the data rules {', '.join(missing)} of {plan.source}, so a serializer with "
-            "`use.latest.version` writes what they would have masked or refused"
+        fault = f"lacks the data rules {', '.join(missing)} of {plan.source}, so " + (
+            "a deserializer with `use.latest.version` doesn't run them"
+            if plan.is_view
+            else "a serializer with `use.latest.version` writes what they would have masked or "
+            "refused"
         )
     elif tags := lost_tags(ours, theirs):
         severity = grave

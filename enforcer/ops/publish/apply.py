@@ -75,6 +75,7 @@ def _rows(names: Names, plan: ReleasePlan, step: ReleaseStep) -> list[Row]:
         retired=step.retiring,
         draft=step.draft or None,
         levels=step.levels,
+        views=step.view_starts or None,
     )
     rows: list[Row] = [record.row(names), (names.releases, contract.name, release)]
     if previous is not None and previous.name != contract.name:

@@ -1,6 +1,6 @@
 """What a release must show beyond `lint` and `diff`. These need the cluster, or other contracts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -114,15 +114,17 @@ def harm_findings(contract: Contract, plan: SubjectPlan, changed: bool) -> Itera
             yield finding("release.ids", "error", f"{other_id(plan, *ids)}.")
 
 
-def reader_findings(cluster: Cluster, contract: Contract) -> Iterator[Finding]:
+def reader_findings(
+    cluster: Cluster, outputs: Sequence[Contract], refusal: str
+) -> Iterator[Finding]:
+    """For outputs of one contract that relays would stop writing."""
     if not may_describe_every_group(cluster):
         message = (
-            f"{contract.name} can't be retired while its readers may be hidden from us. "
-            "Grant DESCRIBE on the group `*`."
+            f"{refusal} while its readers may be hidden from us. Grant DESCRIBE on the group `*`."
         )
         yield at_cluster("release.retire", "error", message)
-    consumers = {entry.group: name for name, entry in contract.spec.consumers.items()}
-    for reading in readings(cluster, {contract.spec.topics.published}):
+    consumers = {entry.group: name for name, entry in outputs[0].spec.consumers.items()}
+    for reading in readings(cluster, {one.spec.topics.published for one in outputs}):
         if reading.group == Names.of(cluster).observer_group:
             continue
         evidence = (
@@ -133,8 +135,7 @@ def reader_findings(cluster: Cluster, contract: Contract) -> Iterator[Finding]:
         finding = at_cluster(
             "release.retire",
             "error",
-            f"{contract.name} can't be retired while {reading.topic} is read: "
-            f"the group {reading.group} {evidence}.",
+            f"{refusal} while {reading.topic} is read: the group {reading.group} {evidence}.",
         )
         named = (consumers[reading.group],) if reading.group in consumers else ()
         yield replace(finding, consumers=named)

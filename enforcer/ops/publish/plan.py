@@ -22,7 +22,7 @@ from enforcer.gate.findings import Finding, has_errors
 from enforcer.gate.lint import lint
 from enforcer.gate.rules import RULES, Diff, Outcome
 from enforcer.journal.mask_key import read_fingerprint
-from enforcer.journal.releases import SubjectLevel, read_levels
+from enforcer.journal.releases import SubjectLevel, ViewStart, read_levels
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import TopicPlan
 from enforcer.ops.audit import audit, audited_topic, drops_pii
@@ -34,6 +34,7 @@ from enforcer.ops.findings import at_clause
 from enforcer.ops.publish import checks, waiting
 from enforcer.ops.publish.acceptance import Acceptance
 from enforcer.ops.publish.origin import Origins, is_within
+from enforcer.ops.publish.views import ViewChanges
 from enforcer.registry.client import Registry
 from enforcer.text.spelling import suggestion
 
@@ -72,6 +73,7 @@ class ReleaseStep:
     topics: list[TopicPlan] = field(default_factory=list)
     subjects: list[SubjectPlan] = field(default_factory=list)
     earlier_levels: dict[str, SubjectLevel] = field(default_factory=dict)
+    view_starts: dict[str, ViewStart] = field(default_factory=dict)
 
     def check(self, name: str, findings: Iterable[Finding]) -> None:
         self.checks.append(name)
@@ -204,6 +206,7 @@ class Planner:
                 for fault in self._topics.faults(contract)
             ),
         )
+        self._check_views(step)
         if contract.format.wire.has_subjects and self._registry is not None:
             step.subjects = subject_plans(self._registry, contract, Past(previous, levels))
             acceptance = Acceptance(self._registry, contract, previous)
@@ -222,6 +225,18 @@ class Planner:
             files = [contract.file.parent / name for name in contract.bundle]
             step.commit = self._origins.commit(files)
         return step
+
+    def _check_views(self, step: ReleaseStep) -> None:
+        contract, previous, live = step.contract, step.previous, self._live
+        running, release = live.running(contract), live.releases.get((previous or contract).name)
+        views = ViewChanges(self._cluster, self._topics, contract, previous, running, release)
+        step.view_starts = views.starts
+        leaving = {*self._catalog.contracts, *self._deleted, *self._request.retire}
+        others = [
+            c for name, c in live.contracts.items() if name not in leaving and c is not previous
+        ]
+        step.findings += views.findings(others)
+        step.checks += ["views"] * any(one and one.views for one in (contract, previous))
 
     def _check_change(self, step: ReleaseStep) -> None:
         contract, previous = step.contract, step.previous
@@ -313,7 +328,10 @@ class Planner:
                 contract, step.draft = step.contract, is_draft(step.contract)
                 step.changes = [replace(removal(contract, self._today), file=None, line=None)]
                 step.earlier_levels = self._levels.get(contract.name, {})
-                step.check("readers", checks.reader_findings(self._cluster, contract))
+                refusal = f"{contract.name} can't be retired"
+                step.check(
+                    "readers", checks.reader_findings(self._cluster, contract.outputs, refusal)
+                )
                 step.check("downstream", checks.downstream_findings(contract, staying))
                 if contract.spec.key.order == "strict":
                     self._check_waiting_keys(step)

@@ -198,16 +198,27 @@ class Assignment:
         if not source.holds_pii(path):
             return
         destination = clause_path(target, self.path)
-        if not target.is_pii(destination) or (
-            source.holds_mask(path) and not target.mask_of(destination)
-        ):
-            kind = "masked" if source.holds_mask(path) else "pii"
-            raise EnforcerError(
-                f"--set {self.path}: it reads {path}, which is {kind}, into a field that is not"
-            )
+        for theirs, ours, where in paired_outputs(source, target):
+            if not target.is_pii(destination) or (
+                theirs.holds_mask(path) and not ours.mask_of(destination)
+            ):
+                kind = f"masked{where}" if theirs.holds_mask(path) else "pii"
+                raise EnforcerError(
+                    f"--set {self.path}: it reads {path}, which is {kind}, into a field that is not"
+                )
 
     def _refusal(self, error: Exception) -> EnforcerError:
         return EnforcerError(f"--set {self.path}: {error}")
+
+
+def paired_outputs(source: Contract, target: Contract) -> Iterator[tuple[Contract, Contract, str]]:
+    """What one audience reads of each contract, and the words that name it in a refusal.
+
+    Where one contract lacks the other's view, its published topic stands in.
+    """
+    yield source, target, ""
+    for name in source.views | target.views:
+        yield source.views.get(name, source), target.views.get(name, target), f" in the view {name}"
 
 
 def clause_path(contract: Contract, path: str) -> str:

@@ -1,8 +1,9 @@
 """`--set-header NAME=CEL`. It leaves the value's bytes alone, and so it mends a tombstone too."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import product
 
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
@@ -14,7 +15,7 @@ from enforcer.judge.verdict import Headers
 from enforcer.kafka.record import record_time
 from enforcer.ops.dlq.decoding import Decoder
 from enforcer.ops.dlq.letters import DeadLetter
-from enforcer.ops.dlq.mend.assignment import Unmendable, clause_path
+from enforcer.ops.dlq.mend.assignment import Unmendable, clause_path, paired_outputs
 from enforcer.ops.dlq.mend.preview import ABSENT, FieldChange
 from enforcer.registry.client import Registry
 from enforcer.rules.cel import CompiledRule, EvaluationError, RuleError
@@ -49,16 +50,15 @@ class HeaderSetting:
             self._tree = parse(self._text)
         except RuleError as error:
             raise self._refusal(f"{error}; {_QUOTES}") from None
-        self._protection = _header_protection(target, name)
         for read in _headers_reached(source, self._tree):
             if read.lower() != name.lower():
-                self._refuse_leak(f"the header {read}", _header_protection(source, read))
+                self._refuse_leak(f"the header {read}", partial(_header_protection, name=read))
         # Whether its result or its literals may be personal. This can still turn true as the
         # writers' schemas are met, which is before anything is shown or sent.
         types = target.spec.type_header
         is_type = types is not None and name.lower() == types.name.lower()
         self.private = (
-            bool(self._protection or _header_protection(source, name))
+            bool(_header_protection(target, name) or _header_protection(source, name))
             or (source.is_pii(self.path) and not is_type)
             or (source.has_pii and bool(context_calls(self._tree)))
         )
@@ -102,14 +102,16 @@ class HeaderSetting:
         for path in rule.reads:
             if not (has_this and path == THIS.name) and self._source.holds_pii(path):
                 self.private = True
-                self._refuse_leak(path, "masked" if _may_be_masked(self._source, path) else "pii")
+                self._refuse_leak(path, partial(_field_protection, path=path))
         return rule
 
-    def _refuse_leak(self, read: str, protection: str | None) -> None:
-        if protection and self._protection not in (protection, "masked"):
-            raise self._refusal(
-                f"it reads {read}, which is {protection}, into a header that is not"
-            )
+    def _refuse_leak(self, read: str, protection_in: Callable[[Contract], str | None]) -> None:
+        for theirs, ours, where in paired_outputs(self._source, self._target):
+            protection = protection_in(theirs)
+            if protection and _header_protection(ours, self.name) not in (protection, "masked"):
+                raise self._refusal(
+                    f"it reads {read}, which is {protection}{where}, into a header that is not"
+                )
 
     def _refusal(self, why: object) -> EnforcerError:
         return EnforcerError(f"--set-header {self.name}: {why}")
@@ -160,21 +162,21 @@ def refuse_leaks_into_fields(source: Contract, target: Contract, settings: Seque
     """For each `--set PATH=CEL`, once it is known to parse."""
     for given in settings if source.spec.personal_headers else ():
         path, _, text = (part.strip() for part in given.partition("="))
-        for read in _headers_reached(source, parse(text)):
-            protection = _header_protection(source, read)
-            at = clause_path(target, path)
-            is_kept = target.mask_of(at) if protection == "masked" else target.is_pii(at)
+        reads, at = _headers_reached(source, parse(text)), clause_path(target, path)
+        for (theirs, ours, where), read in product(paired_outputs(source, target), reads):
+            protection = _header_protection(theirs, read)
+            is_kept = ours.mask_of(at) if protection == "masked" else ours.is_pii(at)
             if protection and not is_kept:
                 raise EnforcerError(
-                    f"--set {path}: it reads the header {read}, which is {protection}, "
+                    f"--set {path}: it reads the header {read}, which is {protection}{where}, "
                     "into a field that is not"
                 )
 
 
-def _may_be_masked(contract: Contract, path: str) -> bool:
+def _field_protection(contract: Contract, path: str) -> str:
     """A writer's field that the contract lacks may be a masked one under another name."""
     is_unknown = find(contract.schema.parsed, path) is None
-    return contract.holds_mask(path) or (is_unknown and bool(contract.masks))
+    return "masked" if contract.holds_mask(path) or (is_unknown and contract.masks) else "pii"
 
 
 def _headers_reached(contract: Contract, tree: SyntaxNode) -> list[str]:
