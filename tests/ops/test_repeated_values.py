@@ -15,7 +15,14 @@ def test_both_name_the_field_until_it_is_masked_too(site):
     report, doctor = site.report("audit", site.file, status=1), site.doctor(status=1)
     text = site.run("audit", site.file).output
     assert report["repeats"] == [
-        {"path": "tags.*", "masked": "email", "partition": 0, "offset": 1, "records": 1}
+        {
+            "path": "tags.*",
+            "masked": "email",
+            "partition": 0,
+            "offset": 1,
+            "records": 1,
+            "view": None,
+        }
     ]
     said = "tags.* repeats the masked value of email in 1 of 2 records"
     assert said in text

@@ -2,7 +2,7 @@
 
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
-from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from enforcer.contract.loading import load_contract
@@ -43,10 +43,12 @@ def test_a_released_view_is_read_by_a_stock_deserializer(site, start_relay):
     where = {"bootstrap": site.bootstrap, "registry": site.registry, "namespace": site.namespace}
     start_relay(site.directory, "--role", "relay", **where).wait_until_ready()
     order = orders.order(customer_id="customer-4711")
-    site.write(site.ingress, [order], key=order["order_id"].encode())
-
     client = SchemaRegistryClient({"url": site.registry})
     conf = {"use.latest.version": True, "subject.name.strategy.type": "TOPIC"}
+    serialize = AvroSerializer(client, conf=conf | {"auto.register.schemas": False})
+    value = serialize(order, SerializationContext(site.ingress, MessageField.VALUE))
+    kafka.produce(site.bootstrap, site.ingress, [kafka.Record(value, order["order_id"].encode())])
+
     deserialize, seen = AvroDeserializer(client, conf=conf), []
     for topic in (site.published, support, partners):
         [record] = kafka.read_all(site.bootstrap, topic, at_least=1)
@@ -84,7 +86,7 @@ def test_a_topic_that_is_unfit_for_a_view_is_refused(site, tmp_path):
     other.namespace = site.namespace
     other.edit(views={"theirs": {"topic": f"{name}.view"}})
     other.publish()
-    site.edit(views={"ours": {"topic": f"{name}.view"}}, consumers={})
+    site.edit(views={"support": {"topic": f"{name}.view"}, "partners": {"topic": f"{partners}2"}})
     assert found(site.publish(status=1)) == {"release.taken"}
 
 

@@ -147,7 +147,7 @@ def subject_plans(
     registry: Registry, contract: Contract, past: Past = NO_PAST
 ) -> list[SubjectPlan]:
     """Each ingress subject, the published one and the views'. Only for a wire with subjects."""
-    plans = []
+    plans: list[SubjectPlan] = []
     views = [] if contract.spec.mode == "observe" else list(contract.views.values())
     for listed, *of_views in zip(*map(listed_subjects, [contract, *views]), strict=True):
         published = _found(registry, listed.published, listed.part, past)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
-from enforcer.gate.findings import Finding
+from enforcer.gate.findings import Finding, Severity
 from enforcer.journal.releases import Release, ViewStart
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import is_compacted
@@ -107,7 +107,7 @@ class ViewChanges:
             message += " Earlier records are not copied"
             message += ", so it lacks each key until that is written again." if compacted else "."
             message += " `enforcer doctor` says from where it is complete."
-            severity = "warning" if compacted else "notice"
+            severity: Severity = "warning" if compacted else "notice"
             yield at_clause(self._views[topic], "topics.published", "view.start", severity, message)
 
     def _stopped(self) -> Iterator[Finding]:
