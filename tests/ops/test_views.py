@@ -53,7 +53,7 @@ def test_a_released_view_is_read_by_a_stock_deserializer(site, start_relay):
     for topic in (site.published, support, partners):
         [record] = kafka.read_all(site.bootstrap, topic, at_least=1)
         read = deserialize(record.value, SerializationContext(topic, MessageField.VALUE))
-        seen.append([read[name] == order[name] for name in ("email", "customer_id", "order_id")])
+        seen.append([read[name] == order[name] for name in ("email", "customer_id", "currency")])
     assert seen == [[False, True, True], [True, True, True], [False, False, True]]
 
     report = site.doctor(status=0)
@@ -195,3 +195,18 @@ def test_a_value_that_only_a_view_masks_is_looked_for_in_other_fields(site):
     [repeat] = site.report("audit", site.file, status=1)["repeats"]
     assert (repeat["view"], repeat["masked"]) == ("partners", "customer_id")
     assert "in the view partners" in messages(site.doctor(status=1), "mask.repeated")
+
+
+def test_a_view_starts_when_observing_ends(site):
+    support, _ = add_views(site, mode="observe")
+    site.publish()
+    assert Registry(site.registry).latest(f"{support}-value") is None
+    site.write(site.published, orders.orders(2))
+    assert "view.incomplete" not in found(site.doctor(), "warning")
+    site.edit(version="1.1.0", mode="enforce")
+    assert f"did not check where {support} starts" in messages(site.doctor(), "doctor.unchecked")
+    released = site.publish("--force", "no approvals here")
+    assert f"{support} starts at partition 0 offset 2" in messages(released, "view.start")
+    assert Registry(site.registry).latest(f"{support}-value")
+    site.write(site.published, orders.orders(1))
+    assert "every relay runs this version" in messages(site.doctor(), "view.incomplete")

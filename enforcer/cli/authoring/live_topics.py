@@ -39,7 +39,7 @@ def sampled_many(
     names = sample.cluster.partition_counts()
     contracts = survey_catalog([output])[0].contracts.values() if output.is_dir() else ()
     served = {one.spec.topics.ingress for one in contracts}
-    served |= {output.spec.topics.published for one in contracts for output in one.outputs}
+    served |= {each.spec.topics.published for one in contracts for each in one.outputs}
     dead_letters = {one.spec.topics.dead_letter for one in contracts}
     sources = [
         name
