@@ -167,6 +167,9 @@ class Loader:
             prune(document, [fault.keys for fault in faults])
             sound = salvage(ContractSpec, document, _STAND_INS)
             return replace(contract, spec=sound) if sound else None
+        if contract.has_pii:
+            kept = {"retention": contract.spec.retention.under_pii()}
+            return replace(contract, spec=contract.spec.model_copy(update=kept))
         return contract
 
     def _note(self, faults: Iterable[Fault]) -> None:

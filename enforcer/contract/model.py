@@ -277,6 +277,9 @@ class Breaking(Clause):
     why: Text
 
 
+RAW_PII_RETENTION = timedelta(days=7)  # unless `retention.ingress` says otherwise
+
+
 class Retention(Clause):
     published: Window | None = None
     ingress: Window | None = None
@@ -284,13 +287,24 @@ class Retention(Clause):
         default=None, description="Without it, a pending dead letter never expires."
     )
 
+    def under_pii(self) -> "Retention":
+        """What the clause means in a contract that has `pii`."""
+        return self
+
+
+class OneDuration(Retention):
+    def under_pii(self) -> Retention:
+        return self.model_copy(
+            update={"ingress": min(self.ingress or RAW_PII_RETENTION, RAW_PII_RETENTION)}
+        )
+
 
 def _by_topic(given: object) -> object:
     if isinstance(given, dict | Retention):
         return given
     if not (span := parse_duration(given)):
         raise ValueError("the duration must be more than zero")
-    return {"published": span, "ingress": span}
+    return OneDuration(published=span, ingress=span)
 
 
 class ContractSpec(Clause):
@@ -319,7 +333,8 @@ class ContractSpec(Clause):
         Retention, BeforeValidator(_by_topic, json_schema_input_type=Window | Retention)
     ] = Field(
         default_factory=Retention,
-        description="By topic, or one duration for the published topic and ingress.",
+        description="By topic, or one duration for all but dead letters. With `pii`, ingress "
+        "keeps at most 7 days of it.",
     )
     schema_: SchemaFiles = Field(alias="schema", description="A file, folder or glob, or a list.")
     root: TypeNames | None = Field(

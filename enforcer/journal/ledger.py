@@ -20,6 +20,7 @@ MONITOR_SILENT_MS = 2 * MINUTE_MS  # an active monitor stores its progress four 
 
 PROGRESS = "progress"
 TAKEOVER = "takeover"  # never has a value
+PURGE = "purge"
 BREACHES = "breach/"
 ACKNOWLEDGEMENTS = "ack/"
 NOTICES = "notice/"
@@ -87,6 +88,20 @@ class LedgerProgress(Entry):
     at: int
     instance: str
     events_id: str | None = None  # the id of the topic to which the offset belongs
+
+
+class Searched(EntryPart):
+    """How far one of our own topics was searched for the values of fields that are now `pii`."""
+
+    topic_id: str | None = None
+    offset: int = 0  # of the first record that is not searched
+    last_found: int | None = None  # None once they are all deleted
+    obstacle: str = ""  # why they stay, and the remedy
+
+
+class PurgeProgress(Entry):
+    marks: tuple[tuple[str, str], ...] = ()  # the contracts and paths that were searched for
+    topics: dict[str, Searched] = Field(default_factory=dict)
 
 
 class Acknowledgement(Entry):
@@ -278,6 +293,7 @@ PAGING: dict[Step, tuple[int, int, int]] = {
 # What the ledger holds, by the start of the key. Drift checks pass over what they can't read.
 KINDS: dict[str, type[Entry]] = {
     PROGRESS: LedgerProgress,
+    PURGE: PurgeProgress,
     BREACHES: Breach,
     ACKNOWLEDGEMENTS: Acknowledgement,
     NOTICES: Notice,

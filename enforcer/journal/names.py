@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.topics import TopicPlan
+from enforcer.kafka.topics import PURGEABLE, TopicPlan
 
 EVENTS_RETENTION_MS = 7 * 24 * 3600 * 1000
 ENTRY_LIMIT_BYTES = 8_000_000
@@ -92,7 +92,9 @@ class Names:
         }
         lasting = [self.contracts, self.audit, self.halts, self.releases, self.replays, self.ledger]
         lasting += [self.progress, self.waiting]
-        return [TopicPlan(self.events, 1, expiring), *(TopicPlan(t, 1, COMPACTED) for t in lasting)]
+        quoting = (self.ledger, self.halts, self.audit)  # values that may later be marked pii
+        tables = (TopicPlan(t, 1, COMPACTED | (PURGEABLE if t in quoting else {})) for t in lasting)
+        return [TopicPlan(self.events, 1, expiring), *tables]
 
 
 def ensure_own_topics(cluster: Cluster) -> list[str]:

@@ -61,6 +61,14 @@ def total_measure(path: str) -> str:
     return f"total:{path}"
 
 
+def revealed_path(measure: str, sums: Mapping[str, float]) -> str | None:
+    """The field whose values these sums can give away. A share alone tells none."""
+    kind, _, path = measure.partition(":")
+    if kind == "late":
+        return path.rpartition(":")[0] if AGE in sums else None
+    return path if kind in ("mix", "total") else None
+
+
 def add_sums(into: Sums, more: Mapping[str, float], times: float = 1.0) -> None:
     for name, amount in more.items():
         into[name] = into.get(name, 0.0) + amount * times

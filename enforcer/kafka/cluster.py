@@ -23,6 +23,8 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import (
     AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
     ConfigResource,
     ConfigSource,
     ListOffsetsResultInfo,
@@ -218,6 +220,19 @@ class Cluster(Connector):
                 elif trouble.code != KafkaError.TOPIC_ALREADY_EXISTS:  # another replica was first
                     raise
         return failed
+
+    def alter_topic(self, topic: str, settings: Mapping[str, str]) -> None:
+        """Sets all of them at once. Only for topics of our own."""
+        entries = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in settings.items()
+        ]
+        wanted = [ConfigResource(ResourceType.TOPIC, topic, incremental_configs=entries)]
+        with self.doing(f"change the settings of {topic}"):
+            admin = self.admin
+            asked = admin.incremental_alter_configs(wanted, request_timeout=TIMEOUT_SECONDS)
+            for answer in asked.values():
+                self.result(answer)
 
     def delete_records(self, topic: str, before: Mapping[int, int]) -> None:
         """Moves the start of each given partition up to its offset."""

@@ -4,14 +4,14 @@ Clusters word their refusals in their own ways, so none is parsed. After one, th
 about each setting in turn, with `validate_only`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 
 import structlog
 from confluent_kafka import KafkaError
 
 from enforcer.kafka.failures import KafkaTrouble
-from enforcer.kafka.topics import TopicPlan
+from enforcer.kafka.topics import PURGEABLE, TopicPlan
 
 log = structlog.get_logger()
 
@@ -81,12 +81,24 @@ class Negotiation:
         return agreed
 
     def _negotiate(self, plan: TopicPlan) -> TopicPlan:
-        agreed = replace(plan, config={n: v for n, v in plan.config.items() if n in _ESSENTIAL})
+        if PURGEABLE.items() <= plan.config.items():
+            # It is taken whole or not at all, and plain compaction keeps every row too.
+            try:
+                return self._with_all_of(plan, PURGEABLE)
+            except KafkaTrouble as trouble:
+                if trouble.code not in REFUSALS:
+                    raise
+            others = {n: v for n, v in plan.config.items() if n not in PURGEABLE}
+            plan = replace(plan, config=others | {"cleanup.policy": "compact"})
+        return self._with_all_of(plan, _ESSENTIAL)
+
+    def _with_all_of(self, plan: TopicPlan, essential: Container[str]) -> TopicPlan:
+        agreed = replace(plan, config={n: v for n, v in plan.config.items() if n in essential})
         if not self._takes(agreed):
             agreed = agreed if self._replicas_chosen else replace(agreed, replicas=CLUSTERS_CHOICE)
             self._validate(agreed)
         for name, wanted in plan.config.items():
-            if name not in _ESSENTIAL and (value := self._value(agreed, name, wanted)):
+            if name not in essential and (value := self._value(agreed, name, wanted)):
                 agreed = _with(agreed, name, value)
         return agreed
 

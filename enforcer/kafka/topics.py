@@ -1,11 +1,13 @@
 """Which topics a contract needs, how the missing ones are made, and what makes one unfit."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from enforcer.clock import milliseconds
 from enforcer.contract.contract import Contract
+from enforcer.contract.model import RAW_PII_RETENTION
 
 DEFAULT_PARTITIONS = 1
 DEFAULT_MESSAGE_BYTES = 1_048_588  # the broker's own default
@@ -21,6 +23,11 @@ TRIMMED_BY_MONITOR = {
     "delete.retention.ms": "86400023",
 }
 
+# A compacted topic from which records can be deleted. Kafka refuses that under `compact` alone.
+# The three belong together: without the last two, the broker's limits would delete live rows.
+PURGEABLE = {"cleanup.policy": "compact,delete", "retention.ms": "-1", "retention.bytes": "-1"}
+
+_SEGMENT_MS = (3_600_000, 86_400_000)  # the shortest and the longest, where pii is in clear
 _KEPT_ALIKE = (
     "cleanup.policy",
     "retention.ms",
@@ -74,6 +81,44 @@ def retention_limits(config: Mapping[str, str]) -> list[str]:
     return [f"{name}={config[name]}" for name in names if int(config.get(name, -1)) >= 0]
 
 
+def alter_command(bootstrap: str, topic: str, settings: Mapping[str, str]) -> str:
+    """Kafka's own command that gives a topic these settings."""
+    pairs = (f"{n}=[{v}]" if "," in v else f"{n}={v}" for n, v in settings.items())
+    words = ["--bootstrap-server", bootstrap, "--alter", "--entity-type", "topics"]
+    words += ["--entity-name", topic, "--add-config", ",".join(pairs)]
+    return shlex.join(["kafka-configs.sh", *words])
+
+
+def clear_pii(output: Contract, role: str) -> list[str]:
+    """The paths of the personal values that the topic in that role holds unmasked."""
+    clauses = output.spec.value_clauses
+    marked = [path for path, clause in clauses.items() if clause.pii or clause.mask]
+    if role != "published":
+        return marked
+    return [path for path in marked if not (clauses[path].mask or output.mask_of(path))]
+
+
+def limit_ms(output: Contract, role: str) -> int | None:
+    """How long the topic in that role is meant to keep a record, where the contract decides."""
+    kept = getattr(output.spec.retention, role)
+    if kept is None and role == "ingress" and output.has_pii:
+        kept = RAW_PII_RETENTION
+    return None if kept is None else milliseconds(kept)
+
+
+def retention_settings(output: Contract, role: str) -> dict[str, str]:
+    kept = limit_ms(output, role)
+    if kept is not None:
+        settings = {"retention.ms": str(kept)}
+    else:
+        settings = dict(TRIMMED_BY_MONITOR) if role == "dead_letter" else {}
+    # A record lasts until the newest of its segment expires, by default up to a week longer.
+    if settings and clear_pii(output, role):
+        shortest, longest = _SEGMENT_MS
+        settings["segment.ms"] = str(min(max(kept // 7, shortest), longest) if kept else longest)
+    return settings
+
+
 def contract_topics(
     contract: Contract,
     counts: Mapping[str, int],
@@ -95,18 +140,13 @@ def contract_topics(
     for role in ("ingress", "published", "dead_letter"):
         room = DEAD_LETTER_ROOM_BYTES if role == "dead_letter" else 0
         config = {"cleanup.policy": "delete", "max.message.bytes": str(limit + room)}
-        if (kept := getattr(contract.spec.retention, role)) is not None:
-            config["retention.ms"] = str(milliseconds(kept))
-        elif role == "dead_letter":
-            config |= TRIMMED_BY_MONITOR
+        config |= retention_settings(contract, role)
         plans.append(TopicPlan(getattr(topics, role), partitions, config, beside))
     # A tombstone must delete a key from every view, and no view may outlast the published topic.
     model = (configs or {}).get(topics.published, {})
     like_published = {name: model[name] for name in _KEPT_ALIKE if name in model}
     for view in contract.views.values():
-        config = {**plans[1].config, **like_published}
-        if (kept := view.spec.retention.published) is not None:
-            config["retention.ms"] = str(milliseconds(kept))
+        config = {**plans[1].config, **like_published, **retention_settings(view, "published")}
         plans.append(TopicPlan(view.spec.topics.published, partitions, config, beside))
     return plans
 

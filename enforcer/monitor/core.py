@@ -20,7 +20,7 @@ from enforcer.monitor.breaches import conditions, letters, signals
 from enforcer.monitor.breaches.directory import Directory
 from enforcer.monitor.breaches.lifecycle import BreachChange, Breaches
 from enforcer.monitor.breaches.pending import ClearedLetters
-from enforcer.monitor.breaches.scrubbing import scrub, scrubbed_halt
+from enforcer.monitor.breaches.scrubbing import pii_marks, scrub, scrub_flow
 from enforcer.monitor.breaches.signals import Signal
 from enforcer.monitor.delivery.outbox import Outbox
 from enforcer.monitor.drift import Drift
@@ -45,6 +45,7 @@ class MonitorCore:
     ) -> None:
         self.retentions: dict[str, int] = {}  # of halted ingress topics, where the broker told
         self.letters: dict[str, letters.LetterReport] = {}  # as last counted, by contract
+        self.purge_obstacles: list[str] = []  # why old values of pii stay on our own topics
         self.flows = Flows(saved)
         self.outbox = Outbox(saved)
         self.cleared = ClearedLetters(saved)
@@ -70,14 +71,14 @@ class MonitorCore:
         return self.breaches.directory
 
     def use(self, catalog: Catalog, others: Mapping[str, Contract] = MappingProxyType({})) -> None:
-        marked = _pii_marks(self.directory)
+        marked = pii_marks(self.directory.contracts)
         self._follow(Directory(catalog, others, self.directory.namespace))
-        self.ledger_needs_scrubbing |= not _pii_marks(self.directory) <= marked
+        self.ledger_needs_scrubbing |= not pii_marks(self.directory.contracts) <= marked
 
     def scrub_ledger(self, saved: Mapping[str, bytes]) -> None:
         """Withholds pii from the breaches that are too old to be in memory."""
         contracts, breaches = self.directory.contracts, self.breaches
-        for key in saved if _pii_marks(self.directory) else ():
+        for key in saved if pii_marks(self.directory.contracts) else ():
             breach_id = key.removeprefix(BREACHES)
             if key.startswith(BREACHES) and breach_id not in breaches.by_id:
                 breach = breaches.changed.get(breach_id) or Breach.decode(saved[key])
@@ -146,14 +147,8 @@ class MonitorCore:
 
     def _scrub_halts(self, name: str) -> None:
         flow, contract = self.flows.get(name), self.directory.contracts.get(name)
-        if flow is None or contract is None:
-            return
-        for key, held in flow.positions.items():
-            halted = held.position.halted
-            if halted and (clean := scrubbed_halt(halted, contract)) is not halted:
-                position = held.position.model_copy(update={"halted": clean})
-                flow.positions[key] = held.model_copy(update={"position": position})
-                self.flows.touch(flow)
+        if flow and contract and scrub_flow(flow, contract):
+            self.flows.touch(flow)
 
     def _retired(self, contract: str, now: int) -> bool:
         if contract in self.directory.served:
@@ -192,6 +187,8 @@ class MonitorCore:
         for signal in letters.conditions(self.letters, list(self.breaches.open()), now):
             if not self._retired(signal.contract, now):
                 yield signal
+        if self.purge_obstacles:
+            yield signals.pii_remains(self.purge_obstacles, now)
         ours = {breach.rule for breach in self.breaches.open() if breach.kind == "outage"}
         yield from self._outages.find(served, ours, now)
         yield from self.outbox.failing(now, already_open="outage.delivery" in ours)
@@ -210,12 +207,3 @@ class MonitorCore:
                     count=drifting.count,
                     observing=observing,
                 )
-
-
-def _pii_marks(directory: Directory) -> set[tuple[str, str]]:
-    return {
-        (name, path)
-        for name, contract in directory.contracts.items()
-        for path, clause in contract.spec.value_clauses.items()
-        if clause.pii or clause.mask
-    }

@@ -70,7 +70,7 @@ def test_a_first_release_and_then_nothing(site, monkeypatch):
     assert our_topics(site)[state.name] == 3
     assert "topic.keying" in found(site.doctor(status=0), "warning")
     configs = [kafka.topic_config(site.bootstrap, topic) for topic in three]
-    assert [config["retention.ms"] for config in configs] == [*[str(30 * 86_400_000)] * 2, "-1"]
+    assert [config["retention.ms"] for config in configs] == ["604800000", "2592000000", "-1"]
     assert int(configs[2]["max.message.bytes"]) > int(configs[0]["max.message.bytes"])
     schema_text = (site.file.parent / "orders.avsc").read_text()
     for subject in (f"{site.ingress}-value", f"{site.published}-value"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from enforcer.contract.model import Retention
+from enforcer.contract.model import RAW_PII_RETENTION, OneDuration
 from enforcer.gate.changes.comparison import (
     Change,
     Comparison,
@@ -32,7 +32,7 @@ def term_changes(both: Comparison) -> Iterator[Change]:
     yield from wording_change(("grain",), old.grain, new.grain)
     yield from limit_change(_PROMISE, ("tier",), old.tier, new.tier)
     yield from limit_change(_PROMISE, ("layer",), old.layer, new.layer, strongest=_highest_layer)
-    yield from _retention_changes(old.retention, new.retention)
+    yield from _retention_changes(both)
     for key in type(old.topics).model_fields:
         rule = Diff.PUBLISHED if key == "published" else Diff.TOPICS
         was, now = getattr(old.topics, key), getattr(new.topics, key)
@@ -60,13 +60,23 @@ def term_changes(both: Comparison) -> Iterator[Change]:
     yield from _key_changes(both)
 
 
-def _retention_changes(old: Retention, new: Retention) -> Iterator[Change]:
-    if old.published == old.ingress and new.published == new.ingress:
-        yield from limit_change(_PROMISE, ("retention",), old.ingress, new.ingress, strongest=max)
-    else:
-        for role in ("published", "ingress"):
-            was, now = getattr(old, role), getattr(new, role)
-            yield from limit_change(_PROMISE, ("retention", role), was, now, strongest=max)
+def _retention_changes(both: Comparison) -> Iterator[Change]:
+    old, new = both.before.retention, both.after.retention
+    if both.old.has_pii or both.new.has_pii:
+        # A mark that comes or goes moves the retention of ingress, and is classed by itself.
+        old, new = old.under_pii(), new.under_pii()
+    limits = [kept.ingress or RAW_PII_RETENTION for kept in (old, new)]
+    raw_for_longer = both.new.has_pii and limits[1] > max(limits[0], RAW_PII_RETENTION)
+    alike = all(isinstance(kept, OneDuration) for kept in (old, new)) or all(
+        kept.published == kept.ingress for kept in (old, new)
+    )
+    keys = ("retention",) if alike and not raw_for_longer else ("retention", "published")
+    yield from limit_change(_PROMISE, keys, old.published, new.published, strongest=max)
+    if raw_for_longer:
+        yield from altered(Diff.SERVICE, ("retention", "ingress"), old.ingress, new.ingress)
+    elif not alike:
+        keys = ("retention", "ingress")
+        yield from limit_change(_PROMISE, keys, old.ingress, new.ingress, strongest=max)
     # Pending letters are kept for ever unless this is given, so here no limit is the strongest.
     was, now = old.dead_letter, new.dead_letter
     shorter = now is not None and (was is None or now < was)

@@ -5,12 +5,14 @@ Evidence that a relay wrote under the marking passes unchanged.
 """
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from enforcer.contract.contract import Contract
-from enforcer.journal.events import Halted
-from enforcer.journal.ledger import Breach
+from enforcer.journal.events import Halted, Violated
+from enforcer.journal.ledger import Breach, Flow
 from enforcer.judge.fault_wording import may_be_personal
+from enforcer.monitor.drift.shares import MEAN_AGE
 from enforcer.rules.values import QUOTING_RULES, WITHHELD
 
 # Their evidence is made of counts, sizes, times and schemas.
@@ -33,6 +35,20 @@ class Evidence(NamedTuple):
     observed: str
 
 
+def pii_marks(contracts: Mapping[str, Contract]) -> set[tuple[str, str]]:
+    return {
+        (name, path)
+        for name, contract in contracts.items()
+        for path, clause in contract.spec.value_clauses.items()
+        if clause.pii or clause.mask
+    }
+
+
+def quotes_pii(example: Violated | Halted, contract: Contract) -> bool:
+    evidence = Evidence(example.path, example.expected, example.observed)
+    return _withhold(contract, example.rule, evidence) != evidence
+
+
 def scrub(breach: Breach, contract: Contract | None) -> bool:
     """Returns whether it changed the breach."""
     if contract is None or breach.kind not in ("violation", "halt", "quality", "semantic"):
@@ -41,6 +57,17 @@ def scrub(breach: Breach, contract: Contract | None) -> bool:
     after = _withhold(contract, breach.rule, before)
     breach.path, breach.expected, breach.observed = after
     return after != before
+
+
+def scrub_flow(flow: Flow, contract: Contract) -> bool:
+    """Returns whether it changed any of the flow's halts."""
+    changed = False
+    for key, held in flow.positions.items():
+        halted = held.position.halted
+        if halted and (clean := scrubbed_halt(halted, contract)) is not halted:
+            position = held.position.model_copy(update={"halted": clean})
+            flow.positions[key], changed = held.model_copy(update={"position": position}), True
+    return changed
 
 
 def scrubbed_halt(halted: Halted, contract: Contract) -> Halted:
@@ -59,6 +86,8 @@ def _withhold(contract: Contract, rule: str, evidence: Evidence) -> Evidence:
     marked = bool(field or path) and contract.is_pii(field or _MAP_KEY.sub("[*]", path))
     if marked:
         path = _MAP_KEY.sub("[*]", path)
+    if marked and rule == "service.freshness":
+        observed = observed.partition(MEAN_AGE)[0]
     if rule.startswith("service.invariants."):
         leaks = marked
     elif colon:

@@ -89,3 +89,8 @@ def relay_trouble(trouble: Trouble, at: int) -> Signal:
 def missed_events(detail: str, at: int) -> Signal:
     expected = "the monitor counts every event"
     return Signal("", "trouble.events_missed", "trouble", "alert", expected, detail, at)
+
+
+def pii_remains(obstacles: list[str], at: int) -> Signal:
+    expected = "old values of a field that is marked pii are deleted from enforcer's own topics"
+    return Signal("", "trouble.pii_remains", "trouble", "alert", expected, " ".join(obstacles), at)

@@ -35,6 +35,7 @@ LONGEST_WINDOW_MINUTES = 14 * 1440
 MAX_CELLS = 18
 # No window needs more records than would hold this many hits at the limit.
 ENOUGH_HITS = 100
+MEAN_AGE = ", those being "
 
 
 class ShareMemory(CheckMemory):
@@ -122,7 +123,7 @@ class Share(DriftCheck[ShareMemory]):
         broken = self.memory.broken
         observed = f"{show_share(_share(broken))} {self._what}"
         if AGE in broken:
-            observed += f", those being {show_span(broken[AGE] / broken[HITS])} old on average"
+            observed += f"{MEAN_AGE}{show_span(broken[AGE] / broken[HITS])} old on average"
         self._raise(since, self.promise, observed, broken.get(HITS, 0))
 
     def _windows(self) -> Iterator[tuple[int, Sums]]:

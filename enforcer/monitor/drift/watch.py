@@ -12,7 +12,7 @@ from enforcer.contract.contract import Contract
 from enforcer.journal.entry import UnreadableEntry
 from enforcer.journal.events import Event, Tally
 from enforcer.journal.ledger import DRIFT
-from enforcer.journal.samples import MINUTE, Figures
+from enforcer.journal.samples import AGE, MINUTE, Figures, revealed_path
 from enforcer.monitor.drift.check import Arrival, CheckStanding, Condition, DriftCheck, Setting
 from enforcer.monitor.drift.distribution import Distribution
 from enforcer.monitor.drift.memory import DriftMemory, Store
@@ -50,15 +50,16 @@ class Drift:
                 for key, memory in watch.store.memories.items():
                     self._unsaved[key] = self._unused[key] = self._encode(memory)
                 del self._watches[name]
+        for key, value in list(self._unused.items()):
+            if remembers_pii(key, value, contracts):
+                del self._unused[key]
+                self._unsaved[key] = None
         for name, contract in contracts.items():
             if name not in self._watches and _promises_anything(contract):
                 store = Store(f"{DRIFT}{name}/", self._unused)
                 self._watches[name] = _Watch(contract, store)
                 for key in store.memories:
                     self._unused.pop(key, None)
-        for key in [key for key in self._unused if _is_mix_of_pii(key, contracts)]:
-            del self._unused[key]
-            self._unsaved[key] = None
 
     def feed(self, event: Event) -> None:
         watches = self._watches
@@ -128,6 +129,8 @@ class _Watch:
         topic = spec.topics.published if spec.mode == "observe" else spec.topics.ingress
         self.digest = contract.digest
         self.store = store
+        dated = spec.service.freshness and spec.service.freshness.field
+        self._ages_are_pii = bool(dated and contract.is_pii(dated))
         self.timeline = Timeline(store, topic)
         self.checks = list(_checks_of(contract, Setting(contract.name, store, self.timeline)))
         self.timeline.enrol([check.identity for check in self.checks])
@@ -143,6 +146,8 @@ class _Watch:
         last = self.timeline.arrival(figures.minute + figures.minutes - 1, now_ms)
         for check in self.checks:
             if check.measure and (sums := figures.measures.get(check.measure)):
+                if self._ages_are_pii:  # a replica that lacks the mark still sends them
+                    sums.pop(AGE, None)
                 check.observe(first, last, sums)
 
 
@@ -177,11 +182,23 @@ def _checks_of(contract: Contract, setting: Setting) -> Iterator[DriftCheck[Any]
         )
 
 
-def _is_mix_of_pii(key: str, contracts: Mapping[str, Contract]) -> bool:
-    """A distribution's memory holds the field's commonest values."""
+def remembers_pii(key: str, value: bytes, contracts: Mapping[str, Contract]) -> bool:
+    """Whether a stored memory has the commonest values, the sums or the ages of a `pii` field."""
     name, _, rule = key.removeprefix(DRIFT).partition("/")
+    contract = contracts.get(name)
+    if contract is None or not contract.has_pii:
+        return False
     path, is_mix, _ = rule.partition(":distribution")
-    return bool(is_mix) and name in contracts and contracts[name].is_pii(path)
+    if is_mix:
+        return contract.is_pii(path)
+    try:
+        basis = DriftMemory.decode(value).basis
+    except UnreadableEntry:
+        return False
+    if rule.startswith("service.invariants."):
+        return contract.is_pii(basis.rpartition(" by ")[0])
+    dated = revealed_path(basis, {AGE: 0}) if f'"{AGE}":'.encode() in value else None
+    return dated is not None and contract.is_pii(dated)
 
 
 def _promises_anything(contract: Contract) -> bool:

@@ -22,9 +22,11 @@ from enforcer.journal.inventory import inventory_key
 from enforcer.journal.ledger import (
     ACKNOWLEDGEMENTS,
     PROGRESS,
+    PURGE,
     TAKEOVER,
     Acknowledgement,
     LedgerProgress,
+    PurgeProgress,
 )
 from enforcer.journal.names import Names
 from enforcer.journal.table import encoded
@@ -39,6 +41,8 @@ from enforcer.monitor.leader.letter_rounds import LetterRounds, Round
 from enforcer.monitor.leader.remote_contracts import RemoteContracts
 from enforcer.monitor.leader.throttle import Throttle
 from enforcer.monitor.metrics import MonitorMetrics
+from enforcer.monitor.purge.moving import settle_moves
+from enforcer.monitor.purge.rounds import PurgeRounds
 from enforcer.monitor.query.cache import LedgerCache
 
 log = structlog.get_logger()
@@ -73,6 +77,7 @@ class LeaderTerm:
         # A broker that is killed just after a commit can lose its marker, which hides the rest of
         # the ledger from every reader until this transactional id writes another.
         self._store({TAKEOVER: None}, TIMEOUT_SECONDS)
+        settle_moves(cluster)
         self._in_use = catalog()
         self._remote = RemoteContracts(cluster)
         self._remote.read(self._in_use)
@@ -81,6 +86,7 @@ class LeaderTerm:
             others = self._remote.contracts
             self._core = MonitorCore(self._in_use, ledger, others=others, namespace=names.namespace)
             stored, ledger_end = ledger.get(PROGRESS), ledger.next_offset
+            purged = ledger.get(PURGE)
         self._dispatcher = NoticeDispatcher(
             self._core.outbox, self._core.breaches, cluster.settings, metrics
         )
@@ -92,6 +98,9 @@ class LeaderTerm:
         self._ledger = Follower(cluster, names.ledger, {0: ledger_end}, **_SMALL_QUEUE)
         self._audit = Follower(cluster, names.audit, {0: 0}, **_SMALL_QUEUE)
         self._letter_rounds = LetterRounds(letter_round)
+        self._purges = PurgeRounds(
+            cluster, PurgeProgress.decode(purged) if purged else PurgeProgress()
+        )
         self._audit_unread = False
         self._replays_seen = False  # in events, since the audit trail was last read to its end
 
@@ -115,6 +124,8 @@ class LeaderTerm:
             self._acknowledge(message)
         cleared = self._follow_audit()
         self._follow_letters()
+        purging = self._purges.poll(core.directory.contracts)
+        core.purge_obstacles = self._purges.obstacles
         dispatcher.collect(now)
         # While events wait, the relays' silence would be only our own backlog.
         if self._caught_up and self._ticks.due(now):
@@ -133,6 +144,7 @@ class LeaderTerm:
         if (
             changes
             or cleared
+            or purging
             or self._saves.since(now) >= patience
             or (core.breaches.changed and self._saves.due(now))
         ):
@@ -154,6 +166,7 @@ class LeaderTerm:
         self._ledger.close()
         self._audit.close()
         self._letter_rounds.close()
+        self._purges.close()
 
     def _follow_events(self, progress: LedgerProgress | None) -> Follower:
         def replaced() -> None:
@@ -264,7 +277,9 @@ class LeaderTerm:
             instance=instance,
             events_id=self._events.topic_id,
         ).encode()
+        rows |= self._purges.changes()
         self._store(rows, timeout)
+        self._purges.note_counted(self._events.topic_id, self._events.positions[0])
         self._metrics.saved(now)
         self._metrics.pending.set(len(core.outbox))
         self._metrics.show(core.breaches.open())

@@ -24,6 +24,7 @@ log = structlog.get_logger()
 # Kafka drops a deletion's marker after a day, so an older copy may hold deleted keys.
 TRUSTED_MS = 12 * HOUR_MS
 BATCH = 500
+ATTEMPTS = 3
 _LAYOUT = """
     PRAGMA cache_size = -512;
     PRAGMA secure_delete = ON;
@@ -65,14 +66,13 @@ class LedgerCache(Mapping[str, bytes]):
 
     def refresh(self, *, settled: bool = False) -> None:
         """`settled` also waits out the transactions now open, as a takeover must."""
-        first, end = self._cluster.watermarks(self._topic, committed=not settled)[0]
         try:
             self._attach()
-            self._copy(first, end, settled)
+            self._catch_up(settled)
         except (sqlite3.Error, OSError) as error:
             log.warning("the ledger's cache is unusable, so it is rebuilt", why=str(error))
             self._start_again()
-            self._copy(first, end, settled)
+            self._catch_up(settled)
 
     def close(self) -> None:
         self._database.close()
@@ -96,7 +96,15 @@ class LedgerCache(Mapping[str, bytes]):
                     self._file.with_name(self._file.name + suffix).unlink()
         self._file = None
 
-    def _copy(self, first: int, end: int, settled: bool) -> None:
+    def _catch_up(self, settled: bool) -> None:
+        for _ in range(ATTEMPTS):
+            first, end = self._cluster.watermarks(self._topic, committed=not settled)[0]
+            if self._copy(first, end, settled):
+                return
+        raise EnforcerError(f"cannot read {self._topic}: its records keep being deleted meanwhile")
+
+    def _copy(self, first: int, end: int, settled: bool) -> bool:
+        """False if a purge overtook it, which moves rows from before `end` to after it."""
         database = self._database
         if self._origin is None or end < self.next_offset:
             self._origin = self._first_record()
@@ -106,16 +114,20 @@ class LedgerCache(Mapping[str, bytes]):
             database.execute("BEGIN IMMEDIATE")
             row = database.execute("SELECT origin, next_offset, at FROM copied").fetchone()
             origin, offset, copied_at = row or (None, 0, 0)
-            if origin != self._origin or now_ms() - copied_at > TRUSTED_MS:
+            if origin != self._origin or offset < first or now_ms() - copied_at > TRUSTED_MS:
                 database.execute("DELETE FROM entries")
                 offset = 0
             if max(offset, first) < end:
                 self._store(offset, end, settled)
+                if self._cluster.watermarks(self._topic)[0][0] > max(offset, first):
+                    database.rollback()
+                    return False
                 offset = end
             copied = [self._origin or "", offset, now_ms()]
             database.execute("REPLACE INTO copied VALUES (0, ?, ?, ?)", copied)
             database.commit()
             self.next_offset = offset
+            return True
         except EnforcerError:
             database.rollback()
             raise

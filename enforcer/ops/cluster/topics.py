@@ -12,11 +12,18 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.topics import (
     DEAD_LETTER_ROOM_BYTES,
     TopicPlan,
+    clear_pii,
     contract_topics,
     message_limit,
     topic_faults,
 )
 from enforcer.ops.findings import at_clause
+
+
+def topic_roles(contract: Contract) -> list[tuple[Contract, str]]:
+    """Each of its topics, as the contract or view that has it and its key in `topics`."""
+    outputs = [(output, "published") for output in contract.outputs]
+    return [(contract, "ingress"), *outputs, (contract, "dead_letter")]
 
 
 @dataclass(frozen=True)
@@ -77,23 +84,24 @@ class TopicFacts:
                 yield at_clause(contract, clause, "topic.size", "warning", message)
 
     def _retention(self, contract: Contract) -> Iterator[Finding]:
-        for role in ("ingress", "published", "dead_letter"):
-            if (span := getattr(contract.spec.retention, role)) is None:
+        for output, role in topic_roles(contract):
+            if (span := getattr(output.spec.retention, role)) is None:
                 continue
             promised = milliseconds(span)
-            topic = getattr(contract.spec.topics, role)
+            topic = getattr(output.spec.topics, role)
             config = self.configs.get(topic, {})
             if "delete" not in config.get("cleanup.policy", ""):
                 continue  # not described, or kept by key and not by time
             kept = int(config["retention.ms"])
-            if kept != promised:
-                shorter = 0 <= kept < promised
+            shorter = 0 <= kept < promised
+            # Where pii is kept for longer, `doctor` first looks at what a shorter time would lose.
+            if shorter or (kept != promised and not clear_pii(output, role)):
                 message = (
                     f"{topic} keeps records for {'less' if shorter else 'more'} time than "
                     f"the contract says (retention.ms={kept}). Set retention.ms={promised} on it."
                 )
                 yield at_clause(
-                    contract,
+                    output,
                     "retention",
                     "topic.retention",
                     "error" if shorter else "warning",
@@ -104,4 +112,4 @@ class TopicFacts:
                     f"{topic} also drops records past {int(cap):,} bytes a partition. "
                     "Set retention.bytes=-1 on it, or make sure that the size is never reached."
                 )
-                yield at_clause(contract, "retention", "topic.retention", "warning", message)
+                yield at_clause(output, "retention", "topic.retention", "warning", message)

@@ -24,6 +24,7 @@ from enforcer.ops.doctor.direct_writes import DirectWriteWatch
 from enforcer.ops.doctor.durability import durability_findings
 from enforcer.ops.doctor.references import reference_findings
 from enforcer.ops.doctor.repeated_values import repeat_findings
+from enforcer.ops.doctor.retention import retention_findings
 from enforcer.ops.doctor.subjects import subject_findings
 from enforcer.ops.doctor.topics import mask_findings, own_topic_findings, topic_findings
 from enforcer.ops.doctor.unserved import unserved_findings
@@ -66,6 +67,9 @@ class Doctor:
             self._findings += mask_findings(self._topics, output)
         bootstrap = self._cluster.settings.bootstrap
         self._findings += reference_findings(self._topics, self._contracts, bootstrap)
+        for contract in self._contracts:
+            with self._checking(f"how long the topics of {contract.name} keep pii"):
+                self._findings += retention_findings(self._cluster, self._topics, contract)
         _, replicas = self._cluster.replication()
         self._findings += durability_findings(self._topics, replicas, self._contracts)
         self._findings += list(self._subjects())

@@ -1,11 +1,10 @@
 """A parent whose published topic loses rows that its children may still name."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding, Severity
-from enforcer.kafka.topics import retention_limits
+from enforcer.kafka.topics import alter_command, retention_limits
 from enforcer.ops.cluster.topics import TopicFacts
 
 
@@ -30,10 +29,7 @@ def _loss(topics: TopicFacts, parent: Contract, path: str, bootstrap: str) -> st
     limits = retention_limits(config)
     if not limits or "delete" not in config.get("cleanup.policy", ""):
         return None
-    command = (
-        f"kafka-configs.sh --bootstrap-server {shlex.quote(bootstrap)} --alter --entity-type "
-        f"topics --entity-name {topic} --add-config retention.ms=-1,retention.bytes=-1"
-    )
+    command = alter_command(bootstrap, topic, {"retention.ms": "-1", "retention.bytes": "-1"})
     message = (
         f"{topic} has {' and '.join(limits)}. Once it has dropped a record, a relay that restarts "
         f"dead-letters the valid records whose {path} names it. Keep them all with `{command}`."

@@ -6,6 +6,7 @@ from enforcer.contract.contract import Contract
 from enforcer.contract.keying import why_duplicates_scatter
 from enforcer.gate.findings import Finding, Severity
 from enforcer.kafka.topics import (
+    PURGEABLE,
     TRIMMED_BY_MONITOR,
     TopicPlan,
     is_compacted,
@@ -93,7 +94,17 @@ def own_topic_findings(topics: TopicFacts) -> Iterator[Finding]:
 def _state_is_kept(topics: TopicFacts, plan: TopicPlan) -> Iterator[Finding]:
     config = topics.configs.get(plan.name)
     policy = plan.config.get("cleanup.policy", "delete")
+    if config and PURGEABLE.items() <= plan.config.items():
+        if config["cleanup.policy"] == "compact":
+            return  # as earlier releases made it; the monitor changes that when it has to
+        if is_compacted(config) and (limits := retention_limits(config)):
+            message = (
+                f"{plan.name} has {' and '.join(limits)}, so enforcer's state expires. "
+                "Set retention.ms=-1,retention.bytes=-1 on it."
+            )
+            yield at_cluster("topic.retention", "error", message)
     if config and set(config["cleanup.policy"].split(",")) != set(policy.split(",")):
+        policy = "compact" if is_compacted(plan.config) else policy  # safe under any retention
         message = (
             f"{plan.name} has cleanup.policy={config['cleanup.policy']}, so enforcer's state "
             f"may be lost or never cleared. Set cleanup.policy={policy} on it."

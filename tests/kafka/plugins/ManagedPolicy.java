@@ -21,7 +21,7 @@ public class ManagedPolicy implements CreateTopicPolicy {
     if ((cloud || serverless) && number(config, "max.message.bytes", 0) > 8_388_608) {
       throw new PolicyViolationException("too large");
     }
-    if (request.topic().startsWith("uncompacted") && "compact".equals(config.get("cleanup.policy"))) {
+    if (request.topic().startsWith("uncompacted") && config.getOrDefault("cleanup.policy", "").contains("compact")) {
       throw new PolicyViolationException("compaction is not on offer");
     }
   }
