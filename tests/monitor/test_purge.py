@@ -82,7 +82,7 @@ def test_a_views_mask_removes_the_old_values_while_a_replica_still_writes_them(
     names, name, slack.down = site.names, f"{unique}-shop", True  # so that notices stay unsent
     # As earlier releases made it.
     kafka.alter_config(site.bootstrap, names.ledger, {"cleanup.policy": "compact"})
-    fields = {"currency": {"in": ["USD"]}, "order_id": {"pattern": "^[^Z]*$", "action": "halt"}}
+    fields = {"currency": {"in": ["USD"]}, "email": {"pattern": "^[^Z]*$", "action": "halt"}}
     clauses = {"wire": "bare", "consumers": None, "key": None, "fields": fields}
 
     def version(folder, **more):
@@ -91,7 +91,7 @@ def test_a_views_mask_removes_the_old_values_while_a_replica_still_writes_them(
         return load_catalog([tmp_path / folder])
 
     old = version("old", service={"distribution": ["currency"]})
-    view = {"topic": f"{name}.partners", "mask": {"currency": "redact", "order_id": "redact"}}
+    view = {"topic": f"{name}.partners", "mask": {"currency": "redact", "email": "redact"}}
     new = version("new", service=None, views={"partners": view})
     relay = start_relay(tmp_path / "old", "--role", "relay", bootstrap=site.bootstrap)
     relay.wait_until_ready()
@@ -122,14 +122,14 @@ def test_a_views_mask_removes_the_old_values_while_a_replica_still_writes_them(
 
     with site.monitor(new):
         wait_until(lambda: not holders(site), "the values to go")
-        send({"currency": SECRET}, {"order_id": SECRET})
-        wait_until(lambda: "order_id:pattern" in counts(), "the old replica's halt")
+        send({"currency": SECRET}, {"email": SECRET})
+        wait_until(lambda: "email:pattern" in counts(), "the old replica's halt")
         assert relay.terminate() == 0  # until now, each of its heartbeats has quoted the halt
         wait_until(lambda: not holders(site), "the later values to go")
-    assert counts().keys() == {"currency:in", "order_id:pattern"}  # and no `trouble`
+    assert counts().keys() == {"currency:in", "email:pattern"}  # and no `trouble`
     assert (counts()["currency:in"], site.ask("ledger")["weeks"][0]["quarantined"]) == (3, 3)
     [halt] = map(Halt.decode, read_table(site.cluster, names.halts).values())
-    assert (halt.halted.rule, halt.halted.offset) == ("order_id:pattern", 4)
+    assert (halt.halted.rule, halt.halted.offset) == ("email:pattern", 4)
     assert replay.id in {record.id for record in read_audit(site.cluster)}
     slack.down = False
     with site.monitor(new):

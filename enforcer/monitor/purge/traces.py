@@ -9,7 +9,7 @@ from enforcer.contract.model import header_path
 from enforcer.journal import ledger
 from enforcer.journal.audit import AuditRecord
 from enforcer.journal.entry import UnreadableEntry
-from enforcer.journal.events import Event
+from enforcer.journal.events import Event, Halted, Violated
 from enforcer.journal.halts import Halt, Resume
 from enforcer.journal.ledger import Breach, Flow, Notice
 from enforcer.journal.names import Names
@@ -52,7 +52,7 @@ def _event(_key: str, value: bytes, contracts: Contracts) -> bytes | None:
     if not _MAY_QUOTE.search(value):
         return value
     event = Event.decode(value)
-    examples = [
+    examples: list[tuple[str, Violated | Halted]] = [
         *((tally.contract, one) for tally in event.tallies for one in tally.violations),
         *((at.contract, at.halted) for at in event.positions if at.halted),
     ]

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from enforcer.clock import now_ms
 from enforcer.contract.contract import Contract
-from enforcer.contract.units import format_duration
+from enforcer.contract.values import format_duration
 from enforcer.gate.findings import Finding, Severity
 from enforcer.journal.ledger import DAY_MS, HOUR_MS
 from enforcer.kafka.cluster import Cluster
