@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import closing
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import KafkaError, Producer
 from prometheus_client import CollectorRegistry
 
 from enforcer.clock import now_ms
@@ -14,9 +14,11 @@ from enforcer.journal.audit import AuditRecord, read_audit
 from enforcer.journal.events import Halted
 from enforcer.journal.halts import Halt
 from enforcer.journal.ledger import Acknowledgement, PurgeProgress
-from enforcer.journal.names import Names
+from enforcer.journal.names import COMPACTED, Names
 from enforcer.journal.table import read_table
 from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.creation import Negotiation
+from enforcer.kafka.failures import KafkaTrouble
 from enforcer.kafka.transactions import TransactionalProducer
 from enforcer.monitor.core import MonitorCore
 from enforcer.monitor.drift.memory import DriftMemory
@@ -244,6 +246,15 @@ def test_samples_and_baselines(tmp_path, rule, measure, basis, sums, personal):
     memory = memory[:-1] + b',"broken":%s}' % repr(sums).replace("'", '"').encode()
     assert remembers_pii(key, memory, catalog.contracts) == personal
     assert (key in MonitorCore(catalog, {key: memory}).checkpoint()) == personal
+
+
+def test_a_cluster_that_limits_retention_gets_a_ledger_that_is_only_compacted():
+    def validate(plan):
+        if "retention.bytes" in plan.config:
+            raise KafkaTrouble("refused", KafkaError.POLICY_VIOLATION)
+
+    [ledger] = [plan for plan in Names("own").topics() if plan.name == "own.ledger"]
+    assert Negotiation(validate, replicas_chosen=True).nearest(ledger).config == COMPACTED
 
 
 def test_it_names_each_right_that_it_lacks(tmp_path, marked):

@@ -5,17 +5,21 @@ import shlex
 import subprocess
 
 import pytest
+import yaml
 
 from enforcer.clock import now_ms
 from enforcer.contract.loading import load_contract
 from enforcer.gate.diff import diff_contracts
+from enforcer.journal.names import Names
 from enforcer.kafka.topics import contract_topics
 from tests.support import brokers, kafka, maven, orders
 from tests.support.events import DAY, HOUR
+from tests.support.processes import invoke
 from tests.support.requirements import require_program
 from tests.support.site import messages
 from tests.support.waiting import wait_until
 
+KAFKA_TOOLS = "org.apache.kafka:kafka-tools:4.4.0"
 MASKED = {"email": {"mask": "redact"}}
 
 
@@ -29,7 +33,8 @@ def paste(command):
     script, *words = shlex.split(command)
     assert script == "kafka-configs.sh"
     java = [require_program("java"), *brokers.JVM, *brokers.BRIEF]
-    tool = [*java, "-cp", maven.classpath(*brokers.JARS), "kafka.admin.ConfigCommand"]
+    jars = maven.classpath(KAFKA_TOOLS, maven.SIMPLE_LOGGER)
+    tool = [*java, "-cp", jars, "org.apache.kafka.tools.ConfigCommand"]
     done = subprocess.run([*tool, *words], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -67,6 +72,13 @@ def test_the_gate_compares_what_the_clause_means(tmp_path, old, new, weakened):
     assert [one.rule for one in found].count("service.weakened") == weakened
 
 
+def test_an_odcs_export_promises_the_published_topics_retention(tmp_path):
+    file = contract(tmp_path, "730d").file
+    exported = yaml.safe_load(invoke("export", file, "--format", "odcs").stdout)
+    [promise] = [one for one in exported["slaProperties"] if one["property"] == "retention"]
+    assert (promise["value"], promise["unit"]) == (730, "d")
+
+
 def test_published_topics_need_no_mending(site):
     views = {"support": {"topic": f"{site.name}.support", "unmask": ["email"], "retention": "14d"}}
     site.edit(retention="730d", fields=MASKED, views=views)
@@ -81,7 +93,14 @@ def test_published_topics_need_no_mending(site):
     kafka.produce(site.bootstrap, site.dead_letter, [old])
     kafka.alter_config(site.bootstrap, topics[2], {"retention.ms": "-1"})
     kafka.alter_config(site.bootstrap, site.ingress, {"segment.ms": str(7 * DAY)})
-    said = messages(site.doctor(), "pii.retention")
+    names = Names(site.namespace)
+    kafka.alter_config(site.bootstrap, names.ledger, {"retention.ms": str(7 * DAY)})
+    as_before = {"cleanup.policy": "compact", "retention.ms": str(7 * DAY)}
+    kafka.alter_config(site.bootstrap, names.halts, as_before)
+    report = site.doctor(status=1)
+    assert f"{names.ledger} has retention.ms=" in messages(report, "topic.retention")
+    assert names.halts not in str(report)
+    said = messages(report, "pii.retention")
     assert re.search(rf"{site.dead_letter} keeps .* in letters over (7d|1w) old", said)
     assert re.search(rf"{topics[2]} keeps .* for ever.*retention.ms={14 * DAY}", said)
     assert re.search(rf"{site.ingress} keeps .* whole segments.*config segment.ms={DAY}`", said)
