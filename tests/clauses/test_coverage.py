@@ -36,6 +36,7 @@ WITHOUT_A_ROW = {
     """,
     "Only the gate, `usage` and `doctor` read them.": """
         consumers.*.group consumers.*.schema consumers.*.expects consumers.*.accepts
+        consumers.*.principal
         consumers.*.leaving
     """,
 }

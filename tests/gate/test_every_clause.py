@@ -150,6 +150,7 @@ CLAUSES = {
             "team": ("team-a", "team-b"),
             "reads": (["currency"], ["total"]),
             "group": ("a", "b"),
+            "principal": ("User:a", "User:b"),
             "schema": ("orders.avsc", "wider.avsc"),
             "expects": {"fields": CONSTRAINED, "headers": HEADERS, "freshness": ("1m", "2m")},
             "accepts": ("0.1.0", "0.2.0"),

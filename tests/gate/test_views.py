@@ -81,6 +81,7 @@ EXPOSING = {
     "a consumer joins a clear view": readers(spy={"view": "support"}),
     "another team": readers(desk={"view": "support", "team": "team-c"}),
     "another group": readers(desk={"view": "support", "group": "analytics"}),
+    "another principal": readers(desk={"view": "support", "principal": "User:analytics"}),
 }
 HARMLESS = {
     "a new view with the published masks": views(more={"topic": "c.more"}),

@@ -1,6 +1,7 @@
 """TLS, mutual TLS and SCRAM, under exactly the ACLs that docs/guarantees.md lists."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -45,17 +46,20 @@ def line(secured, directory, unique, stub_registry):
 
 def grant_documented_acls(broker, line, namespace):
     names = {
-        "ingress": line.ingress,
-        "published": line.published,
-        "dead letter": line.dead_letter,
-        "prefix `<namespace>.`": f"{namespace}.",
+        "ingress": [line.ingress],
+        "published, and each view": [line.published],
+        "dead letter": [line.dead_letter],
+        "prefix `<namespace>.`": [f"{namespace}."],
+        "`<namespace>.events`, `.ledger`, `.halts`, `.audit`": [
+            f"{namespace}.{topic}" for topic in ("events", "ledger", "halts", "audit")
+        ],
     }
     rows = ACL_ROW.findall(GUARANTEES.read_text())
-    assert len(rows) == 6
+    assert len(rows) == 7
     for resource, name, operations in rows:
         kind = resource.upper().replace(" ", "_")
-        for operation in operations.split(", "):
-            broker.allow("relay", operation, kind, names[name], prefixed="prefix" in name)
+        for operation, named in product(operations.split(", "), names[name]):
+            broker.allow("relay", operation, kind, named, prefixed="prefix" in name)
 
 
 def flags(properties):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from enforcer.contract.contract import Contract
-from enforcer.contract.model import ValueSpec, header_path
+from enforcer.contract.model import Consumer, ValueSpec, header_path
 from enforcer.contract.problems import Keys
 from enforcer.contract.visibility import reveals_more
 from enforcer.gate.changes.comparison import Change, Comparison, moved, within
@@ -64,10 +64,16 @@ def _consumers(both: Comparison) -> Iterator[_Audience]:
         where, keys = f"for {name} as a reader of {read}", ("consumers", name, "view")
         if was:
             yield _Audience(both.old.output_for(name), sees, where, keys)
-        # Under another team or group, the entry lets other people in.
-        is_same = was and was.team == entry.team and entry.group in (None, was.group)
-        if sees.view and not is_same and not (was and was.view is None):
+        if sees.view and not (was and (was.view is None or _admits_no_others(was, entry))):
             yield _Audience(both.old, sees, where, keys)
+
+
+def _admits_no_others(was: Consumer, now: Consumer) -> bool:
+    return (
+        was.team == now.team
+        and now.group in (None, was.group)
+        and now.principal in (None, was.principal)
+    )
 
 
 def _merged(

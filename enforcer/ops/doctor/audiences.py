@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding, Severity
+from enforcer.kafka.topics import clear_pii
 from enforcer.ops.cluster.groups import GroupReading
 from enforcer.ops.doctor.acls import ANYONE, Acl, grants
 from enforcer.ops.findings import at_clause
@@ -46,7 +47,7 @@ def group_findings(contract: Contract, found: list[GroupReading]) -> Iterator[Fi
 
 
 def _undeclared_grant(output: Contract, acl: Acl, named: tuple[str, ...]) -> Finding:
-    topic, clear = output.spec.topics.published, _in_clear(output)
+    topic, clear = output.spec.topics.published, clear_pii(output, "published")
     is_anyone, is_wide = acl.principal == ANYONE, acl.pattern != topic or acl.prefixed
     what = f"{', '.join(clear)} in clear on {topic}" if clear else topic
     message = (
@@ -79,14 +80,5 @@ def _declaration(output: Contract, named: tuple[str, ...], clause: str, value: s
     return f"declare a consumer with `view: {output.view}` and `{clause}: {value}`"
 
 
-def _in_clear(output: Contract) -> list[str]:
-    """The paths that are `pii`, and that this topic doesn't mask."""
-    return [
-        path
-        for path, clause in output.spec.value_clauses.items()
-        if clause.pii and not (clause.mask or output.mask_of(path))
-    ]
-
-
 def _masked_elsewhere(contract: Contract) -> bool:
-    return bool(contract.spec.masked_paths.intersection(_in_clear(contract)))
+    return bool(contract.spec.masked_paths.intersection(clear_pii(contract, "published")))
