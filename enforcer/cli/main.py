@@ -26,6 +26,7 @@ COMMANDS = {
     "publish": "cluster.publish",
     "doctor": "cluster.doctor",
     "dlq": "dlq.group",
+    "erase": "erase",
     "waive": "incident.waive",
     "resume": "incident.resume",
     "status": "incident.status",

@@ -95,11 +95,20 @@ class Reason(EntryPart):
     at: int
 
 
+class Erased(EntryPart):
+    """The letters go, but their records on ingress must not come to pass for published."""
+
+    ingress: str
+    ingress_id: str | None = None
+    unpublished: list[tuple[int, int, int]]  # each one's partition, offset and timestamp there
+
+
 class Dismissal(Entry):
     topic: str  # of the dead letters
     id: str  # of the audit record
     reason: Reason
     letters: list[tuple[int, int, int]]  # each one's partition, offset and timestamp there
+    erased: Erased | None = None  # the letters can never be replayed
 
     @property
     def key(self) -> str:

@@ -18,6 +18,7 @@ REPORT = "enforcer.report"
 TRUNCATED = "enforcer.truncated"
 PARTS = "enforcer.parts"
 PART_OF = "enforcer.part_of"
+MOVED = "enforcer.moved"
 
 WARNINGS = "enforcer.warnings"
 REPLAY = "enforcer.replay"  # set on ingress by `dlq replay`, and dropped by the relay

@@ -7,7 +7,7 @@ import click
 
 from enforcer.cli.contracts import contract_given
 from enforcer.cli.dlq.next_steps import IN_FLIGHT, NextSteps
-from enforcer.cli.dlq.options import with_choice
+from enforcer.cli.dlq.options import warn_of_undecided, with_choice
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option, print_json, progress
 from enforcer.contract.contract import Contract
@@ -62,7 +62,7 @@ def command(
         if awaited and not dry_run and output_format != "json":
             click.echo(steps.for_held())
         return
-    choice = choice.for_keys_of(loaded, Registry.if_configured(settings))
+    choice = choice.bound_to(loaded, Registry.if_configured(settings))
     with progress("dead letters read") as show:
         outcome = dismiss(
             cluster, loaded, choice, why, only_superseded=superseded, dry_run=dry_run, progress=show
@@ -78,7 +78,7 @@ def command(
         click.echo(f"No dead letter of {loaded.name} matches.")
     else:
         click.echo("\n".join(_lines(outcome, steps, dry_run)))
-    if outcome.in_flight:
+    if warn_of_undecided(choice) or outcome.in_flight:
         raise click.exceptions.Exit(1)
 
 

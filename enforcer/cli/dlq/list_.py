@@ -3,7 +3,13 @@
 import click
 
 from enforcer.cli.contracts import catalog_given
-from enforcer.cli.dlq.options import find_superseded, quick_option, warn_of_strangers, with_choice
+from enforcer.cli.dlq.options import (
+    find_superseded,
+    quick_option,
+    warn_of_strangers,
+    warn_of_undecided,
+    with_choice,
+)
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option, print_json, print_table, progress
 from enforcer.cli.waiting import waiting_or_warning
@@ -65,12 +71,13 @@ def command(
         if contract.spec.mode != "observe" or contract.spec.topics.dead_letter in existing
     ]
     summary = Summary(PERIODS_MS.get(by), choice.rules)
+    undecided = False
     with progress("dead letters read") as show:
         for contract in contracts:
             topic = DeadLetterTopic(cluster, contract)
             with scratch_database() as database:
                 cluster.partitions(topic.name)  # says what to do when it is missing
-                chosen = choice.for_keys_of(contract, Registry.if_configured(settings))
+                chosen = choice.bound_to(contract, Registry.if_configured(settings))
                 states = States(database, cluster, contract, settled=False)
                 if not quick:
                     find_superseded(states, chosen)
@@ -78,6 +85,7 @@ def command(
                     summary.add(letter, states.of(letter))
                     show(summary.total.records)
             warn_of_strangers(topic)
+            undecided |= warn_of_undecided(chosen)
     # This comes last, so that a letter that expires meanwhile is in one count or the other.
     stored = StoredInventories.read(cluster, settled=False)
     found = {one.name: Stocktaking(cluster, one, stored).losses() for one in contracts}
@@ -108,7 +116,7 @@ def command(
             f"  {acknowledge}",
             err=output_format == "json",
         )
-    if summary.total.pending or losses:
+    if summary.total.pending or losses or undecided:
         raise click.exceptions.Exit(1)
 
 

@@ -194,7 +194,7 @@ class NextSteps:
         """A mend must reach its letters, and none that are there for another reason."""
         choice = self.choice
         if remedy.unchosen:
-            choice = Choice(key=choice.key, partitions=choice.partitions)
+            choice = Choice(key=choice.key, partitions=choice.partitions, where=choice.where)
         # The letters of other rules may have the right header, which must stay.
         if remedy.rule and (remedy.way in ("retry", "header") or not choice.rules):
             choice = replace(choice, rules=frozenset([remedy.rule]))

@@ -51,6 +51,7 @@ _OPTIONS = (
         "--key", metavar="TEXT", help="With this record key: its text, or its decoded value."
     ),
     click.option("--schema-id", metavar="ID", help="Written with this schema."),
+    click.option("--where", metavar="CEL", help="Whose record meets this condition."),
 )
 
 
@@ -65,6 +66,7 @@ def with_choice(function: Callable[..., Any]) -> Callable[..., Any]:
             partitions=frozenset(given.pop("partitions")),
             key=None if key is None else os.fsencode(key),
             **{name: given.pop(name) for name in ("since", "until", "offsets", "schema_id")},
+            where=given.pop("where"),
         )
         if choice.since is not None and choice.until is not None and choice.since >= choice.until:
             raise click.UsageError("--since must be earlier than --until")
@@ -87,6 +89,13 @@ def find_superseded(states: States, choice: Choice) -> None:
             states.find_superseded(choice, show)
     except EnforcerError as trouble:
         click.echo(f"warning: cannot tell which letters are superseded: {trouble}", err=True)
+
+
+def warn_of_undecided(choice: Choice) -> bool:
+    """Returns whether `--where` had no answer for some letter."""
+    if why := choice.condition and choice.condition.undecided:
+        click.echo(f"warning: left out letters for which --where has no answer: {why}", err=True)
+    return bool(why)
 
 
 def warn_of_strangers(topic: DeadLetterTopic) -> None:

@@ -10,7 +10,7 @@ import click
 
 from enforcer.cli.contracts import contract_given
 from enforcer.cli.dlq.next_steps import IN_FLIGHT, NextSteps
-from enforcer.cli.dlq.options import with_choice
+from enforcer.cli.dlq.options import warn_of_undecided, with_choice
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option, print_json, progress
 from enforcer.contract.contract import Contract
@@ -121,7 +121,7 @@ def command(
     registry = Registry.if_configured(settings)
     target = loaded if successor is None else contract_given(successor, cluster)
     request = ReplayRequest(
-        choice.for_keys_of(loaded, registry),
+        choice.bound_to(loaded, registry),
         dry_run,
         allow_stale,
         limit,
@@ -153,7 +153,7 @@ def command(
         steps = replace(steps, header_settings=header_settings)
         if ways := list(_next_steps(steps, request, outcome, target)):
             click.echo("\n".join(["", *ways]))
-    if outcome.held:
+    if warn_of_undecided(request.choice) or outcome.held:
         raise click.exceptions.Exit(1)
 
 

@@ -11,7 +11,13 @@ import click
 
 from enforcer.cli.contracts import contract_given
 from enforcer.cli.dlq.next_steps import NextSteps
-from enforcer.cli.dlq.options import find_superseded, quick_option, warn_of_strangers, with_choice
+from enforcer.cli.dlq.options import (
+    find_superseded,
+    quick_option,
+    warn_of_strangers,
+    warn_of_undecided,
+    with_choice,
+)
 from enforcer.cli.options import with_settings
 from enforcer.cli.output import format_option
 from enforcer.kafka.embedded import reach
@@ -61,7 +67,7 @@ def command(
     loaded = contract_given(contract, cluster)
     topic = DeadLetterTopic(cluster, loaded)
     registry = Registry.if_configured(settings)
-    shower, choice = LetterShower(loaded, registry), choice.for_keys_of(loaded, registry)
+    shower, choice = LetterShower(loaded, registry), choice.bound_to(loaded, registry)
     if limit is None and sys.stdout.isatty():
         limit = TERMINAL_LIMIT
     most = limit and min(limit, sys.maxsize)  # islice takes no more
@@ -106,6 +112,7 @@ def command(
     if shower.trouble:
         click.echo(f"warning: records were not decoded: {printable(shower.trouble)}", err=True)
     warn_of_strangers(topic)
+    warn_of_undecided(choice)
 
 
 def _print_text(letters: Iterable[dict[str, Any]]) -> None:

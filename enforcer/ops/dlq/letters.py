@@ -10,13 +10,15 @@ from confluent_kafka import Message
 
 from enforcer.contract.contract import Contract
 from enforcer.contract.rule_ids import KEY_HELD
+from enforcer.journal.erasures import read_moves
 from enforcer.judge.dead_letter import NotADeadLetter, Report, parse_dead_letter
 from enforcer.judge.letter_parts import joined, letter_id, part_of, parts_after
 from enforcer.judge.verdict import Headers
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.headers import UnreadableHeaders, headers_of
 from enforcer.kafka.reading import place_of, read_topic
 from enforcer.ops.dlq.decoding import KeySpeller
+from enforcer.ops.dlq.moved import LettersMoved, Moved, readable_headers
+from enforcer.ops.dlq.where import Where
 from enforcer.registry.client import Registry
 from enforcer.text.times import iso
 
@@ -31,13 +33,18 @@ class IngressPosition(NamedTuple):
 
 class DeadLetter(NamedTuple):
     partition: int
-    offset: int
+    offset: int  # where it was first written, as `at` is when
     at: int
     key: bytes | None
     value: bytes | None
     headers: Headers  # as the record had them on ingress
     report: Report
     source: IngressPosition
+    moved_to: int | None = None  # its offset now, if `erase` has written it again
+
+    @property
+    def stored_at(self) -> int:
+        return self.offset if self.moved_to is None else self.moved_to
 
     @property
     def source_topic(self) -> str:
@@ -73,10 +80,13 @@ class Choice:
     key: bytes | None = None
     schema_id: str | None = None
     spell_key: Callable[[bytes, Headers], Iterable[str]] = lambda _key, _headers: ()
+    where: str | None = None  # it chooses nothing until `bound_to` has made its `condition`
+    condition: Where | None = None
 
-    def for_keys_of(self, contract: Contract, registry: Registry | None) -> "Choice":
-        """Lets `key` also match a key that is a number, or is written with a schema."""
-        return replace(self, spell_key=KeySpeller(contract, registry))
+    def bound_to(self, contract: Contract, registry: Registry | None) -> "Choice":
+        """Compiles `where`, and lets `key` match a key that is a number or has a schema."""
+        condition = None if self.where is None else Where(self.where, contract, registry)
+        return replace(self, spell_key=KeySpeller(contract, registry), condition=condition)
 
     def takes(self, letter: DeadLetter) -> bool:
         return (
@@ -87,7 +97,16 @@ class Choice:
             and (self.offsets is None or letter.source.offset in self.offsets)
             and (self.schema_id is None or str(letter.report.schema_id) == self.schema_id)
             and (self.key is None or letter.key == self.key or self._spells(self.key, letter))
+            and (self.where is None or self._meets_condition(letter))
         )
+
+    def _meets_condition(self, letter: DeadLetter) -> bool:
+        if (condition := self.condition) is None:
+            return False
+        if letter.truncated:
+            condition.undecided = condition.undecided or "the letter is not the whole record"
+            return False
+        return condition.holds_for(*letter[3:6], letter.source.timestamp)
 
     def _spells(self, wanted: bytes, letter: DeadLetter) -> bool:
         return letter.key is not None and os.fsdecode(wanted) in self.spell_key(
@@ -105,11 +124,12 @@ class Choice:
             ("--offset", f"{offsets[0]}-{offsets[-1]}" if offsets else None),
             ("--key", None if self.key is None else os.fsdecode(self.key)),
             ("--schema-id", self.schema_id),
+            ("--where", self.where),
         ]
         return [word for flag, value in given if value is not None for word in (flag, value)]
 
     def described(self) -> dict[str, object]:
-        """For the audit trail, which lasts for ever and so must not learn a key."""
+        """For the audit trail, which lasts for ever and so must learn no key or value."""
         filters = {
             "rules": sorted(self.rules),
             "since": self.since and iso(self.since),
@@ -117,6 +137,7 @@ class Choice:
             "partitions": sorted(self.partitions),
             "offsets": self.offsets and [self.offsets[0], self.offsets[-1]],
             "one_key": self.key is not None,
+            "where": self.where is not None,
             "schema_id": self.schema_id,
         }
         return {name: value for name, value in filters.items() if value}
@@ -148,16 +169,19 @@ class DeadLetterTopic:
     def letters(self, messages: Iterable[Message]) -> Generator[DeadLetter, None, None]:
         """Each letter once, with its whole record, even where `messages` end among its parts."""
         waiting: dict[tuple[int, bytes], _Unfinished] = {}
+        starts = self._starts()
         for message in messages:
-            headers = readable_headers(message)
+            headers, moved = readable_headers(message)
+            if moved and moved.cut > starts.get(place_of(message)[0], 0):
+                continue
             if (whose := part_of(headers)) is not None:
                 # Without its letter, a part belongs to one that lies before these messages.
                 name = (place_of(message)[0], whose)
                 if name in waiting and waiting[name].add(message):
                     yield waiting.pop(name).whole()
-            elif letter := self.letter_in(message, headers):
+            elif letter := self.letter_in(message, headers, moved):
                 if count := parts_after(headers):
-                    unfinished = _Unfinished(letter, count, letter.offset)
+                    unfinished = _Unfinished(letter, count, letter.stored_at)
                     waiting[letter.partition, letter_id(headers)] = unfinished
                 else:
                     yield letter
@@ -165,11 +189,24 @@ class DeadLetterTopic:
             start = {partition: unfinished.last_offset + 1}
             with closing(read_topic(self._cluster, self.name, start=start, settled=True)) as rest:
                 for message in rest:
-                    if part_of(readable_headers(message)) == whose and unfinished.add(message):
+                    if part_of(readable_headers(message)[0]) == whose and unfinished.add(message):
                         break
             yield unfinished.whole()
+        self._check_unmoved(starts)
 
-    def letter_in(self, message: Message, headers: Headers) -> DeadLetter | None:
+    def _starts(self) -> dict[int, int]:
+        return {p: start for p, (start, _) in self._cluster.watermarks(self.name).items()}
+
+    def _check_unmoved(self, before: Mapping[int, int]) -> None:
+        """A reader that a move overtakes misses the deleted originals and skips their copies."""
+        if (now := self._starts()) != before:
+            for partition, runs in read_moves(self._cluster, self.name).items():
+                if any(before.get(partition, 0) < cut <= now[partition] for _, cut in runs):
+                    raise LettersMoved(self.name)
+
+    def letter_in(
+        self, message: Message, headers: Headers, moved: Moved | None = None
+    ) -> DeadLetter | None:
         """Contracts may share the topic, and one may have been renamed or moved since."""
         try:
             report, own = parse_dead_letter(headers)
@@ -183,16 +220,10 @@ class DeadLetterTopic:
         elif source.topic == contract.spec.topics.ingress or report.contract == contract.name:
             (partition, offset), at = place_of(message), message.timestamp()[1]
             key, value = message.key(), message.value()
+            if moved:
+                return DeadLetter(partition, *moved[:2], key, value, own, report, position, offset)
             return DeadLetter(partition, offset, at, key, value, own, report, position)
         return None
-
-
-def readable_headers(message: Message) -> Headers:
-    """We write no headers that can't be read, so a record with those is no letter and no part."""
-    try:
-        return headers_of(message)
-    except UnreadableHeaders:
-        return []
 
 
 @dataclass

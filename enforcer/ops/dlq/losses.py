@@ -5,11 +5,12 @@ dismissed since, or is lost. The first two can be counted, and the lost are the 
 """
 
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 
 from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
 from enforcer.journal.audit import AuditRecord
+from enforcer.journal.erasures import read_moves
 from enforcer.journal.inventory import (
     Inventory,
     Loss,
@@ -24,6 +25,7 @@ from enforcer.kafka.reading import read_topic
 from enforcer.kafka.topics import is_trimmed_by_monitor, message_limit
 from enforcer.ops.dlq.dismiss import reason_of
 from enforcer.ops.dlq.letters import DeadLetterTopic
+from enforcer.ops.dlq.moved import LettersMoved
 from enforcer.ops.dlq.replay.marks import Marks
 from enforcer.ops.dlq.replay.sender import ReplaySender
 from enforcer.ops.scratch import scratch_database
@@ -65,9 +67,11 @@ class Stocktaking:
 
     def take(self) -> Inventory:
         for _ in range(ATTEMPTS):
-            inventory, starts = self._count(), self.log_starts
+            inventory, starts = None, self.log_starts
+            with suppress(LettersMoved):
+                inventory = self._count()
             self._look()
-            if self.log_starts == starts:  # or the reader may have skipped letters unawares
+            if inventory and self.log_starts == starts:  # or the reader may have skipped letters
                 return inventory
         raise EnforcerError(
             f"cannot count the letters on {self._topic} while they are being deleted"
@@ -119,8 +123,8 @@ class Stocktaking:
                     new_pending += is_new
                     still_pending += not is_new
                     failed_again |= marks.origin(letter) != letter.source.offset
-                    place = (letter.offset, letter.at)
-                    oldest[letter.partition] = min(oldest.get(letter.partition, place), place)
+                    offset, at = oldest.get(letter.partition, (letter.stored_at, letter.at))
+                    oldest[letter.partition] = min(offset, letter.stored_at), min(at, letter.at)
         cleared = max(total_marks - last.marks - new_marks, 0)
         lost = max(last.pending - still_pending - cleared, 0) if shrunk else 0
         inventory = Inventory(
@@ -136,9 +140,13 @@ class Stocktaking:
 
     def _unread(self) -> int:
         accepted: Mapping[int, int] = self._acknowledged.log_starts if self._acknowledged else {}
+        known = {p: max(self._last.read_to.get(p, 0), accepted.get(p, 0)) for p in self.log_starts}
+        gaps = {p: (known[p], start) for p, start in self.log_starts.items() if known[p] < start}
+        # A move is stored before its deletion, so this reading has all that explain these gaps.
+        moves = read_moves(self._cluster, self._topic) if gaps else {}
         return sum(
-            max(start - max(self._last.read_to.get(p, 0), accepted.get(p, 0)), 0)
-            for p, start in self.log_starts.items()
+            end - first - sum(max(min(end, b) - max(first, a), 0) for a, b in moves.get(p, ()))
+            for p, (first, end) in gaps.items()
         )
 
     def _with_losses(self, inventory: Inventory, *new: Loss) -> Inventory:

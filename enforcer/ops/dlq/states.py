@@ -55,6 +55,8 @@ class States:
         meanings = Meanings(self._contract, Registry.if_configured(self._cluster.settings))
         later = LaterRecords(self._database, meanings, order_of(self._cluster, self._contract))
         marks = self._marks
+        for source in marks.erased_sources():
+            later.note_dead(source)
         # Unchosen letters matter too: a later record that is a dead letter supersedes nothing.
         for letter in DeadLetterTopic(self._cluster, self._contract).read():
             if letter.source_topic != self._ingress:

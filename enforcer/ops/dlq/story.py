@@ -31,10 +31,12 @@ def in_order(
 ) -> Iterator[DeadLetter]:
     """`letters` come in the order of each partition of their topic. They are sorted on disk."""
     database.execute(_TABLE)
-    clocks: dict[int, int] = {}
+    clocks: dict[tuple[int, bool], int] = {}
     for letter in letters:
         # After a rebalance the next relay's clock may be behind, so offsets overrule it.
-        at = clocks[letter.partition] = max(letter.at, clocks.get(letter.partition, 0))
+        # Letters that were written while `erase` moved the others lie among them, but are later.
+        run = letter.partition, letter.moved_to is None
+        at = clocks[run] = max(letter.at, clocks.get(run, 0))
         place = (letter.source.partition, origin(letter), letter.report.queue, letter.report.turn)
         database.execute(
             "INSERT INTO story VALUES (?,?,?,?,?,?)", (at, *place, pickle.dumps(letter))

@@ -22,8 +22,9 @@ from enforcer.kafka.failures import DENIED, UNANSWERED, KafkaTrouble
 from enforcer.kafka.reading import place_of, read_topic
 from enforcer.kafka.topics import is_trimmed_by_monitor, retention_ms
 from enforcer.monitor.breaches.letters import LetterReport
-from enforcer.ops.dlq.letters import DeadLetterTopic, readable_headers
+from enforcer.ops.dlq.letters import DeadLetterTopic
 from enforcer.ops.dlq.losses import Stocktaking
+from enforcer.ops.dlq.moved import readable_headers
 
 log = structlog.get_logger()
 
@@ -134,7 +135,7 @@ class Upkeep:
         with closing(read_topic(self._cluster, topic, end=dict(ends))) as messages:
             for message in messages:
                 partition, offset = place_of(message)
-                headers = readable_headers(message)
+                headers, _ = readable_headers(message)
                 if offset >= ends.get(partition, 0) or part_of(headers) is not None:
                     continue
                 if not any(reader.letter_in(message, headers) for reader in readers):

@@ -14,7 +14,7 @@ from enforcer.journal.progress import progress_key
 from enforcer.journal.queues import rows_of
 from enforcer.journal.replays import BY_RELAY
 from enforcer.journal.spans import Span
-from enforcer.judge.headers import SOURCE_PARTITION, SOURCE_TOPIC
+from enforcer.judge.headers import MOVED, SOURCE_PARTITION, SOURCE_TOPIC
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import DENIED, KafkaTrouble
 from enforcer.kafka.follower import Follower
@@ -136,7 +136,9 @@ def _belongs(record: Any, partition: Partition, names: Names) -> bool:
     if record.topic() == partition.pipeline.dead_letter:
         headers = dict(record.headers() or ())
         source = headers.get(SOURCE_TOPIC), headers.get(SOURCE_PARTITION)
-        return source == (partition.topic.encode(), b"%d" % partition.number)
+        # A moved letter is the work of `erase`, and of no commit of ours.
+        ours = (partition.topic.encode(), b"%d" % partition.number)
+        return source == ours and MOVED not in headers
     own = rows_of(partition.topic, partition.number).encode()
     if record.topic() == names.waiting:
         return bool(record.key().startswith(own))

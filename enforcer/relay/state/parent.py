@@ -2,7 +2,9 @@
 
 Invariant: every value that the parent's relay publishes for a record timed up to `through_ms`
 is in the table before `through_ms` says so. Values are only added: removing one at a tombstone
-would make an orphan of an older child that we happened to judge late.
+would make an orphan of an older child that we happened to judge late. Only `enforcer erase` takes
+values away. It names records, and the table is then made again without them. A value thus stays if
+another record has it, and returns when one is written anew.
 
 For a contract that refers to itself, such a value may instead still be in its `Lookahead`.
 """
@@ -21,6 +23,7 @@ from enforcer.contract.contract import Contract
 from enforcer.errors import EnforcerError
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.follower import Follower
+from enforcer.relay.state.erased import ErasedRecords
 from enforcer.relay.state.lookahead import Lookahead, Probe
 from enforcer.relay.state.progress import NEVER, ParentProgress
 from enforcer.relay.state.reader import FieldReader, Found
@@ -53,6 +56,8 @@ class ParentValues:
         self._contract = contract
         self._topic = contract.spec.topics.published
         self._values = DigestTable(0)
+        self._filling = self._values  # another, while the topic is read again after an erasure
+        self._erased = ErasedRecords(cluster, self._topic)
         # The follower has moved past these, so they must outlast an outage of the registry.
         self._unread: deque[Message] = deque()
         self._backoff = Backoff(first=POLL_SECONDS, most=RETRY_SECONDS)
@@ -103,10 +108,25 @@ class ParentValues:
         return not self.stopped
 
     def _run(self) -> None:
-        with closing(Follower(self._cluster, self._topic)) as follower:
+        with closing(self._erased):
             while self._running():
+                self._read_from_start()
+                self._filling = DigestTable(0)
+                self._unread.clear()
+        self._values = DigestTable(0)
+        if self.ahead is not None:
+            self.ahead.close()
+
+    def _read_from_start(self) -> None:
+        """Returns once a record that it may have read is erased."""
+        with closing(Follower(self._cluster, self._topic)) as follower:
+            version = None
+            while self._running() and version in (None, self._erased.version):
                 try:
-                    self._follow(follower)
+                    if version is None:
+                        self._erased.catch_up()
+                        version = self._erased.version
+                    self._follow(follower, version)
                 except Exception as error:
                     # The text of an error that isn't ours might quote a record.
                     why = str(error) if isinstance(error, EnforcerError) else type(error).__name__
@@ -115,12 +135,9 @@ class ParentValues:
                     self.error = why
                     self._backoff.failed(time.monotonic())
                     self._stop.wait(self._backoff.delay(self._backoff.failures))
-        self._values = DigestTable(0)
-        if self.ahead is not None:
-            self.ahead.close()
 
-    def _follow(self, follower: Follower) -> None:
-        """Returns when the topic was recreated, since the ends that it waits for are void."""
+    def _follow(self, follower: Follower, version: int) -> None:
+        """Returns at an erasure, or when the topic was recreated, which voids the awaited ends."""
         # Past open transactions too: one may have committed its offsets but not yet its records.
         ahead = self.ahead
         probe: Probe | None = ahead.probe() if ahead else None
@@ -140,14 +157,16 @@ class ParentValues:
                 near = clock.now_ms() - target < NEAR_MS
                 probe_at = time.monotonic() + (POLL_SECONDS if near else RETRY_SECONDS)
                 reader.judge.forget_unknown()
-            if follower.topic_id != topic_id:
+            self._erased.poll()
+            if follower.topic_id != topic_id or self._erased.version != version:
                 return
             while self._unread:
-                self._add(reader.read(self._unread[0]))
+                if not self._erased.has(topic_id, self._unread[0]):
+                    self._add(reader.read(self._unread[0]))
                 self._unread.popleft()
-            is_busy = ahead is not None and ahead.read(self.has_digest)
+            is_busy = ahead is not None and ahead.read(self._filling.__contains__)
             if target is not None and follower.reached(ends):
-                self.loaded = True
+                self._values, self.loaded = self._filling, True
                 if ahead is None or probe is None or ahead.settle(probe):
                     self.through_ms, target = max(self.through_ms, target), None
                     self.error = None
@@ -157,8 +176,8 @@ class ParentValues:
     def _add(self, found: Found | None) -> None:
         for _, value in self.field.each(found.values[0]) if found else ():
             spelled = self.field.spelled(value)
-            if len(self._values) < MAX_VALUES:
-                self._values.put(digest_of(spelled), b"")
-            elif self.overflow is None and not self.has(spelled):
+            if len(self._filling) < MAX_VALUES:
+                self._filling.put(digest_of(spelled), b"")
+            elif self.overflow is None and digest_of(spelled) not in self._filling:
                 self.overflow = f"{self._topic} has more than {MAX_VALUES:,} distinct values"
                 log.error("a referenced contract is too large", why=self.overflow)

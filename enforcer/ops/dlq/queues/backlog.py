@@ -48,7 +48,7 @@ class Entry(NamedTuple):
     @property
     def letter(self) -> DeadLetter:
         *record, report = marshal.loads(self.stored)
-        return DeadLetter._make((*record, Report.model_validate_json(report), self.source))
+        return DeadLetter._make((*record, Report.model_validate_json(report), self.source, None))
 
 
 class Backlog:

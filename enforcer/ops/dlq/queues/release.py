@@ -67,7 +67,9 @@ class Release:
         if letter.report.turn < queue.next:
             return False
         state: State = "pending"
-        if self._marks.copy_of(letter):
+        if self._marks.is_erased(*letter[:3]):
+            state = "cleared"
+        elif self._marks.copy_of(letter):
             state = "cleared" if self._marks.went_to_successor(letter) else "copied"
         elif self._marks.dismissal(letter):
             state = "revived" if chosen and self._request.dismissed else "cleared"

@@ -5,12 +5,13 @@ from the topic with its id. Where either has no id, the place and timestamp must
 """
 
 import sqlite3
+from collections.abc import Iterator
 from typing import Any
 
 from enforcer.contract.model import Topics
 from enforcer.journal.replays import Attempt, Copy, Dismissal, Reason, ReplayMark, read_marks
 from enforcer.kafka.cluster import Cluster
-from enforcer.ops.dlq.letters import DeadLetter
+from enforcer.ops.dlq.letters import DeadLetter, IngressPosition
 
 # Records of earlier topics get negative origins, which put them before all of today's topic.
 FIRST_ORIGIN = -(2**62)
@@ -34,6 +35,8 @@ CREATE TABLE mends (  -- what was set in the copy of each letter
 CREATE TABLE dismissed (
     partition, offset, at, reason, PRIMARY KEY (partition, offset, at)
 ) WITHOUT ROWID;
+CREATE TABLE erased (partition, offset, at, PRIMARY KEY (partition, offset, at)) WITHOUT ROWID;
+CREATE TABLE erased_sources (partition, offset, timestamp);
 """
 _COPY = """
 SELECT new_offset, nullif(successor, '') FROM copies
@@ -58,21 +61,30 @@ class Marks:
         self.ingress_id = cluster.topic_ids([ingress]).get(ingress)
         self._database = database
         self._ingress = ingress
-        self._any = False
+        self._any = self._any_erased = False
         self._earlier_topics: dict[int, list[str | None]] = {}  # by partition, oldest first
         self._reasons: dict[str, Reason] = {}  # by the dismissal's id
         database.executescript(_TABLE)
         for entry in read_marks(cluster, ingress, topics.dead_letter, settled=settled):
             if isinstance(entry, Dismissal):
-                self._reasons[entry.id] = entry.reason
-                rows = [(*letter, entry.id) for letter in entry.letters]
-                database.executemany("INSERT OR IGNORE INTO dismissed VALUES (?,?,?,?)", rows)
+                self.add_dismissal(entry)
             elif isinstance(entry, Attempt):
                 # Its letters stay pending, but its copies must not pass for later records.
                 copies = [c._replace(offset=-2 - c.new_offset) for c in entry.mark.copies]
                 self._add(entry.mark.model_copy(update={"copies": copies, "mended": None}))
             else:
                 self._add(entry)
+
+    def add_dismissal(self, entry: Dismissal) -> None:
+        insert = self._database.executemany
+        self._reasons[entry.id] = entry.reason
+        rows = [(*letter, entry.id) for letter in entry.letters]
+        insert("INSERT OR IGNORE INTO dismissed VALUES (?,?,?,?)", rows)
+        if erased := entry.erased:
+            self._any_erased = True
+            insert("INSERT OR IGNORE INTO erased VALUES (?,?,?)", entry.letters)
+            if erased.ingress == self._ingress and not self.is_earlier(erased.ingress_id):
+                insert("INSERT INTO erased_sources VALUES (?,?,?)", erased.unpublished)
 
     def _add(self, mark: ReplayMark) -> None:
         on_ingress = mark.to is None and not self.is_earlier(mark.ingress_id)
@@ -144,6 +156,17 @@ class Marks:
         query = "SELECT reason FROM dismissed WHERE (partition, offset, at) = (?, ?, ?)"
         row = self._database.execute(query, (letter.partition, letter.offset, letter.at)).fetchone()
         return self._reasons[row[0]] if row else None
+
+    def is_erased(self, partition: int, offset: int, at: int) -> bool:
+        """Takes a letter's first place. It may be any contract's on the same topic."""
+        if not self._any_erased:
+            return False
+        query = "SELECT 1 FROM erased WHERE (partition, offset, at) = (?, ?, ?)"
+        return self._database.execute(query, (partition, offset, at)).fetchone() is not None
+
+    def erased_sources(self) -> Iterator[IngressPosition]:
+        """The unpublished records on today's ingress whose letters were erased."""
+        return map(IngressPosition._make, self._database.execute("SELECT * FROM erased_sources"))
 
     def mended_paths(self, partition: int, origin: int) -> set[str]:
         """What earlier replays set in that record, whose copy then failed again."""

@@ -135,6 +135,8 @@ class Replay:
         ends: dict[int, int],
     ) -> None:
         outcome = self._outcome
+        for source in marks.erased_sources():
+            later.note_dead(source)
         # Unchosen letters matter too: a later record that is a dead letter overtakes nothing.
         for count, letter in enumerate(self._letters.between({}, ends), 1):
             self._progress("dead letters read", count)
@@ -144,7 +146,7 @@ class Replay:
             in_turn = ours and release.takes(letter)
             if in_turn and letter.key is not None and not self._to:
                 queue.note_waiting(letter.key)
-            if not self._request.choice.takes(letter):
+            if not self._request.choice.takes(letter) or marks.is_erased(*letter[:3]):
                 continue
             outcome.chosen += 1
             dismissed = marks.dismissal(letter) is not None

@@ -162,6 +162,16 @@ class ReplaySender:
             self._producer.commit([], None, encoded(rows))
         abort_orphans(self._cluster, self._producer, {(topic, 0) for topic, _, _ in rows})
 
+    def send_tombstones(self, tombstones: Sequence[tuple[bytes, int, Headers]]) -> None:
+        """Each is a key, a partition of ingress and headers. Only reading tells if they arrived."""
+        places = {(self._ingress, partition) for _, partition, _ in tombstones}
+        outputs = [(self._ingress, None, *one[:2], None, None, 0, one[2]) for one in tombstones]
+        with self.transaction():
+            for _, partition in places:
+                self._await_abort(partition)
+            self._producer.commit([], None, outputs)
+        self._aborted |= abort_orphans(self._cluster, self._producer, places)
+
     def abort(self) -> None:
         self._producer.abort()
         # It may have taken committed copies along, or have left its own for the next commit.
@@ -198,7 +208,7 @@ class ReplaySender:
         fenced = error.code() == KafkaError.INVALID_TXN_STATE or "fenced" in error.str().lower()
         if failure.overtaken or fenced:
             return EnforcerError(
-                f"another replay or dismissal took over, or this one stalled for over "
+                f"another replay, dismissal or erasure took over, or this one stalled for over "
                 f"{TRANSACTION_SECONDS} seconds"
             )
         return self._cluster.trouble(f"replay to {self._ingress}", error)

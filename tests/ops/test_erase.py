@@ -1,0 +1,270 @@
+"""`enforcer erase` and `--where`, on dead letters that are staged without a relay."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from confluent_kafka import Producer
+
+from enforcer.contract.loading import load_contract
+from enforcer.journal.inventory import StoredInventories, inventory_key
+from enforcer.journal.names import Names
+from enforcer.journal.table import write_rows
+from enforcer.judge.letter_parts import in_parts
+from enforcer.kafka.cluster import Cluster
+from enforcer.kafka.transactions import TransactionalProducer
+from enforcer.ops.dlq.letters import DeadLetterTopic
+from enforcer.ops.dlq.losses import Stocktaking
+from enforcer.ops.dlq.moved import LettersMoved
+from enforcer.ops.dlq.replay.sender import ReplaySender
+from enforcer.ops.erase import rewriting
+from enforcer.ops.erase.expiry import by_compaction, by_retention
+from enforcer.ops.erase.person import Texts
+from tests.support import kafka
+from tests.support.incident import Incident
+from tests.support.processes import invoke
+from tests.support.strict import MASK_KEY
+
+ANN = "ann@example.com"
+WHERE = ("--where", f'email == "{ANN}"')
+
+
+def run_erase(line, *flags, why="DSR-7", key=MASK_KEY):
+    given = ("erase", line.site.file, *line.flags, "--why", why, *(flags or WHERE))
+    return invoke(*given, env={"ENFORCER_MASK_KEY": key})
+
+
+def erase(line, *flags, status=1):
+    result = run_erase(line, *(flags or WHERE), "--format", "json")
+    assert result.exit_code == status, result.output
+    assert ANN not in result.output
+    return json.loads(result.stdout)
+
+
+def remaining(report):
+    return {(one["topic"], one["state"]): one["records"] for one in report["remaining"]}
+
+
+def shown(line, *flags):
+    letters = line.report("show", "--quick", *flags, status=0)["dead_letters"]
+    return [(one["source"]["offset"], one["at"], bool(one["dismissed"])) for one in letters]
+
+
+def holds_ann(line, topic):
+    return ANN in repr(kafka.read_all(line.site.bootstrap, topic, committed=False))
+
+
+def take_stock(site):
+    """What the monitor does in a round."""
+    contract, cluster = load_contract(site.file), site.cluster
+    inventory = Stocktaking(cluster, contract, StoredInventories.read(cluster, settled=True)).take()
+    row = (Names.of(cluster).replays, inventory_key(contract.spec.topics), inventory)
+    write_rows(cluster, [row], "test")
+    return inventory
+
+
+@pytest.fixture
+def line(site):
+    return Incident(site, partitions=1)
+
+
+def test_only_the_persons_letters_go(site, line):
+    line.settle(line.franc(b"a"), line.franc(b"b", email=ANN), line.franc(b"c"))
+    line.settle(line.franc(b"d"), line.franc(b"e", email=ANN), line.record(b"f", email=ANN))
+    line.settle(kafka.Record(b"{broken " + ANN.encode(), b"g"), kafka.Record(b"junk", b"h"))
+    # The last two become letters in parts, and a third is another contract's.
+    letters = kafka.read_all(site.bootstrap, site.dead_letter)
+    kafka.delete_topics(site.bootstrap, site.dead_letter)
+    kafka.create_topics(site.bootstrap, site.dead_letter)
+    stored = [*letters[:3], *letters[5:]]
+    for one in letters[3:5]:
+        head = (one.key, None, [*one.headers, ("enforcer.truncated", b"value")])
+        parts = in_parts(head, (one.key, one.value, []), 60)
+        stored += [kafka.Record(value, key, headers) for key, value, headers in parts]
+    renamed = [(n, v.replace(site.name.encode(), b"other")) for n, v in letters[0].headers]
+    stored += [letters[0]._replace(headers=renamed), kafka.Record(b"a stranger")]
+    kafka.produce(site.bootstrap, site.dead_letter, stored)
+    producer = Producer({"bootstrap.servers": site.bootstrap, "transactional.id": site.name})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(site.dead_letter, letters[1].value, headers=letters[1].headers)
+    producer.produce(site.published, letters[1].value)
+    producer.flush(60)
+    producer.abort_transaction(60)
+    line.report("dismiss", "--key", "c", "--why", "noise", status=0)
+    before = shown(line)
+    assert take_stock(site).pending == 6
+
+    assert erase(line, *WHERE, "--dry-run")["removed"]["dead_letters"] == 3
+    assert shown(line) == before
+    report = erase(line)
+    moved = {"letters_moved": 5, "strangers_moved": 1}
+    assert report["removed"] == {"dead_letters": 3, "tombstones": 0, "forgotten": 1} | moved
+    assert remaining(report) == {
+        (site.ingress, "stored"): 1,  # it doesn't parse, so it is listed apart from the other three
+        (site.published, "stored"): 1,
+        (site.published, "aborted"): 1,
+    }
+    assert sum(one["records"] for one in report["remaining"]) == 6
+    due = datetime.now(UTC) + timedelta(days=14)
+    days = {f"{due - timedelta(minutes=ago):%Y-%m-%d}" for ago in (0, 5)}
+    assert {one["expires"] for one in report["remaining"]} <= days
+    unchecked = [one["topic"] for one in report["unchecked"]]
+    assert unchecked == [site.ingress] + [site.dead_letter] * 3
+    assert not holds_ann(line, site.dead_letter)
+    assert shown(line) == [one for one in before if one[0] not in (1, 4, 6)]
+    left = kafka.read_all(site.bootstrap, site.dead_letter)
+    assert [one.value for one in left[-2:]] == [letters[0].value, b"a stranger"]
+    inventory = take_stock(site)
+    assert (inventory.pending, inventory.losses) == (3, ())
+
+    assert erase(line, "--key", "h")["removed"]["dead_letters"] == 1
+    assert take_stock(site).losses == ()
+    line.mend()
+    assert line.report("replay", "--dismissed", status=0)["sent"] == 3
+    assert [one.key for one in line.replayed()] == [b"a", b"c", b"d"]
+    assert take_stock(site).pending == 0
+    assert not holds_ann(line, f"{site.namespace}.audit")
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_kill_at_any_write_loses_and_doubles_nothing(site, line, monkeypatch):
+    """Each run gets one write further than the last, and leaves its transaction open."""
+    line.settle(*(line.franc(b"%d" % n, email=ANN if n == 1 else "b@c.de") for n in range(4)))
+    line.report("dismiss", "--key", "2", "--why", "noise", status=0)
+    others = [one for one in shown(line) if one[0] != 1]
+    take_stock(site)
+    line.mend()
+    commit, delete, left = TransactionalProducer.commit, Cluster.delete_records, [0]
+
+    def step():
+        left[0] -= 1
+        if left[0] < 0:
+            raise Killed
+
+    def dying_commit(producer, offsets, group, outputs, seconds=None):
+        if left[0] == 0:
+            producer.send_watched(outputs)
+        step()
+        commit(producer, offsets, group, outputs, seconds)
+
+    def dying_delete(cluster, topic, before):
+        if before[0] > 0:
+            step()
+        delete(cluster, topic, before)
+
+    kills = 0
+    while holds_ann(line, site.dead_letter):
+        kills += 1
+        # The second run marks the letter, and later ones need not.
+        left[0] = kills if kills < 3 else kills - 1
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(rewriting, "BATCH_RECORDS", 2)
+            patch.setattr(TransactionalProducer, "commit", dying_commit)
+            patch.setattr(Cluster, "delete_records", dying_delete)
+            erase(line)
+        assert [one for one in shown(line) if one[0] != 1] == others
+        planned = line.report("replay", "--dismissed", "--dry-run", status=0)["sent"]
+        inventory = take_stock(site)
+        expected = (4, 3) if kills == 1 else (3, 2)
+        assert (planned, inventory.pending, inventory.losses) == (*expected, ())
+    assert kills == 6
+    assert remaining(erase(line)) == {(site.ingress, "stored"): 1}
+    line.report("replay", "--dismissed", status=0)
+    assert [one.key for one in line.replayed()] == [b"0", b"2", b"3"]
+
+
+def test_it_shuts_out_a_replay_and_a_reader_notices_the_move(site, line):
+    line.settle(line.franc(b"a"), line.franc(b"b", email=ANN))
+    sender = ReplaySender(site.cluster, site.ingress, 1_000_000)
+    reading = DeadLetterTopic(site.cluster, load_contract(site.file)).read()
+    next(reading)
+    erase(line)
+    with pytest.raises(LettersMoved):
+        list(reading)
+    with pytest.raises(Exception, match="took over"):
+        sender.send_tombstones([(b"a", 0, [])])
+    assert line.report("list", status=1)["unread_offsets"] == 0
+
+
+def test_an_erased_letter_supersedes_nothing(site, line):
+    site.edit(key={"order": "latest"})
+    line.settle(line.franc(b"k"), line.franc(b"k", email=ANN))
+    erase(line)
+    assert line.report("list", status=1)["superseded"] == 0
+    line.mend()
+    assert line.report("replay", status=0)["sent"] == 1
+
+
+def test_tombstones_go_behind_waiting_records_unless_rejected(site, line):
+    kafka.alter_config(site.bootstrap, site.published, {"cleanup.policy": "compact"})
+    line.settle(*(line.record(key, email=ANN) for key in (b"hers", b"sold", b"resold")))
+    line.settle(line.record(b"sold"))
+    line.arrive(line.record(b"resold"), line.record(b"new", email=ANN))
+    site.edit(mode="paused", tombstones="quarantine")
+    report = erase(line)
+    [live] = [c for c in report["remaining"] if (c["role"], c["state"]) == ("published", "stored")]
+    assert (live["expires"], report["removed"]["tombstones"]) == ("never", 0)
+    assert "wire.tombstone" in live["sooner"]
+    assert remaining(report)[site.ingress, "waiting"] == 1
+    site.edit(tombstones="forward")
+    assert [erase(line)["removed"]["tombstones"] for _ in range(2)] == [2, 0]
+    assert sorted(one.key for one in line.ingress() if one.value is None) == [b"hers", b"new"]
+
+
+def test_nothing_found_is_complete_and_mistakes_are_refused(site, line):
+    line.settle(line.franc(b"a"))
+    assert erase(line, status=0)["complete"]
+    mistakes = {
+        "either --key or --where": run_erase(line, "--dry-run"),
+        "did you mean": run_erase(line, "--where", 'emial == "x"'),
+        "give a ticket": run_erase(line, why=f"asked by {ANN.upper()}"),
+        "ENFORCER_MASK_KEY": run_erase(line, key=""),
+    }
+    for advice, result in mistakes.items():
+        assert (result.exit_code, advice in result.output) == (2, True), result.output
+    kafka.delete_topics(site.bootstrap, site.published)
+    [unchecked] = erase(line)["unchecked"]
+    assert (unchecked["topic"], unchecked["records"]) == (site.published, None)
+
+
+def test_every_dlq_command_takes_where_and_the_audit_trail_lacks_it(site, line):
+    line.settle(line.franc(b"a"), line.franc(b"b", email=ANN))
+    assert line.report("list", *WHERE, status=1)["records"] == 1
+    assert [one[0] for one in shown(line, *WHERE)] == [1]
+    assert line.report("dismiss", *WHERE, "--why", "noise", status=0)["dismissed"] == 1
+    line.mend()
+    assert line.report("replay", *WHERE, "--dismissed", status=0)["sent"] == 1
+    assert not holds_ann(line, f"{site.namespace}.audit")
+    line.settle(kafka.Record(b"junk"))
+    result = line.dlq("list", *WHERE)
+    assert (result.exit_code, "--where has no answer" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("data", "found"),
+    [
+        (b'{"to": "ann@example.com"}', True),
+        (b"a\x1eann@example.comA", True),
+        (b"mail ann@example.com.", True),
+        (b"joann@example.com", False),
+        (b"ann@example.com.au", False),
+    ],
+)
+def test_a_text_is_found_only_whole(data, found):
+    texts = Texts()
+    texts.add(ANN.encode())
+    assert texts.are_in(None, data, []) is found
+
+
+def test_expiry_allows_for_segments_and_compaction():
+    timed = {"retention.ms": "100", "segment.ms": "10", "delete.retention.ms": "5"}
+    compacted = timed | {"cleanup.policy": "compact"}
+    assert by_retention(timed, 1000) == 1110
+    assert by_retention(compacted, 1000) is by_retention(timed | {"retention.ms": "-1"}, 0) is None
+    assert by_compaction(compacted, 0, is_tombstone=False) is None
+    lagged = compacted | {"max.compaction.lag.ms": "20"}
+    assert [by_compaction(lagged, 0, is_tombstone=one) for one in (False, True)] == [20, 45]
