@@ -1,6 +1,7 @@
 """`enforcer erase` and `--where`, on dead letters that are staged without a relay."""
 
 import json
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -17,10 +18,12 @@ from enforcer.ops.dlq.letters import DeadLetterTopic
 from enforcer.ops.dlq.losses import Stocktaking
 from enforcer.ops.dlq.moved import LettersMoved
 from enforcer.ops.dlq.replay.sender import ReplaySender
+from enforcer.ops.dlq.where import Where
 from enforcer.ops.erase import rewriting
 from enforcer.ops.erase.expiry import by_compaction, by_retention
 from enforcer.ops.erase.person import Texts
-from tests.support import kafka
+from enforcer.registry.client import Registry
+from tests.support import formats, kafka, orders
 from tests.support.incident import Incident
 from tests.support.processes import invoke
 from tests.support.strict import MASK_KEY
@@ -42,7 +45,10 @@ def erase(line, *flags, status=1):
 
 
 def remaining(report):
-    return {(one["topic"], one["state"]): one["records"] for one in report["remaining"]}
+    counts = Counter()
+    for one in report["remaining"]:
+        counts[one["topic"], one["state"]] += one["records"]
+    return counts
 
 
 def shown(line, *flags):
@@ -72,7 +78,7 @@ def test_only_the_persons_letters_go(site, line):
     line.settle(line.franc(b"a"), line.franc(b"b", email=ANN), line.franc(b"c"))
     line.settle(line.franc(b"d"), line.franc(b"e", email=ANN), line.record(b"f", email=ANN))
     line.settle(kafka.Record(b"{broken " + ANN.encode(), b"g"), kafka.Record(b"junk", b"h"))
-    # The last two become letters in parts, and a third is another contract's.
+    # Two become letters in parts. Another contract and a stranger share the topic.
     letters = kafka.read_all(site.bootstrap, site.dead_letter)
     kafka.delete_topics(site.bootstrap, site.dead_letter)
     kafka.create_topics(site.bootstrap, site.dead_letter)
@@ -101,11 +107,10 @@ def test_only_the_persons_letters_go(site, line):
     moved = {"letters_moved": 5, "strangers_moved": 1}
     assert report["removed"] == {"dead_letters": 3, "tombstones": 0, "forgotten": 1} | moved
     assert remaining(report) == {
-        (site.ingress, "stored"): 1,  # it doesn't parse, so it is listed apart from the other three
+        (site.ingress, "stored"): 4,
         (site.published, "stored"): 1,
         (site.published, "aborted"): 1,
     }
-    assert sum(one["records"] for one in report["remaining"]) == 6
     due = datetime.now(UTC) + timedelta(days=14)
     days = {f"{due - timedelta(minutes=ago):%Y-%m-%d}" for ago in (0, 5)}
     assert {one["expires"] for one in report["remaining"]} <= days
@@ -132,7 +137,7 @@ class Killed(BaseException):
 
 
 def test_a_kill_at_any_write_loses_and_doubles_nothing(site, line, monkeypatch):
-    """Each run gets one write further than the last, and leaves its transaction open."""
+    """Each run gets one write further than the last, and dies with that write's records sent."""
     line.settle(*(line.franc(b"%d" % n, email=ANN if n == 1 else "b@c.de") for n in range(4)))
     line.report("dismiss", "--key", "2", "--why", "noise", status=0)
     others = [one for one in shown(line) if one[0] != 1]
@@ -161,11 +166,12 @@ def test_a_kill_at_any_write_loses_and_doubles_nothing(site, line, monkeypatch):
         kills += 1
         # The second run marks the letter, and later ones need not.
         left[0] = kills if kills < 3 else kills - 1
-        with monkeypatch.context() as patch, pytest.raises(Killed):
+        with monkeypatch.context() as patch:
             patch.setattr(rewriting, "BATCH_RECORDS", 2)
             patch.setattr(TransactionalProducer, "commit", dying_commit)
             patch.setattr(Cluster, "delete_records", dying_delete)
-            erase(line)
+            with pytest.raises(Killed):
+                erase(line)
         assert [one for one in shown(line) if one[0] != 1] == others
         planned = line.report("replay", "--dismissed", "--dry-run", status=0)["sent"]
         inventory = take_stock(site)
@@ -242,6 +248,27 @@ def test_every_dlq_command_takes_where_and_the_audit_trail_lacks_it(site, line):
     line.settle(kafka.Record(b"junk"))
     result = line.dlq("list", *WHERE)
     assert (result.exit_code, "--where has no answer" in result.stderr) == (1, True)
+
+
+def test_a_masked_record_is_told_by_its_clear_copy_or_is_unchecked(site, line):
+    site.edit(fields={"email": {"mask": "redact"}})
+    line.arrive(line.record(b"a", email=ANN), line.record(b"b"))
+    masked = [line.record(key, email="[redacted]") for key in (b"a", b"b", b"expired")]
+    kafka.produce(site.bootstrap, site.published, masked)
+    report = erase(line, *WHERE, "--dry-run")
+    assert remaining(report)[site.published, "stored"] == 1
+    assert [(one["topic"], one["records"]) for one in report["unchecked"]] == [(site.published, 1)]
+
+
+@pytest.mark.parametrize("format", ["avro", "json", "protobuf"])
+def test_where_reads_every_format(site, format):
+    file = formats.write_order_contract(site.directory, site.name, format)
+    where = Where(WHERE[1], load_contract(file), Registry(site.registry))
+    prefix = formats.prefix(
+        format, formats.register(site.registry, f"{site.ingress}-value", format)
+    )
+    values = [prefix + formats.order_body(format, orders.order(email=one)) for one in (ANN, "b@c")]
+    assert [where.holds(None, value, [], 0) for value in (*values, None)] == [True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`enforcer erase` beside real relays."""
 
+import hmac
 import json
 from contextlib import closing
 
@@ -8,15 +9,34 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from tests.ops.test_erase import ANN, WHERE, erase, remaining
 from tests.relay.test_security import flags, grant_documented_acls
-from tests.relay.test_views import HASHED, MASK_KEY, Audiences
 from tests.support import kafka, orders
 from tests.support.brokers import SecuredBroker
+from tests.support.line import Line
 from tests.support.processes import run_cli
 from tests.support.site import Site
-from tests.support.strict import StrictLine
+from tests.support.strict import MASK_KEY, StrictLine
 from tests.support.waiting import wait_until
 
 COMPACTED = {"cleanup.policy": "compact", "max.compaction.lag.ms": "86400000"}
+HASHED = hmac.digest(MASK_KEY.encode(), ANN.encode(), "sha256").hex().encode()
+
+
+class Audiences(Line):
+    """The published topic hashes the email. Support has it in clear, and partners not at all."""
+
+    def __init__(self, site):
+        self.support, self.partners = f"{site.name}.support", f"{site.name}.partners"
+        schema_id = orders.register(site.registry, f"{site.ingress}-value")
+        configs = {"published": COMPACTED}
+        super().__init__(site.bootstrap, site.directory, site.name, schema_id, 2, configs)
+        views = {
+            "support": {"topic": self.support, "unmask": ["email"]},
+            "partners": {"topic": self.partners, "mask": {"email": "redact"}},
+        }
+        site.edit(fields={"email": {"mask": "hash"}}, views=views)
+
+    def value(self, **changes):
+        return orders.framed(orders.order(**{"email": ANN} | changes), self.schema_id)
 
 
 def first_read(broker, user, topic):
@@ -57,7 +77,7 @@ def test_two_audiences_are_served_through_kills_and_then_one_person_is_erased(
     secured, tmp_path, unique, registry_url, start_relay
 ):
     site = Site(tmp_path / "contracts", unique, secured.bootstrap, registry_url)
-    line = Audiences(site, start_relay, configs={"published": COMPACTED})
+    line = Audiences(site)
     views = (line.support, line.partners)
     kafka.create_topics(site.bootstrap, *views, partitions=2, config=COMPACTED)
     grant_documented_acls(secured, line, site.namespace)
@@ -84,7 +104,7 @@ def test_two_audiences_are_served_through_kills_and_then_one_person_is_erased(
         line.send(line.bad(value=line.value(currency="CHF")), line.bad(value=bad))
         line.send(*(line.good(value=good) for _ in range(1000)))
         relay.restart().wait_until_ready()
-    line.outputs()
+    line.assert_exactly_once()
     assert ANN.encode() in first_read(secured, "helpdesk", line.support)
     masked = first_read(secured, "analyst", line.published)
     assert (HASHED in masked, ANN.encode() in masked) == (True, False)
@@ -106,8 +126,8 @@ def test_two_audiences_are_served_through_kills_and_then_one_person_is_erased(
         records = map(repr, kafka.read_all(site.bootstrap, topic, committed=False))
         if count := sum(ANN in one or HASHED.decode() in one for one in records):
             found[topic] = count
-    assert found == listed
-    assert found.keys() == {line.ingress, line.published, *views}
+    assert found.keys() == {line.ingress, line.published, line.support}
+    assert listed == found | {line.partners: listed[line.published]}
     for topic in (line.published, *views):
         last = {(one.partition, one.key): one.value for one in line.read(topic)}
         assert {place for place in last if last[place] is None} == {(0, b"0"), (1, b"1")}

@@ -135,8 +135,8 @@ def _copies(survey: Survey, topic: Searched, given: Circumstances) -> Iterator[C
         copies, newest[name] = groups[name], max(at, newest.get(name, 0))
         copies.records += 1
         copies.last_offsets[partition] = max(offset, copies.last_offsets.get(partition, 0))
-    for name, copies in groups.items():
-        copies.expires = _expiry(copies.state, config, newest[name], given.now)
+    for group, copies in groups.items():
+        copies.expires = _expiry(copies.state, config, newest[group], given.now)
         copies.sooner = _sooner(copies, config, given)
         yield copies
 
