@@ -237,6 +237,14 @@ def test_nothing_found_is_complete_and_mistakes_are_refused(site, line):
     assert (unchecked["topic"], unchecked["records"]) == (site.published, None)
 
 
+def test_a_short_key_is_found_in_evidence_and_not_in_offsets(site, line):
+    events = f"{site.namespace}.events"
+    kafka.produce(site.bootstrap, events, [b'{"offset":701,"observed":"7012"}'])
+    assert erase(line, "--key", "701", "--dry-run", status=0)["complete"]
+    kafka.produce(site.bootstrap, events, [rb'{"observed":"\"701\""}'])
+    assert remaining(erase(line, "--key", "701", "--dry-run")) == {(events, "stored"): 1}
+
+
 def test_every_dlq_command_takes_where_and_the_audit_trail_lacks_it(site, line):
     line.settle(line.franc(b"a"), line.franc(b"b", email=ANN))
     assert line.report("list", *WHERE, status=1)["records"] == 1

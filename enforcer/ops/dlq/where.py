@@ -94,14 +94,16 @@ def equalities(text: str) -> list[tuple[str, str]]:
     return found
 
 
-def texts_in(text: str) -> Iterator[str]:
-    """The condition's string literals."""
+def literals_in(text: str) -> Iterator[str]:
+    """The condition's strings and numbers."""
     pending = [parse(text)]
     while pending:
         node = pending.pop()
         pending += node.children
         if node.kind == "text" and isinstance(literal := text_of(node), str):
             yield literal
+        elif node.kind == "number":
+            yield node.text
 
 
 def _path_of(node: SyntaxNode) -> str | None:

@@ -135,8 +135,8 @@ class Erasure:
             survey.update(topics)
             if dry_run:
                 list(survey.ask(f"DELETE {_THEIRS}", self._topics.dead_letter, contract.name))
-            given = Circumstances(contract, now_ms(), configs, judged, self._obstacles)
-            add_findings(report, survey, given, len(person.texts))
+            given = Circumstances(contract, dry_run, now_ms(), configs, judged, self._obstacles)
+            add_findings(report, survey, given, person)
             report.hashes = dict(hashes_kept(self._names, contract))
             self._write_audit_record(finished=True)
         return report

@@ -10,7 +10,7 @@ from enforcer.errors import EnforcerError
 from enforcer.formats.masks import Masks
 from enforcer.judge.verdict import Headers
 from enforcer.ops.dlq.decoding import KeySpeller
-from enforcer.ops.dlq.where import Undecided, Where, equalities, texts_in
+from enforcer.ops.dlq.where import Undecided, Where, equalities, literals_in
 from enforcer.ops.offline import OfflineJudge
 from enforcer.registry.client import Registry
 from enforcer.rules.stream.values import FieldValues
@@ -21,6 +21,8 @@ from enforcer.schema.paths import find
 LEAST_TEXT_BYTES = 6
 MOST_TEXTS = 200
 MOST_REFERENCED = 1_000_000
+
+_EVIDENCE = re.compile(rb'"observed":"((?:[^"\\]|\\.)*)"')
 
 
 class Texts:
@@ -51,6 +53,9 @@ class Person:
         """One of `key` and `where` is given."""
         self.key, self.where, self.mask_key = key, where, mask_key
         self.equalities = [] if where is None else equalities(where)
+        self.literals = [one for one in (literals_in(where) if where else [key]) if one]
+        words = b"|".join(re.escape(os.fsencode(one)) for one in self.literals)
+        self._quoted = re.compile(rb"(?<![\w.-])(?:" + words + rb")(?![\w@-]|\.\w)")
         self.named = Texts()  # by the command line
         self.texts = Texts()  # those, the addresses in the person's records, and hashes of both
         # By path: the values of the person's records to which other contracts may refer.
@@ -71,9 +76,14 @@ class Person:
         if self.mask_key:
             self.texts.add(hmac.digest(self.mask_key, text, "sha256").hex().encode())
 
+    def is_in_evidence(self, entry: bytes) -> bool:
+        """For an entry of ours, whose offsets and counts a short key would match by chance."""
+        if self.named or not self.literals:
+            return False
+        return any(map(self._quoted.search, _EVIDENCE.findall(entry)))
+
     def is_named_in(self, text: str) -> bool:
-        given = [self.key or ""] if self.where is None else texts_in(self.where)
-        long = (one for one in given if len(os.fsencode(one)) >= LEAST_TEXT_BYTES)
+        long = (one for one in self.literals if len(os.fsencode(one)) >= LEAST_TEXT_BYTES)
         return any(one.casefold() in text.casefold() for one in long)
 
 

@@ -10,6 +10,7 @@ from enforcer.journal.names import Names
 from enforcer.journal.stream import changelog_topic
 from enforcer.kafka.topics import is_compacted
 from enforcer.ops.erase.expiry import by_compaction, by_retention
+from enforcer.ops.erase.person import Person
 from enforcer.ops.erase.survey import Survey
 from enforcer.ops.erase.topics import Role, Searched
 from enforcer.text.times import span, utc_time
@@ -84,25 +85,29 @@ class ErasureReport:
 @dataclass
 class Circumstances:
     contract: Contract
+    dry_run: bool
     now: int
     configs: Mapping[str, Mapping[str, str]]
     judged: Mapping[int, int]  # the relay's offsets on the contract's ingress
     obstacles: Mapping[str, str]  # by topic, what kept this run from removing more
 
 
-def add_findings(report: ErasureReport, survey: Survey, given: Circumstances, texts: int) -> None:
+def add_findings(
+    report: ErasureReport, survey: Survey, given: Circumstances, person: Person
+) -> None:
     for topic in survey.topics:
         report.remaining += _copies(survey, topic, given)
         counts = survey.ask(_UNCHECKED, topic.name)
         report.unchecked += [Unchecked(topic.name, count, why) for why, count in counts]
         methods = [*dict.fromkeys(one.method for one in topic.readings if one.method)]
-        methods += ["text"] * bool(texts)
+        if person.texts or (topic.role == "internal" and person.literals):
+            methods.append("text")
         if why := survey.unread.get(topic.name):
             report.unchecked.append(Unchecked(topic.name, None, why))
         elif methods:
             report.searched[topic.name] = ", ".join(methods)
         else:
-            why = "it can only be searched for a text, and the filter gives none of 6 bytes or more"
+            why = "it can only be searched for a text, and the filter gives none"
             report.unchecked.append(Unchecked(topic.name, None, why))
 
 
@@ -174,9 +179,11 @@ def _sooner(copies: Copies, config: Mapping[str, str] | None, given: Circumstanc
     if copies.state != "stored":
         return "Set or lower the topic's max.compaction.lag.ms, and its delete.retention.ms"
     if copies.role == "internal":
-        return "Mark the field `pii`, or write a tombstone for the key of the entry at that offset"
+        return "Mark the field `pii`, or write a tombstone for the key of each such entry"
     if not (is_own and copies.theirs):
         return f"Run {erase} with a filter that chooses them"
     if obstacle:
         return f"No tombstone was sent, because {obstacle}. Change that, and {_AGAIN}"
+    if given.dry_run:
+        return "Without --dry-run, a tombstone replaces each that is the last record of its key"
     return f"No tombstone is published yet. See `enforcer status` and `dlq list`, and {_AGAIN}"

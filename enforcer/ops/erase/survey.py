@@ -114,6 +114,8 @@ class Survey:
             return
         if topic.role == "dead_letter":
             verdict = self._of_letter(topic, stored, record)
+        elif topic.role == "internal" and self._person.is_in_evidence(value or b""):
+            verdict = Verdict("mention")
         else:
             verdict = self._of_record(next(iter(topic.readings), None), partition, record)
         if stored.headers is None:

@@ -122,8 +122,8 @@ def _related(
     targets = _references(other, parent)
     values, matcher = Values(other, registry, list(targets)), None
     hidden = masked and any(map(other.holds_mask, targets))
-    # The same key is another thing in a contract that is not derived from this one.
-    if is_derived or person.where is not None:
+    # The same key is another thing in a contract that only refers to this one.
+    if is_derived or person.where is not None or not targets:
         with suppress(EnforcerError):
             matcher = Matcher(person, other, registry, masked=masked)
 
