@@ -42,6 +42,8 @@ class Audiences(Line):
 def first_read(broker, user, topic):
     login = broker.client(user) | {"bootstrap.servers": broker.secure_bootstrap, "group.id": user}
     with closing(Consumer(login | {"enable.auto.commit": False})) as consumer:
+        if refusal := consumer.list_topics(topic, timeout=60).topics[topic].error:
+            return refusal.code()
         consumer.assign([TopicPartition(topic, 0, 0)])
         message = wait_until(lambda: [m for m in [consumer.poll(0.1)] if m is not None], topic)[0]
         return message.error().code() if message.error() else message.value()
