@@ -129,7 +129,9 @@ def test_two_audiences_are_served_through_kills_and_then_one_person_is_erased(
         if count := sum(ANN in one or HASHED.decode() in one for one in records):
             found[topic] = count
     assert found.keys() == {line.ingress, line.published, line.support}
-    assert listed == found | {line.partners: listed[line.published]}
+    # Partners have no address, but their copies of the person's records are listed too.
+    assert listed.pop(line.partners) >= remaining(report)[line.partners, "replaced"] == 2
+    assert listed == found
     for topic in (line.published, *views):
         last = {(one.partition, one.key): one.value for one in line.read(topic)}
         assert {place for place in last if last[place] is None} == {(0, b"0"), (1, b"1")}
