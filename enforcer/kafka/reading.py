@@ -16,6 +16,9 @@ _PREFETCH: dict[str, Any] = {
     "queued_max_messages_kbytes": 1024,
     "fetch_wait_max_ms": 50,
 }
+# The client inflates a whole fetch at once, and letters that are alike shrink a hundredfold.
+# The broker still returns one whole batch where it is larger.
+_DENSE_FETCHES: dict[str, Any] = {"fetch_max_bytes": 65_536, "message_max_bytes": 1000}
 
 
 def place_of(message: Message) -> tuple[int, int]:
@@ -31,12 +34,13 @@ def read_topic(
     end: Mapping[int, int] | None = None,
     settled: bool = False,
     uncommitted: bool = False,
+    dense: bool = False,
 ) -> Generator[Message, None, None]:
     """Streams the records from `start` up to `end`, in order within each partition.
 
     Only the partitions in `start` are read; by default, all from their first record. The
     default end is the present one. `settled` also waits out the transactions now open, and
-    `uncommitted` also gives their records and the aborted ones.
+    `uncommitted` also gives their records and the aborted ones. `dense` is for dead letters.
     """
     watermarks = cluster.watermarks(topic, committed=not (settled or uncommitted))
     first = {
@@ -50,7 +54,8 @@ def read_topic(
         return
     start = {partition: first[partition] for partition in ends}
     isolation: dict[str, Any] = {"isolation_level": "read_uncommitted"} if uncommitted else {}
-    with closing(Follower(cluster, topic, start, **_PREFETCH, **isolation)) as follower:
+    fetches = _PREFETCH | _DENSE_FETCHES if dense else _PREFETCH
+    with closing(Follower(cluster, topic, start, **fetches, **isolation)) as follower:
         message: Any
         for message in follower.read_to(ends):
             if message.offset() < ends[message.partition()]:

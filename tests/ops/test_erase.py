@@ -1,6 +1,8 @@
 """`enforcer erase` and `--where`, on dead letters that are staged without a relay."""
 
 import json
+import subprocess
+import sys
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -16,7 +18,7 @@ from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.transactions import TransactionalProducer
 from enforcer.ops.dlq.letters import DeadLetterTopic
 from enforcer.ops.dlq.losses import Stocktaking
-from enforcer.ops.dlq.moved import LettersMoved
+from enforcer.ops.dlq.moved import LettersMoved, Moved
 from enforcer.ops.dlq.replay.sender import ReplaySender
 from enforcer.ops.dlq.where import Where
 from enforcer.ops.erase import rewriting
@@ -26,6 +28,7 @@ from enforcer.registry.client import Registry
 from tests.support import formats, kafka, orders
 from tests.support.incident import Incident
 from tests.support.processes import invoke
+from tests.support.site import Site
 from tests.support.strict import MASK_KEY
 
 ANN = "ann@example.com"
@@ -196,6 +199,106 @@ def test_it_shuts_out_a_replay_and_a_reader_notices_the_move(site, line):
     assert line.report("list", status=1)["unread_offsets"] == 0
 
 
+def test_the_late_deletion_of_a_fenced_erasure_loses_no_letter(site, line, monkeypatch):
+    line.settle(line.franc(b"a"), line.franc(b"b", email=ANN))
+    first, second = kafka.read_all(site.bootstrap, site.dead_letter)
+    copies = [
+        one._replace(headers=[Moved(one.offset, one.timestamp, 2).header(), *one.headers])
+        for one in (first, second)
+    ]
+    kafka.produce(site.bootstrap, site.dead_letter, copies)
+    before, read = shown(line), rewriting.Rewriter._read
+
+    def overtaken(rewriter, *span):
+        site.cluster.delete_records(site.dead_letter, {0: 2})
+        return read(rewriter, *span)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rewriting.Rewriter, "_read", overtaken)
+        erase(line)
+    assert shown(line)[:1] == before[:1]
+    erase(line)
+    assert (shown(line), holds_ann(line, site.dead_letter)) == (before[:1], False)
+
+
+@pytest.mark.parametrize(
+    ("hers", "his"),
+    [
+        # In Avro, the lengths of these two are a full stop and a quotation mark.
+        ("ann@example-company.com", "mary.ann@example-company.com"),
+        ("annie@example.com", "annie@example.com.au"),
+        ("brien@example.com", "o'brien@example.com"),
+        ("lodie@example.com", "élodie@example.com"),
+    ],
+)
+def test_a_broken_letter_with_a_longer_address_stays(site, line, hers, his):
+    broken = [f'{{"email":"{one}",'.encode() for one in (his, hers)]
+    line.settle(*map(kafka.Record, broken))
+    assert erase(line, "--where", f'email == "{hers}"')["removed"]["dead_letters"] == 1
+    assert [one.value for one in kafka.read_all(site.bootstrap, site.dead_letter)] == broken[:1]
+
+
+def in_force(site, suffix, dead_letter=None, **clauses):
+    other = Site(site.directory, f"{site.name}-{suffix}", site.bootstrap, site.registry)
+    other.namespace, other.cluster = site.namespace, site.cluster
+    kafka.create_topics(site.bootstrap, other.ingress, other.published, other.dead_letter)
+    orders.register(site.registry, f"{other.ingress}-value")
+    other.dead_letter = dead_letter or other.dead_letter
+    topics = {role: getattr(other, role) for role in ("ingress", "published", "dead_letter")}
+    other.edit(topics=topics, **clauses)
+    other.accept()
+    return other
+
+
+def test_a_copy_that_was_replayed_to_a_successor_is_reported(site, line):
+    successor = in_force(site, "v2")
+    line.settle(line.franc(b"a", email=ANN))
+    line.report("replay", "--to", successor.file, "--set", 'currency="EUR"', status=0)
+    assert remaining(erase(line))[successor.ingress, "stored"] == 1
+
+
+def test_letters_that_share_a_downstream_topic_are_read_by_their_own_contract(site, line):
+    sharer = in_force(site, "a", dead_letter=f"{site.name}-b.dlq")
+    in_force(site, "b", upstream=[site.name])
+    staged = Incident.__new__(Incident)
+    vars(staged).update(vars(line), site=sharer)
+    staged.settle(line.franc(b"a"), line.franc(b"b", email=ANN))
+    report = erase(line, *WHERE, "--dry-run")
+    assert [(one["contract"], one["theirs"]) for one in report["remaining"]] == [
+        (sharer.name, True)
+    ]
+    assert report["unchecked"] == []
+
+
+READ_LETTERS = """
+import sys
+from pathlib import Path
+from enforcer.contract.loading import load_contract
+from enforcer.kafka.cluster import Cluster
+from enforcer.ops.dlq.letters import DeadLetterTopic
+from enforcer.settings import Settings
+
+def peak():
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+
+topic = DeadLetterTopic(Cluster(Settings(bootstrap=sys.argv[1])), load_contract(Path(sys.argv[2])))
+before = peak()
+print(sum(1 for _ in topic.read()), peak() - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_densely_compressed_letters_are_read_in_little_memory(site, line):
+    line.settle(line.franc(b"a"))
+    [letter] = kafka.read_all(site.bootstrap, site.dead_letter)
+    alike = (letter._replace(key=b"%d" % n) for n in range(99_999))
+    kafka.produce(site.bootstrap, site.dead_letter, alike, **{"compression.type": "zstd"})
+    command = [sys.executable, "-c", READ_LETTERS, site.bootstrap, site.file]
+    letters, megabytes = map(int, subprocess.check_output(command, timeout=120).split())
+    assert letters == 100_000
+    assert megabytes < 64
+
+
 def test_an_erased_letter_supersedes_nothing(site, line):
     site.edit(key={"order": "latest"})
     line.settle(line.franc(b"k"), line.franc(b"k", email=ANN))
@@ -243,6 +346,8 @@ def test_a_short_key_is_found_in_evidence_and_not_in_offsets(site, line):
     assert erase(line, "--key", "701", "--dry-run", status=0)["complete"]
     kafka.produce(site.bootstrap, events, [rb'{"observed":"\"701\""}'])
     assert remaining(erase(line, "--key", "701", "--dry-run")) == {(events, "stored"): 1}
+    either = ("--where", f'{WHERE[1]} || customer_id == "701"')
+    assert remaining(erase(line, *either, "--dry-run")) == {(events, "stored"): 1}
 
 
 def test_every_dlq_command_takes_where_and_the_audit_trail_lacks_it(site, line):

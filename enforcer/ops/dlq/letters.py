@@ -154,7 +154,7 @@ class DeadLetterTopic:
         """Up to the present end, in order within each partition."""
         since = choice.since if choice else None
         start = None if since is None else self._cluster.offsets_at(self.name, since)
-        with closing(read_topic(self._cluster, self.name, start=start)) as messages:
+        with closing(read_topic(self._cluster, self.name, start=start, dense=True)) as messages:
             yield from filter(choice.takes if choice else None, self.letters(messages))
 
     def between(
@@ -162,7 +162,9 @@ class DeadLetterTopic:
     ) -> Generator[DeadLetter, None, None]:
         """It waits for the transactions that are open before `end`."""
         first = {partition: start.get(partition, 0) for partition in end}
-        stored = read_topic(self._cluster, self.name, start=first, end=end, settled=True)
+        stored = read_topic(
+            self._cluster, self.name, start=first, end=end, settled=True, dense=True
+        )
         with closing(stored) as messages:
             yield from self.letters(messages)
 
@@ -187,7 +189,8 @@ class DeadLetterTopic:
                     yield letter
         for (partition, whose), unfinished in waiting.items():
             start = {partition: unfinished.last_offset + 1}
-            with closing(read_topic(self._cluster, self.name, start=start, settled=True)) as rest:
+            rest = read_topic(self._cluster, self.name, start=start, settled=True, dense=True)
+            with closing(rest):
                 for message in rest:
                     if part_of(readable_headers(message)[0]) == whose and unfinished.add(message):
                         break

@@ -114,7 +114,8 @@ class Stocktaking:
             start = {
                 p: last.read_to.get(p, 0) if adding else last.cleared_to(p) for p in self._ends
             }
-            with closing(read_topic(cluster, self._topic, start=start, end=self._ends)) as messages:
+            messages = read_topic(cluster, self._topic, start=start, end=self._ends, dense=True)
+            with closing(messages):
                 for letter in DeadLetterTopic(cluster, self._contract).letters(messages):
                     is_new = letter.offset >= last.read_to.get(letter.partition, 0)
                     if its_marks := bool(marks.copy_of(letter)) + bool(marks.dismissal(letter)):

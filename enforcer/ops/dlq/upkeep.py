@@ -132,7 +132,7 @@ class Upkeep:
         """Nobody has counted the letters of a contract that we don't know, so they must stay."""
         readers = [DeadLetterTopic(self._cluster, contract) for contract in sharers]
         ends = dict(ends)
-        with closing(read_topic(self._cluster, topic, end=dict(ends))) as messages:
+        with closing(read_topic(self._cluster, topic, end=dict(ends), dense=True)) as messages:
             for message in messages:
                 partition, offset = place_of(message)
                 headers, _ = readable_headers(message)

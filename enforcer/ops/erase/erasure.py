@@ -26,7 +26,7 @@ from enforcer.journal.erasures import Forgotten, ForgottenRecords
 from enforcer.journal.mask_key import read_fingerprint
 from enforcer.journal.names import Names
 from enforcer.journal.queues import first_uncleared, joined
-from enforcer.journal.replays import Dismissal, Erased
+from enforcer.journal.replays import Attempt, Dismissal, Erased, read_marks
 from enforcer.journal.table import read_own
 from enforcer.kafka.cluster import Cluster
 from enforcer.kafka.failures import KafkaTrouble
@@ -105,7 +105,9 @@ class Erasure:
             dry_run,
         )
         others, existing = Live.read(cluster).contracts.values(), cluster.partition_counts()
-        topics = topics_to_search(person, contract, others, self._registry, self._names, existing)
+        topics = topics_to_search(
+            person, contract, others, self._registry, self._names, existing, self._replayed_to()
+        )
         own = [topic for topic in topics if topic.is_own]
         configs = cluster.topic_configs(topic.name for topic in topics)
         has_letters = self._topics.dead_letter in existing
@@ -151,6 +153,13 @@ class Erasure:
                 "the audit trail gets a keyed hash of who was erased, so set ENFORCER_MASK_KEY to "
                 f"the relays' key. If they have none, use {MASK_KEY_ADVICE}, and keep it"
             )
+
+    def _replayed_to(self) -> set[str]:
+        """It waits for no open transaction, since a killed replay's is yet to be fenced."""
+        topics = self._topics
+        entries = read_marks(self._cluster, topics.ingress, topics.dead_letter, settled=False)
+        marks = (one.mark if isinstance(one, Attempt) else one for one in entries)
+        return {mark.to for mark in marks if not isinstance(mark, Dismissal) and mark.to}
 
     def _judged(self) -> dict[int, int]:
         """Without the relay's offsets, every record counts as waiting."""

@@ -28,7 +28,9 @@ _EVIDENCE = re.compile(rb'"observed":"((?:[^"\\]|\\.)*)"')
 class Texts:
     """Texts to look for in bytes of any format."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, surely: bool = False) -> None:
+        """With `surely`, a text that may be part of a longer one does not count."""
+        self._surely = surely
         self._patterns: dict[bytes, re.Pattern[bytes]] = {}
 
     def __len__(self) -> int:
@@ -38,9 +40,14 @@ class Texts:
         if len(text) >= LEAST_TEXT_BYTES and len(self) < MOST_TEXTS and text not in self._patterns:
             # It stands as a whole word, or after its length as Protobuf or Avro writes that.
             sizes = (size for size in (len(text), 2 * len(text)) if size < 128)
-            word = re.escape(text)
+            word, before, after = re.escape(text), rb"(?<![\w.+-])", rb"(?![\w@-]|\.\w)"
+            if self._surely:
+                # A length that is also a character, such as the dot of `mary.ann@`, proves nothing.
+                sizes = (size for size in sizes if size < ord(" ") and size not in b"\t\n\r")
+                before += rb"(?<![\x80-\xff])(?<!\w')"
+                after += rb"(?![\xc2-\xf4][\x80-\xbf])"
             forms = [re.escape(bytes([size])) + word for size in sizes]
-            forms.append(rb"(?<![\w.+-])" + word + rb"(?![\w@-]|\.\w)")
+            forms.append(before + word + after)
             self._patterns[text] = re.compile(b"|".join(forms))
 
     def are_in(self, key: bytes | None, value: bytes | None, headers: Headers) -> bool:
@@ -56,7 +63,7 @@ class Person:
         self.literals = [one for one in (literals_in(where) if where else [key]) if one]
         words = b"|".join(re.escape(os.fsencode(one)) for one in self.literals)
         self._quoted = re.compile(rb"(?<![\w.-])(?:" + words + rb")(?![\w@-]|\.\w)")
-        self.named = Texts()  # by the command line
+        self.named = Texts(surely=True)  # by the command line; a letter is removed for these
         self.texts = Texts()  # those, the addresses in the person's records, and hashes of both
         # By path: the values of the person's records to which other contracts may refer.
         self.referenced: dict[str, set[bytes]] = {}
@@ -78,7 +85,7 @@ class Person:
 
     def is_in_evidence(self, entry: bytes) -> bool:
         """For an entry of ours, whose offsets and counts a short key would match by chance."""
-        if self.named or not self.literals:
+        if not self.literals:
             return False
         return any(map(self._quoted.search, _EVIDENCE.findall(entry)))
 

@@ -70,7 +70,11 @@ class Rewriter:
         # Deleting nothing shows whether we may delete, before any copy is written.
         cluster.delete_records(topic, {partition: start})
         counts = Rewritten()
-        written = self._copy(self._copies(partition, start, cut, marks, counts))
+        skipped: set[int] = set()
+        written = self._copy(self._copies(partition, start, cut, marks, counts, skipped))
+        # Fencing does not stop an earlier erasure's deletion, which makes its copies the letters.
+        if skipped and min(skipped) <= cluster.watermarks(topic)[partition][0]:
+            raise EnforcerError("another erasure moved the letters meanwhile")
         self._check_arrived(partition, cut, written)
         self._store_move(partition, start, cut)
         cluster.delete_records(topic, {partition: cut})
@@ -79,10 +83,20 @@ class Rewriter:
         self.outcome.strangers += counts.strangers
 
     def _copies(
-        self, partition: int, start: int, cut: int, marks: Marks, counts: Rewritten
+        self,
+        partition: int,
+        start: int,
+        cut: int,
+        marks: Marks,
+        counts: Rewritten,
+        skipped: set[int],
     ) -> Iterator[Output]:
+        """`skipped` gets the cuts of the void copies."""
         for stored in self._read(partition, start, cut):
-            if stored.is_void(start) or stored.is_stray_part:
+            if stored.moved and stored.is_void(start):
+                skipped.add(stored.moved.cut)
+                continue
+            if stored.is_stray_part:
                 continue
             if marks.is_erased(*stored.first_place):
                 counts.removed += 1
@@ -105,7 +119,7 @@ class Rewriter:
     def _read(self, partition: int, start: int, cut: int) -> Iterator[Stored]:
         cluster, topic = self._cluster, self._topic
         old = read_topic(
-            cluster, topic, start={partition: start}, end={partition: cut}, settled=True
+            cluster, topic, start={partition: start}, end={partition: cut}, settled=True, dense=True
         )
         for stored in with_parts(old):
             if not stored.lacks_parts or stored.is_void(start):
@@ -113,7 +127,9 @@ class Rewriter:
                 continue
             # The relay was among its parts as the cut was chosen. It has committed them since.
             place = place_of(stored.message)
-            with closing(read_topic(cluster, topic, start=dict([place]), settled=True)) as rest:
+            with closing(
+                read_topic(cluster, topic, start=dict([place]), settled=True, dense=True)
+            ) as rest:
                 again = (one for one in with_parts(rest) if place_of(one.message) == place)
                 yield next(again, stored)
 
@@ -135,7 +151,7 @@ class Rewriter:
         """A commit proves nothing on brokers that skip markers, so the copies are read back."""
         cluster, topic = self._cluster, self._topic
         abort_orphans(cluster, self._producer, [(topic, partition)])
-        messages = read_topic(cluster, topic, start={partition: cut}, settled=True)
+        messages = read_topic(cluster, topic, start={partition: cut}, settled=True, dense=True)
         marks = (readable_headers(message)[1] for message in messages)
         if (found := sum(mark is not None and mark.cut == cut for mark in marks)) != written:
             raise EnforcerError(f"only {found:,} of {written:,} moved records arrived")

@@ -94,8 +94,10 @@ class Survey:
         for p, (first, _) in bounds.items():
             gone = "topic = ? AND partition = ? AND (offset < ? OR offset >= ?)"
             execute(f"DELETE FROM found WHERE {gone}", (name, p, first, start[p]))
-        messages = read_topic(cluster, name, start=start, end=ends, uncommitted=True)
         has_letters = topic.role == "dead_letter"
+        messages = read_topic(
+            cluster, name, start=start, end=ends, uncommitted=True, dense=has_letters
+        )
         for stored in with_parts(messages) if has_letters else map(Stored.of, messages):
             self._records += 1
             self._progress(self._records)
@@ -192,7 +194,10 @@ class Survey:
         firsts = {p: max(first, start[p]) for p, first in execute(query, (name,))}
         follows_keys = topic.role != "dead_letter"
         confirm = "UPDATE found SET committed = 1 WHERE (topic, partition, offset) = (?, ?, ?)"
-        for message in read_topic(self._cluster, name, start=firsts, end=ends, settled=True):
+        messages = read_topic(
+            self._cluster, name, start=firsts, end=ends, settled=True, dense=not follows_keys
+        )
+        for message in messages:
             (partition, offset), key = place_of(message), message.key()
             is_found = execute(confirm, (name, partition, offset)).rowcount
             if follows_keys and key is not None:

@@ -52,10 +52,17 @@ def topics_to_search(
     registry: Registry | None,
     names: Names,
     existing: Collection[str],
+    replayed_to: Collection[str],
 ) -> list[Searched]:
-    """Those that teach us most come first: the contract's own, with the clear ones leading."""
+    """Those that teach us most come first: the contract's own, with the clear ones leading.
+
+    `replayed_to` has the ingress topics to which `dlq replay --to` has sent the contract's letters.
+    """
     everyone = {one.name: one for one in (*others, contract)}
-    downstream = Catalog(everyone).downstream(contract.name)
+    successors = [name for name, one in everyone.items() if one.spec.topics.ingress in replayed_to]
+    catalog, downstream = Catalog(everyone), set(successors)
+    for name in (contract.name, *successors):
+        downstream.update(catalog.downstream(name))
     for one in everyone.values():
         person.referenced |= {target: set() for target in _references(one, contract).values()}
 
@@ -69,10 +76,14 @@ def topics_to_search(
 
     found: dict[str, Searched] = {}
     _add(found, contract, own)
-    for other in everyone.values():
-        if other is not contract and (other.name in downstream or _references(other, contract)):
+    unrelated = []
+    for other in (one for one in everyone.values() if one is not contract):
+        if other.name in downstream or _references(other, contract):
             _add(found, other, related)
-        elif other is not contract and other.spec.topics.dead_letter in found:
+        else:
+            unrelated.append(other)
+    for other in unrelated:
+        if other.spec.topics.dead_letter in found:
             found[other.spec.topics.dead_letter].readings.append(related(other, False))
     # An observed contract needs only its published topic.
     unused = {
