@@ -44,6 +44,8 @@ def changes_between(both: Comparison) -> list[Change]:
     explained = {change.keys[0] for change in found} | {_NOT_A_CHANGE}
     if "schema" in explained:
         explained.add("root")  # it acts only through the schema that it selects
+    if both.old.document.get("retention") == both.new.document.get("retention"):
+        explained.add("retention")  # a `pii` mark shortens it, and is classed by itself
     for name, info in type(both.after).model_fields.items():
         key = info.alias or name
         if key not in explained and getattr(both.before, name) != getattr(both.after, name):

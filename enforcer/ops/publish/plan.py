@@ -166,7 +166,13 @@ class Planner:
 
     def plan(self) -> ReleasePlan:
         ours = self._catalog.contracts
-        earlier = predecessors(self._live.contracts, ours)
+        leaving = {*ours, *self._request.retire, *self._deleted}
+        # A contract that stays is no predecessor of one that only names its view's topic.
+        earlier = {
+            name: previous
+            for name, previous in predecessors(self._live.contracts, ours).items()
+            if previous.name in leaving or _shares_own_topic(previous, ours[name])
+        }
         steps = [self._release(contract, earlier.get(name)) for name, contract in ours.items()]
         renamed = {contract.name for contract in earlier.values()} - ours.keys()
         retiring = sorted({*self._request.retire, *self._deleted} - renamed)
@@ -338,6 +344,11 @@ class Planner:
                 if self._request.directories:
                     step.commit = self._origins.commit(list(self._request.directories[:1]))
         return steps
+
+
+def _shares_own_topic(old: Contract, new: Contract) -> bool:
+    was, now = old.spec.topics, new.spec.topics
+    return was.published == now.published or was.ingress == now.ingress
 
 
 def _taken(contract: Contract, holder: Contract) -> Finding:
