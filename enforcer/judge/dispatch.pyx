@@ -149,12 +149,14 @@ cdef class Dispatcher:
         cdef list calls = self.calls if plan.calls is None else plan.calls
         cdef list broken = broken_rules(calls, scanner.slots, key, headers, now_ms)
         cdef list bad_headers = self.bad_headers(headers, now_ms)
-        if plan.is_plain and not scanner.failures and broken is None and bad_key is None:
-            if self.header_checks is None or not (bad_headers or self.header_checks.has_masks):
-                return plan.ruling
-        cdef Ruling ruling = self.explainer.conclude(
-            plan, bad_key, bad_headers, broken, value, start, key, headers, now_ms
-        )
+        cdef Ruling ruling = plan.ruling
+        cdef bint plain = plan.is_plain and not scanner.failures
+        if plain and self.header_checks is not None:
+            plain = not (bad_headers or self.header_checks.has_masks)
+        if not (plain and broken is None and bad_key is None):
+            ruling = self.explainer.conclude(
+                plan, bad_key, bad_headers, broken, value, start, key, headers, now_ms
+            )
         if self.views is None:
             return ruling
         return self.views.of_record(ruling, plan, value, start, key, headers, now_ms)

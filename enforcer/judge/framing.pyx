@@ -35,7 +35,7 @@ cdef class WriterPlan:
         if writer is not None:
             self.scanner, self.calls = writer.scanner, writer.calls
             self.mask, self.findings = writer.mask, writer.findings
-            self.is_plain = self.mask is None and not self.findings and views is None
+            self.is_plain = self.mask is None and not self.findings
 
 
 @cython.final
