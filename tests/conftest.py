@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import brokers, selection, services
+from tests.support import brokers, kafka, selection, services
 from tests.support.requirements import NO_BROKER, Missing, skip_or_fail
 
 PUBLIC = Path(__file__).resolve().parents[2] / "shared" / "public"
@@ -74,7 +74,8 @@ def pytest_runtest_makereport(item, call):
 @pytest.fixture(scope="session")
 def bootstrap(pytestconfig) -> str:
     """A real Kafka that all tests share: never stop it, and use `unique` names."""
-    return services.kafka(pytestconfig.stash[RUN_FOLDER])
+    # On the tests' light traffic, the optimising compiler would be a third of the broker's work.
+    return services.kafka(pytestconfig.stash[RUN_FOLDER], (*brokers.LASTING, brokers.QUICK_START))
 
 
 @pytest.fixture(scope="session")
@@ -84,9 +85,17 @@ def registry_url(pytestconfig) -> str:
 
 
 @pytest.fixture
-def unique() -> str:
-    """A fresh name, valid for a topic, a namespace or a contract."""
-    return f"t{uuid.uuid4().hex[:12]}"
+def unique(request):
+    """A fresh name, valid for a topic, a namespace or a contract.
+
+    Topics that bear it leave the shared broker after a test that passed. Clients list the whole
+    cluster, so thousands of leftovers would slow every later test.
+    """
+    name = f"t{uuid.uuid4().hex[:12]}"
+    shared = "bootstrap" in request.fixturenames and request.getfixturevalue("bootstrap")
+    yield name
+    if shared and not request.node.stash.get(FAILED, False):
+        kafka.discard_topics(shared, name)
 
 
 @pytest.fixture(scope="session")

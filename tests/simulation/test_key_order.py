@@ -116,6 +116,13 @@ def a_missing_parent_passes(patch):
     around(patch, ReferenceCheck, "check", lambda check, *given: check(*given) or [])
 
 
+# Where the search for a rare bug starts. It still covers every seed if the schedules change.
+RARE = {
+    dropping_the_clause_releases_the_keys: 48,
+    latecomers_stay_pending_after_they_are_published: 221,
+}
+
+
 @pytest.mark.parametrize(
     ("plant", "symptom"),
     [
@@ -135,5 +142,6 @@ def a_missing_parent_passes(patch):
 )
 def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):
     plant(monkeypatch)
-    seed, report = first_to_notice(symptom, range(SEEDS[-1]), OrderSchedule)
+    seeds = (RARE.get(plant, 0), *range(SEEDS[-1]))
+    seed, report = first_to_notice(symptom, seeds, OrderSchedule)
     assert report.endswith(f"`python -m tests.simulation --order {seed}`")

@@ -124,11 +124,11 @@ def aborted_commits_are_not_restored(patch):
 
 # Where the search for a rare bug starts. It still covers every seed if the schedules change.
 RARE = {
-    observer_writes_when_it_retries: 43,
-    topic_id_is_not_checked: 208,
+    observer_writes_when_it_retries: 259,
+    topic_id_is_not_checked: 1804,
     recovery_reads_offsets_that_are_still_in_doubt: 1333,
     missing_offset_means_a_new_partition: 178,
-    orphans_are_not_looked_for: 455,
+    orphans_are_not_looked_for: 488,
     aborted_commits_are_not_restored: 370,
 }
 

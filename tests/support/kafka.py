@@ -72,6 +72,14 @@ def delete_topics(bootstrap, *names):
     wait_until(lambda: not doomed & _topic_ids(bootstrap, names), f"{names} to go")
 
 
+def discard_topics(bootstrap, mark):
+    """Deletes the topics whose names hold `mark`. One that is already gone is no fault."""
+    client = admin(bootstrap)
+    if names := [name for name in client.list_topics(timeout=TIMEOUT).topics if mark in name]:
+        for deleted in client.delete_topics(names).values():
+            deleted.exception(TIMEOUT)
+
+
 def _topic_ids(bootstrap, names) -> set[str]:
     client, ids = admin(bootstrap), set()
     for described in client.describe_topics(TopicCollection(list(names))).values():

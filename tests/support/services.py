@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -47,12 +48,13 @@ class Run:
         return False
 
 
-def kafka(run: Path) -> str:
+def kafka(run: Path, jvm=brokers.LASTING) -> str:
     require_broker_allowed()
     if named := os.environ.get("KAFKA_BOOTSTRAP_SERVERS"):
         wait_until(lambda: brokers.answers(named), f"KAFKA_BOOTSTRAP_SERVERS={named}", timeout=60)
         return named
-    return _once(run, "KAFKA_BOOTSTRAP_SERVERS", _kafka_in_container, kafka_from_jars)
+    from_jars = partial(kafka_from_jars, jvm=jvm)
+    return _once(run, "KAFKA_BOOTSTRAP_SERVERS", _kafka_in_container, from_jars)
 
 
 def registry(run: Path) -> str:
@@ -88,9 +90,9 @@ def _lifeline(run: Path):
     return (run / "lifeline").open("rb")
 
 
-def kafka_from_jars(run: Path, port: int | None = None) -> str:
+def kafka_from_jars(run: Path, port: int | None = None, jvm=brokers.LASTING) -> str:
     with _lifeline(run) as lifeline:
-        broker = brokers.Broker(run / "kafka", port=port, jvm=brokers.LASTING, lifeline=lifeline)
+        broker = brokers.Broker(run / "kafka", port=port, jvm=jvm, lifeline=lifeline)
         _started.append(broker.start())
     return broker.bootstrap
 
