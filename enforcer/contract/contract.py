@@ -201,7 +201,7 @@ class Contract:
 
     @cached_property
     def _has_pii_fields(self) -> bool:
-        return any(clause.pii or clause.mask for clause in self.spec.fields.values())
+        return any(clause.is_personal for clause in self.spec.fields.values())
 
     def is_pii(self, path: str) -> bool:
         """Whether the value is, or lies within, one marked `pii` or masked.
@@ -232,7 +232,7 @@ class Contract:
     def pii_places(self) -> frozenset[Place]:
         found: set[Place] = set()
         for path, clause in self.spec.fields.items():
-            if (clause.pii or clause.mask) and (target := find(self.schema.parsed, path)):
+            if clause.is_personal and (target := find(self.schema.parsed, path)):
                 found.update(places(target))
                 # Marking `billing: Address` also covers `shipping: Address`.
                 found.update(

@@ -162,6 +162,11 @@ class ValueSpec(Constraints):
         default=None, description="Overrides on_violation for this value."
     )
 
+    @property
+    def is_personal(self) -> bool:
+        """A mask implies `pii`."""
+        return self.pii or self.mask is not None
+
 
 class FieldSpec(ValueSpec):
     references: Text | None = Field(
@@ -382,7 +387,7 @@ class ContractSpec(Clause):
 
     @property
     def personal_headers(self) -> list[str]:
-        return [name for name, clause in self.headers.items() if clause.pii or clause.mask]
+        return [name for name, clause in self.headers.items() if clause.is_personal]
 
     @property
     def header_masks(self) -> dict[str, Mask]:
@@ -394,10 +399,19 @@ class ContractSpec(Clause):
         return {**self.fields, **{header_path(name): one for name, one in self.headers.items()}}
 
     @property
+    def pii_paths(self) -> list[str]:
+        """The keys of `value_clauses` that are marked `pii` or masked."""
+        return [path for path, clause in self.value_clauses.items() if clause.is_personal]
+
+    @property
+    def own_masked_paths(self) -> list[str]:
+        """The keys of `value_clauses` that the published topic masks."""
+        return [path for path, clause in self.value_clauses.items() if clause.mask]
+
+    @property
     def masked_paths(self) -> set[str]:
         """The keys of `value_clauses` that the published topic or any view masks."""
-        own = {path for path, clause in self.value_clauses.items() if clause.mask}
-        return own.union(*(view.mask for view in self.views.values()))
+        return set(self.own_masked_paths).union(*(view.mask for view in self.views.values()))
 
     @property
     def named_topics(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from enforcer.contract.problems import Keys
 
 def with_views_pii(spec: ContractSpec) -> ContractSpec:
     """A value that any view masks is `pii`, as one that the published topic masks is."""
-    own = {path for path, clause in spec.value_clauses.items() if clause.mask}
+    own = set(spec.own_masked_paths)
     masked = (path for view in spec.views.values() for path in view.mask if path not in own)
     return _amended(spec, {path: {"pii": True} for path in masked})
 

@@ -95,7 +95,7 @@ def _form(output: Contract, path: str) -> Form:
 
 
 def _named(contract: Contract) -> list[str]:
-    marked = (path for path, one in contract.spec.fields.items() if one.pii or one.mask)
+    marked = (path for path, one in contract.spec.fields.items() if one.is_personal)
     return [typed for path in marked for typed in typed_paths(contract.schema.parsed, path)]
 
 

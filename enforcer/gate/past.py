@@ -111,7 +111,7 @@ def _with_protection(contract: Contract, written: dict[str, Any]) -> Contract:
 def _with_audiences(contract: Contract, written: dict[str, Any]) -> Contract:
     """Mending a view, or a consumer's `view`, must not show anyone more than was written."""
     spec, views = contract.spec, {}
-    masked = {path for path, clause in spec.value_clauses.items() if clause.mask}
+    masked = set(spec.own_masked_paths)
     for name, view in spec.views.items():
         unmask, masks = (_at(written, ("views", name, key)) for key in ("unmask", "mask"))
         given = masks.items() if isinstance(masks, dict) else ()

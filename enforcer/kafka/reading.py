@@ -60,3 +60,11 @@ def read_topic(
         for message in follower.read_to(ends):
             if message.offset() < ends[message.partition()]:
                 yield message
+
+
+def has_records(
+    cluster: Cluster, topic: str, start: Mapping[int, int], end: Mapping[int, int] | None = None
+) -> bool:
+    """It reads, since the offsets between may be only markers and aborted records."""
+    with closing(read_topic(cluster, topic, start=start, end=end)) as messages:
+        return next(messages, None) is not None

@@ -91,8 +91,7 @@ def alter_command(bootstrap: str, topic: str, settings: Mapping[str, str]) -> st
 
 def clear_pii(output: Contract, role: str) -> list[str]:
     """The paths of the personal values that the topic in that role holds unmasked."""
-    clauses = output.spec.value_clauses
-    marked = [path for path, clause in clauses.items() if clause.pii or clause.mask]
+    clauses, marked = output.spec.value_clauses, output.spec.pii_paths
     if role != "published":
         return marked
     return [path for path in marked if not (clauses[path].mask or output.mask_of(path))]

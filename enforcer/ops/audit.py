@@ -178,7 +178,7 @@ def audit(
 
 def drops_pii(live: Contract, proposed: Contract) -> bool:
     """Whether the proposal's verdicts could show a value that the live contract withholds."""
-    marked = [path for path, clause in live.spec.value_clauses.items() if clause.pii or clause.mask]
+    marked = live.spec.pii_paths
     still = {header_path(name) for name in proposed.spec.personal_headers}
     return not all(p in still if live.spec.header_at(p) else proposed.is_pii(p) for p in marked)
 

@@ -14,7 +14,7 @@ from enforcer.text.spelling import suggestion
 def view_name_faults(contract: Contract) -> Iterator[Fault]:
     """Paths and views that don't exist. No view's clauses can be derived while there is one."""
     spec = contract.spec
-    masked = [path for path, clause in spec.value_clauses.items() if clause.mask]
+    masked = spec.own_masked_paths
     for name, view in spec.views.items():
         for index, path in enumerate(view.unmask):
             keys: Keys = ("views", name, "unmask", index)

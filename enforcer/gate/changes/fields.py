@@ -34,7 +34,7 @@ def field_changes(both: Comparison) -> Iterator[Change]:
             continue
         keys = ("fields", path)
         paths = list(dict.fromkeys([path, old_path]))
-        if (new.pii or new.mask) and not find(both.old.schema.parsed, old_path):
+        if new.is_personal and not find(both.old.schema.parsed, old_path):
             yield Change(Diff.STRENGTHENED, keys, f"the new field {path} is pii", paths)
         yield from _constraint_changes(both, old_path, path, old, new)
         rule = Diff.LOOSENED if old.references else Diff.TIGHTENED

@@ -26,7 +26,7 @@ def header_changes(both: Comparison) -> Iterator[Change]:
         yield from wording_change((*keys, "means"), old.means, new.means)
         if old.constraints() and new.constraints():
             yield from own_action_change(both, keys, old.action, new.action)
-        was_pii, is_pii = (bool(one.pii or one.mask) for one in (old, new))
+        was_pii, is_pii = (one.is_personal for one in (old, new))
         if was_pii and not is_pii:
             message = f"{path} is no longer pii, so its values can reach reports and logs"
             yield Change(Diff.PII, (*keys, "pii"), message)

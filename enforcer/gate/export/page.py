@@ -112,7 +112,7 @@ def _fields(contract: Contract) -> Iterable[tuple[Any, ...]]:
 def _headers(contract: Contract) -> Iterable[tuple[Any, ...]]:
     for name, clause in contract.spec.headers.items():
         terms = {k: v for k, v in contract.document["headers"][name].items() if k != "means"}
-        yield name, terms | ({"pii": True} if clause.pii or clause.mask else {}), clause.means
+        yield name, terms | ({"pii": True} if clause.is_personal else {}), clause.means
 
 
 def _table(title: str, heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:

@@ -145,8 +145,8 @@ def _property(contract: Contract, target: Target) -> dict[str, Any]:
         description=clause.means or (None if target.stars else target.fields[0].doc),
         required=clause.required or not target.nullable,
         primaryKey=contract.spec.key.equals == target.path,
-        classification="restricted" if clause.pii or clause.mask else None,
-        tags=["pii"] if clause.pii or clause.mask else None,
+        classification="restricted" if clause.is_personal else None,
+        tags=["pii"] if clause.is_personal else None,
         logicalTypeOptions={
             option: constraints[OPTIONS[option]]
             for option in _OPTIONS_OF.get(logical or "", ())

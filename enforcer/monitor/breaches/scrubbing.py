@@ -36,12 +36,7 @@ class Evidence(NamedTuple):
 
 
 def pii_marks(contracts: Mapping[str, Contract]) -> set[tuple[str, str]]:
-    return {
-        (name, path)
-        for name, contract in contracts.items()
-        for path, clause in contract.spec.value_clauses.items()
-        if clause.pii or clause.mask
-    }
+    return {(name, path) for name, one in contracts.items() for path in one.spec.pii_paths}
 
 
 def quotes_pii(example: Violated | Halted, contract: Contract) -> bool:

@@ -7,6 +7,7 @@ from enforcer.gate.findings import Finding
 from enforcer.kafka.topics import is_compacted
 from enforcer.ops.cluster.topics import TopicFacts
 from enforcer.ops.findings import at_clause
+from enforcer.text.phrases import listing
 
 PARTITIONS_SHOWN = 8
 
@@ -20,8 +21,7 @@ def written_views(contract: Contract | None) -> dict[str, Contract]:
 
 def offsets_phrase(offsets: Mapping[int, int]) -> str:
     said = [f"partition {p} offset {offset}" for p, offset in sorted(offsets.items())]
-    more = len(said) - PARTITIONS_SHOWN
-    return ", ".join(said[:PARTITIONS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return listing(said, PARTITIONS_SHOWN)
 
 
 def cleanup_findings(topics: TopicFacts, output: Contract) -> Iterator[Finding]:

@@ -1,7 +1,6 @@
 """Topics that keep unmasked `pii` for longer than the contract means them to."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from datetime import timedelta
 
 from enforcer.clock import now_ms
@@ -10,7 +9,7 @@ from enforcer.contract.values import format_duration
 from enforcer.gate.findings import Finding, Severity
 from enforcer.journal.ledger import DAY_MS, HOUR_MS
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import read_topic
+from enforcer.kafka.reading import has_records
 from enforcer.kafka.topics import (
     alter_command,
     clear_pii,
@@ -23,6 +22,7 @@ from enforcer.monitor.breaches.conditions import RETENTION_WARNING_SHARE
 from enforcer.monitor.next_step import command_line
 from enforcer.ops.cluster.topics import TopicFacts, topic_roles
 from enforcer.ops.findings import at_clause
+from enforcer.text.phrases import listing
 
 RULE = "pii.retention"
 MOST_PATHS_NAMED = 3
@@ -54,9 +54,7 @@ class _Topic:
         self._name: str = getattr(output.spec.topics, role)
         self._expires = "delete" in config.get("cleanup.policy", "delete")
         self._kept = retention_ms(config) if self._expires else None
-        paths = clear_pii(output, role)
-        more = len(paths) - MOST_PATHS_NAMED
-        named = ", ".join(paths[:MOST_PATHS_NAMED]) + (f" and {more} more" if more > 0 else "")
+        named = listing(clear_pii(output, role), MOST_PATHS_NAMED)
         self._keeps = f"{self._name} keeps {named} unmasked"
 
     def faults(self) -> Iterator[tuple[Severity, str]]:
@@ -113,10 +111,10 @@ class _Topic:
         """Without `retention.dead_letter`, cleared letters should last as long as ingress."""
         if is_trimmed_by_monitor(self._config):
             if self._holds_older(limit + DAY_MS, {}):
-                listing = command_line(self._cluster.settings, "dlq", "list", self._output.name)
+                command = command_line(self._cluster.settings, "dlq", "list", self._output.name)
                 message = (
                     f"{self._keeps} in letters over {_span(limit)} old. A pending letter never "
-                    f"expires, and keeps those after it. Replay or dismiss what `{listing}` shows. "
+                    f"expires, and keeps those after it. Replay or dismiss what `{command}` shows. "
                     "If it shows none, check the retention of ingress, and that the monitor runs "
                     "and has DELETE on this topic."
                 )
@@ -130,11 +128,9 @@ class _Topic:
             yield "warning", message
 
     def _holds_older(self, age_ms: int, start: Mapping[int, int]) -> bool:
-        """It reads, since the offsets between may be only transaction markers."""
         end = self._cluster.offsets_at(self._name, now_ms() - age_ms)
         start = {partition: start.get(partition, 0) for partition in end}
-        with closing(read_topic(self._cluster, self._name, start=start, end=end)) as records:
-            return next(records, None) is not None
+        return has_records(self._cluster, self._name, start, end)
 
     def _how_long(self) -> str:
         return "for ever" if self._kept is None else f"for {_span(self._kept)}"

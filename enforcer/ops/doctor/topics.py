@@ -59,7 +59,7 @@ def _letters_are_kept(topics: TopicFacts, contract: Contract) -> Iterator[Findin
 
 def mask_findings(topics: TopicFacts, contract: Contract) -> Iterator[Finding]:
     published = contract.spec.topics.published
-    masked = [path for path, clause in contract.spec.value_clauses.items() if clause.mask]
+    masked = contract.spec.own_masked_paths
     if masked and published in topics.counts:
         until = "retention or kafka-delete-records removes them"
         if is_compacted(topics.configs.get(published)):

@@ -17,7 +17,7 @@ from enforcer.contract.contract import Contract
 from enforcer.gate.findings import Finding, Severity
 from enforcer.journal.releases import ViewStart
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import place_of, read_topic
+from enforcer.kafka.reading import has_records, place_of, read_topic
 from enforcer.kafka.topics import is_compacted, retention_ms
 from enforcer.ops.cluster.recent import newest_between
 from enforcer.ops.cluster.topics import TopicFacts
@@ -75,9 +75,7 @@ class ViewRecords:
             yield self._incomplete(recent, missing)
 
     def _retains_before(self, offsets: dict[int, int]) -> bool:
-        start = dict.fromkeys(offsets, 0)
-        with closing(read_topic(self._cluster, self._published, start=start, end=offsets)) as older:
-            return next(older, None) is not None
+        return has_records(self._cluster, self._published, dict.fromkeys(offsets, 0), offsets)
 
     def _late_start(self, start: ViewStart) -> Finding:
         lacks = "may lack" if start.written_before else "lacks"

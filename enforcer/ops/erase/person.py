@@ -174,7 +174,7 @@ class Learner:
         self._personal = [
             path
             for path, clause in contract.spec.fields.items()
-            if (clause.pii or clause.mask)
+            if clause.is_personal
             and (target := find(schema, path))
             and all(kind_of(node) == "string" for node in target.nodes)
         ]

@@ -1,7 +1,6 @@
 """What a release must show beyond `lint` and `diff`. These need the cluster, or other contracts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +9,7 @@ from enforcer.contract.values import format_duration
 from enforcer.gate.findings import Finding
 from enforcer.journal.names import Names
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import read_topic
+from enforcer.kafka.reading import has_records
 from enforcer.monitor.next_step import REFUSED_SCHEMA
 from enforcer.ops.audit import Audit
 from enforcer.ops.cluster.groups import readings
@@ -90,13 +89,12 @@ def backlog_findings(cluster: Cluster, contract: Contract) -> Iterator[Finding]:
     ingress = contract.spec.topics.ingress
     done = cluster.committed(Names.of(cluster).relay_group, ingress)
     start = {p: done.get(p, 0) for p in cluster.partitions(ingress)}
-    with closing(read_topic(cluster, ingress, start=start)) as waiting:
-        if next(waiting, None) is not None:
-            message = (
-                f"records wait on {ingress}, and under `observe` nothing would forward them. "
-                "To stop rejecting records, set `on_violation: warn` instead."
-            )
-            yield at_clause(contract, "mode", "release.backlog", "error", message)
+    if has_records(cluster, ingress, start):
+        message = (
+            f"records wait on {ingress}, and under `observe` nothing would forward them. "
+            "To stop rejecting records, set `on_violation: warn` instead."
+        )
+        yield at_clause(contract, "mode", "release.backlog", "error", message)
 
 
 def harm_findings(contract: Contract, plan: SubjectPlan, changed: bool) -> Iterator[Finding]:

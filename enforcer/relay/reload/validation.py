@@ -26,7 +26,7 @@ from enforcer.journal.entry import UnreadableEntry
 from enforcer.journal.names import Names
 from enforcer.journal.table import Row, read_table, write_rows
 from enforcer.kafka.cluster import Cluster
-from enforcer.kafka.reading import read_topic
+from enforcer.kafka.reading import has_records
 from enforcer.kafka.transactions import TransactionalProducer
 from enforcer.relay.metadata import MOST_BATCH_BYTES
 from enforcer.relay.reload.exposure import Publishers, exposure_reasons, opened
@@ -182,13 +182,11 @@ def _stranded_records(cluster: Cluster, contract: Contract) -> Iterator[str]:
     ingress = contract.spec.topics.ingress
     start = dict.fromkeys(cluster.partitions(ingress), 0)
     start |= cluster.committed(Names.of(cluster).relay_group, ingress)
-    waiting = read_topic(cluster, ingress, start=start)
-    if next(waiting, None) is not None:
+    if has_records(cluster, ingress, start):
         yield (
             f"records wait on {ingress}, and nothing would drain them under mode: observe. "
             "To let violations through, use on_violation: warn"
         )
-    waiting.close()
 
 
 def _record(

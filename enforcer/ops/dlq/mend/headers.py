@@ -187,7 +187,7 @@ def _headers_reached(contract: Contract, tree: SyntaxNode) -> list[str]:
 
 def _header_protection(contract: Contract, name: str) -> str | None:
     for own, clause in contract.spec.headers.items():
-        if own.lower() == name.lower() and (clause.mask or clause.pii):
+        if own.lower() == name.lower() and clause.is_personal:
             return "masked" if clause.mask else "pii"
     return None
 
