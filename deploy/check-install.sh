@@ -2,7 +2,7 @@
 # Installs the project into clean environments outside the checkout, and runs the demo in each,
 # first without the extras and then with them. The git URL installs the last commit.
 #
-#   check-install.sh            wheel and git URL, on python3, compiled without optimising
+#   check-install.sh            wheel and git URL, on $PYTHON, compiled without optimising
 #   check-install.sh --matrix   wheel, sdist and git URL, on each of $PYTHONS, with and without a
 #                               C compiler
 set -euo pipefail
@@ -17,7 +17,7 @@ if [[ ${1:-} == --matrix ]]; then
   sources=(wheel sdist git)
   compilers=(with without)
 else
-  pythons=(python3)
+  pythons=("${PYTHON:-python3}")
   sources=(wheel git)
   compilers=(with)
   # Optimising is most of a build's time, and the test suite already runs the optimised modules.

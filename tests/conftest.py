@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 from pathlib import Path
@@ -46,6 +47,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if selection.needs_broker(item) == wanted]
     if hasattr(config, "workerinput"):
         items[:] = selection.longest_first(items)
+
+
+def pytest_collection_finish():
+    # Thousands of tests and their parameters live to the end, so the collector need not visit them.
+    gc.freeze()
 
 
 def _skipping_what_is_missing():

@@ -64,9 +64,9 @@ def test_a_quiet_contract_overtakes_a_neighbours_backlog(new_line, run, unique):
 
 
 def test_a_long_backlog_of_ordinary_records_goes_through_once(new_line, run):
-    """Long enough to move to the bulk consumer, and then back."""
+    """Each partition alone outlasts the warm-up, so both move to the bulk consumer, and back."""
     line = new_line(partitions=2)
-    line.send(*line.mixed(100_000, bad_every=1000))
+    line.send(*line.mixed(140_000, bad_every=1000))
     relay = run("--log-level", "debug")
     relay.wait_until(lambda: len(relay.logs("changing consumers")) >= 4, "both moves")
     line.send(*line.mixed(100))

@@ -5,6 +5,7 @@ Each is a context manager that starts on entry and is killed on exit.
 
 import base64
 import logging
+import shutil
 import subprocess
 import uuid
 from pathlib import Path
@@ -115,7 +116,7 @@ class Broker:
 
     def launch(self):
         require_broker_allowed()
-        java = [require_program("java"), *JVM, "-cp", self.classpath or maven.classpath(*JARS)]
+        java = [require_program("java"), *JVM, *self._classes()]
         lines = [f"{name}={value}\n" for name, value in self.settings.items()]
         (self.folder / "server.properties").write_text("".join(lines))
         if not (self.folder / "data").exists():
@@ -132,6 +133,11 @@ class Broker:
             lifeline=self._lifeline,
         )
 
+    def _classes(self) -> list[str]:
+        if self.classpath:
+            return ["-cp", self.classpath]
+        return [f"-XX:SharedArchiveFile={_class_archive()}", "-cp", maven.classpath(*JARS)]
+
     def wait_until_ready(self, brokers=1):
         self.daemon.wait_until(
             lambda: listening(self.port) and answers(self.bootstrap, brokers), "Kafka answers"
@@ -143,6 +149,21 @@ class Broker:
     def kill(self):
         if self.daemon:
             self.daemon.kill()
+
+
+def _class_archive() -> Path:
+    """The classes that a broker loads, ready to be mapped. That halves the work of each start."""
+    jars, java = maven.classpath(*JARS), Path(require_program("java")).resolve()
+
+    def record(folder: Path) -> None:
+        recording = f"-XX:ArchiveClassesAtExit={folder / 'broker.jsa'}"
+        broker = Broker(folder / "broker", jvm=(*BRIEF, recording))
+        broker.classpath = jars
+        with broker:
+            broker.stop()
+        shutil.rmtree(broker.folder)
+
+    return maven.cached("classes", f"{java} {java.stat().st_mtime} {jars}", record) / "broker.jsa"
 
 
 class ThreeNodes:
