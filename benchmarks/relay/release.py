@@ -10,6 +10,7 @@ import tarfile
 from importlib.metadata import version
 from pathlib import Path
 
+from tests.support.archives import unpack
 from tests.support.maven import cached
 from tests.support.requirements import Missing, require_program
 
@@ -44,7 +45,7 @@ def _build(folder: Path) -> None:
     print(f"Building {RELEASE} in {folder.parent}. Later runs reuse it.", file=sys.stderr)
     archive = subprocess.check_output([*_GIT, "archive", RELEASE, "enforcer", "deploy"])
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
+        unpack(files, folder)
     # It gets its own default flags, and may not fall back to plain Python.
     plain = {name: value for name, value in os.environ.items() if not name.startswith("ENFORCER_")}
     subprocess.run(

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.archives import unpack
 from tests.support.requirements import require_program
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -108,7 +109,7 @@ def test_a_wheel_built_from_the_sdist_runs_without_cython(project):
     sdist = backend(project, "build_sdist('dist')").stdout.strip()
     with tarfile.open(project / "dist" / sdist) as archive:
         assert not [name for name in archive.getnames() if name.endswith(".so")]
-        archive.extractall(project / "unpacked", filter="data")
+        unpack(archive, project / "unpacked")
     [unpacked] = (project / "unpacked").iterdir()
     (unpacked / "enforcer" / "fast.abi3.so").write_text("left from an earlier build")
     wheel = backend(unpacked, "build_wheel('dist')").stdout.strip()

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support.archives import unpack
 from tests.support.requirements import Missing, require_program
 
 KAFKA_VERSION = os.environ.get("TEST_KAFKA_VERSION") or "4.4.0"
@@ -65,8 +66,7 @@ def unpacked(artifact: str) -> Path:
         _maven(folder, "dependency:copy", f"-Dartifact={artifact}", "-DoutputDirectory=.")
         [archive] = folder.glob("*.tar.gz")
         with tarfile.open(archive) as contents:
-            contents.extraction_filter = getattr(tarfile, "data_filter", None)
-            contents.extractall(folder)
+            unpack(contents, folder)
         archive.unlink()
 
     return cached(artifact.split(":")[1], artifact, fetch)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.archives import unpack
 from tests.support.requirements import require_program
 
 
@@ -18,7 +19,7 @@ def release_environment(commit: str, folder: Path) -> dict[str, str]:
         pytest.skip(f"this checkout lacks the commit {commit}; fetch the whole history")
     archive = subprocess.check_output([*git, "archive", commit, "enforcer"])
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
+        unpack(files, folder)
     env = {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
     where = [sys.executable, "-c", "import enforcer; print(enforcer.__file__)"]
     assert subprocess.check_output(where, env=env, text=True).startswith(env["PYTHONPATH"])
