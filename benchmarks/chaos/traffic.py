@@ -3,18 +3,17 @@
 import random
 import threading
 import time
-from functools import partial
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
     KafkaException,
-    Producer,
     TopicPartition,
     murmur2,
 )
 
 from benchmarks.chaos.checker import NEXT_STATE, PARENTS
+from benchmarks.chaos.sender import Sender
 from tests.support import orders, streams
 from tests.support.brokers import SILENT
 
@@ -82,36 +81,24 @@ class Traffic:
         return self.sent % partitions
 
     def _write(self) -> None:
-        producer = Producer(self._client() | {"enable.idempotence": True, "message.timeout.ms": 0})
+        sender = Sender(self._client(), self._acknowledged)
         partitions, owed = 0, 0.0
-
-        def delivered(number, error, message) -> None:
-            if error is None:
-                self._acknowledged[message.partition()] = number
-
         while not self._stop.wait(TICK_SECONDS):
-            producer.poll(0)
+            sender.send()
             if partitions != self.partitions:
-                if len(producer):
+                if sender.unacknowledged:
                     continue  # a key's records have no order if they land on two partitions at once
                 try:
-                    found = producer.list_topics(self.target, timeout=2).topics[self.target]
+                    found = sender.producer.list_topics(self.target, timeout=2).topics[self.target]
                     partitions = len(found.partitions)
                 except KafkaException:
                     continue
-            if not self.flowing or not partitions or len(producer) > MOST_QUEUED:
+            if not self.flowing or not partitions or sender.unacknowledged > MOST_QUEUED:
                 continue
             due, owed = divmod(owed + self._rate * TICK_SECONDS, 1)
             for _ in range(int(due)):
                 value, key = self._record(partitions)
-                producer.produce(
-                    self.target,
-                    value,
-                    key,
-                    self._partition_of(key, partitions),
-                    headers=[("trace", str(self.sent))],
-                    on_delivery=partial(delivered, self.sent),
-                )
+                sender.add(self.sent, self.target, value, key, self._partition_of(key, partitions))
                 self.sent += 1
 
     def _read(self) -> None:
