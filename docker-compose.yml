@@ -41,6 +41,9 @@ services:
   registry:
     image: apicurio/apicurio-registry-mem:2.3.1.Final
     ports: ["127.0.0.1:8081:8080"]
+    environment:
+      # Its in-memory database deadlocks on two registrations at once.
+      QUARKUS_THREAD_POOL_MAX_THREADS: "1"
     healthcheck:
       <<: *check
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8080/health/ready"]

@@ -1,11 +1,14 @@
 """The harness's own promises: it never hides a missing service, and leaves no process behind."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support.daemons import Daemon, free_port, listening
@@ -57,6 +60,16 @@ def test_no_two_workers_hand_out_one_port(monkeypatch):
         monkeypatch.setattr("tests.support.daemons._handed_out", set())
         handed_out += [free_port() for _ in range(200)]
     assert len(set(handed_out)) == 800
+
+
+def test_the_shared_registry_takes_registrations_from_all_workers_at_once(registry_url, unique):
+    def register(number):
+        schema = json.dumps({"type": "fixed", "name": f"{unique}_{number}", "size": 1})
+        url = f"{registry_url}/subjects/{unique}-{number}/versions"
+        return httpx.post(url, json={"schema": schema}, timeout=60, verify=False).status_code
+
+    with ThreadPoolExecutor(4) as workers:
+        assert set(workers.map(register, range(40))) == {200}
 
 
 def test_a_daemon_ends_when_its_test_run_is_killed(tmp_path):

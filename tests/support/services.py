@@ -22,6 +22,8 @@ from tests.support.waiting import wait_until
 APICURIO_VERSION = "2.3.1.Final"
 APICURIO = f"io.apicurio:apicurio-registry-app:{APICURIO_VERSION}:tar.gz:all"
 CONFLUENT_API = "/apis/ccompat/v6"
+# Its in-memory database deadlocks on two registrations at once, and one of them is answered 500.
+ONE_REQUEST_AT_A_TIME = {"QUARKUS_THREAD_POOL_MAX_THREADS": "1"}
 
 # Held until this process ends: a collected Popen would warn, and a collected container stop.
 _started = []
@@ -105,7 +107,8 @@ def registry_from_jars(run: Path, port: int | None = None) -> str:
     options = ["-Xmx512m", "-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}"]
     with _lifeline(run) as lifeline:
         command = [java, brokers.QUICK_START, *options, "-jar", jar]
-        daemon = Daemon(command, run / "registry.log", cwd=run, lifeline=lifeline)
+        env = os.environ | ONE_REQUEST_AT_A_TIME
+        daemon = Daemon(command, run / "registry.log", cwd=run, env=env, lifeline=lifeline)
     _started.append(daemon)
     daemon.wait_until(lambda: _registry_answers(url), "Apicurio answers")
     return url
@@ -137,7 +140,8 @@ def _kafka_in_container() -> str:
 def _registry_in_container() -> str:
     port = free_port()
     url = f"http://127.0.0.1:{port}{CONFLUENT_API}"
-    _run_container(f"apicurio/apicurio-registry-mem:{APICURIO_VERSION}", 8080, port, {})
+    image = f"apicurio/apicurio-registry-mem:{APICURIO_VERSION}"
+    _run_container(image, 8080, port, ONE_REQUEST_AT_A_TIME)
     wait_until(lambda: _registry_answers(url), "Apicurio in its container", timeout=120)
     return url
 
