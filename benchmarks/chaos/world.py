@@ -44,6 +44,9 @@ class World(ExitStack):
         self.contracts = folder / "contracts"
         self.wire = Wire()
         self.kafka = ThreeNodes(folder / "kafka")
+        for node in self.kafka.nodes:
+            # Where the processor is shared out by thread, their many would starve a relay's one.
+            node.niceness = 7
         self.bootstrap = self.kafka.bootstrap
         self.relays: dict[str, RelayProcess] = {}
         self.broken = False  # whether relays that start from now on have broken transactions

@@ -95,6 +95,7 @@ class Broker:
         }
         self.daemon = None
         self.classpath = None  # with a test's own plugins
+        self.niceness = 0
         self._jvm = jvm
         self._lifeline = lifeline
         folder.mkdir(parents=True, exist_ok=True)
@@ -127,7 +128,7 @@ class Broker:
             )
             assert done.returncode == 0, done.stdout + done.stderr
         self.daemon = Daemon(
-            [*java, *self._jvm, "kafka.Kafka", "server.properties"],
+            ["nice", "-n", self.niceness, *java, *self._jvm, "kafka.Kafka", "server.properties"],
             self.folder / "broker.log",
             cwd=self.folder,
             lifeline=self._lifeline,
